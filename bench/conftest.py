@@ -1,0 +1,76 @@
+"""Races rltab against its peers in one run, and prints the ratios."""
+
+import statistics
+import time
+from collections import defaultdict
+
+import pytest
+
+SECONDS_PER_ENTRANT = 1.0
+_rows = []
+
+
+def rounds_for(seconds):
+    return max(1, min(200, round(SECONDS_PER_ENTRANT / max(seconds, 1e-6))))
+
+
+def warm_seconds(function, check):
+    """Check a first answer, then return the best time of further calls."""
+    started = time.perf_counter()
+    answer = function()
+    best = time.perf_counter() - started
+    check(answer)
+    del answer
+    for _ in range(max(2, rounds_for(best)) if best < 10 else 0):
+        started = time.perf_counter()
+        function()
+        best = min(best, time.perf_counter() - started)
+    return best
+
+
+@pytest.fixture
+def race(benchmark):
+    """Time `ours` and each peer, warm, and record the fastest peer's time over ours.
+
+    `check(answer)` must accept everyone's answer. A peer is a function, or the seconds that it
+    took elsewhere in this run; `at_least` names those that were stopped at a time limit.
+    """
+
+    def run(job, case, ours, peers, check, *, at_least=(), note=""):
+        check(ours())  # compiles
+        started = time.perf_counter()
+        ours()
+        rounds = rounds_for(time.perf_counter() - started)
+        benchmark.group = job
+        benchmark.pedantic(ours, rounds=max(2, rounds))
+        seconds = benchmark.stats.stats.min
+        times = {
+            name: warm_seconds(peer, check) if callable(peer) else peer
+            for name, peer in peers.items()
+        }
+        fastest = min(times, key=times.get)
+        ratio = times[fastest] / seconds
+        benchmark.extra_info.update(peers=times, ratio=ratio, note=note)
+        _rows.append((job, case, seconds, times, fastest in at_least, note))
+        return ratio
+
+    return run
+
+
+def pytest_terminal_summary(terminalreporter):
+    jobs = defaultdict(list)
+    for job, *row in _rows:
+        jobs[job].append(row)
+    for job, rows in jobs.items():
+        terminalreporter.section(job)
+        ratios = []
+        for case, seconds, times, is_bound, note in rows:
+            ratios.append(min(times.values()) / seconds)
+            peers = ", ".join(
+                f"{name} {1e3 * times[name]:.4g}" for name in sorted(times, key=times.get)[:3]
+            )
+            terminalreporter.line(
+                f"{case:<34} {'>' if is_bound else ' '}{ratios[-1]:7.1f}x  "
+                f"ms: rltab {1e3 * seconds:.4g}, {peers}  {note}"
+            )
+        terminalreporter.line(f"{'geometric mean':<34}  {statistics.geometric_mean(ratios):7.1f}x")

@@ -1,0 +1,3 @@
+from rltab.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Public functions that choose among the layers."""

@@ -1,0 +1,54 @@
+"""The `rltab` command: picks a subcommand and turns errors into messages."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from rltab import __version__
+from rltab.core.errors import InputError, RltabError
+
+# Each is a module here with `add_arguments(parser)` and `run(args)`. It imports the
+# library inside `run`, so that help needs no heavy import.
+COMMANDS = {
+    "demo": "fit a simulated log, with the true values beside the estimates",
+    "inspect": "show how a log is read and what it covers",
+    "fit": "find a better policy from a log, and say how much better it is",
+    "evaluate": "estimate a policy's value from a log",
+    "solve": "solve a map or a saved model exactly",
+    "play": "walk a map in a window",
+    "generate": "write simulated logs",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 2 for bad input, 1 for failure and 130 for Ctrl-C."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="rltab", description="Tabular reinforcement learning from logged decisions."
+    )
+    parser.add_argument("--version", action="version", version=f"rltab {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if words[:1] == [name]:
+            module = import_module(f"rltab.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words or ["--help"])
+    try:
+        from rltab.core.jit import announce_compiling
+
+        with announce_compiling():
+            args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as after `| head`; the flush at exit must not complain either
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (RltabError, OSError) as error:
+        print(f"rltab: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError | OSError) else 1
+    except KeyboardInterrupt:
+        print("rltab: stopped", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""The data model: logs, models, policies, labels and counting."""

@@ -1,0 +1,24 @@
+"""Array types, and the rule that stored arrays are read-only.
+
+Numba compiles a kernel once for each mix of writable and read-only arguments, so an
+argument should always be the one or always the other.
+"""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int32]
+Counts = NDArray[np.int64]
+Indices = NDArray[np.uint32]  # unsigned, which spares kernels the test for negative indices
+Mask = NDArray[np.bool_]
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def frozen(array: Array) -> Array:
+    """Make an array that we own read-only, and return it."""
+    array.setflags(write=False)
+    return array

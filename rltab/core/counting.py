@@ -1,0 +1,206 @@
+"""Counting a log into a sparse model.
+
+Rows are dealt into buckets of neighbouring pairs, few enough that the writes stay in cache.
+Each bucket is then sorted and merged in cache. Both steps keep the log's order within a pair,
+so the sums are the same at any thread count.
+"""
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask
+from rltab.core.errors import InputError
+from rltab.core.estimated import EstimatedMDP
+from rltab.core.jit import kernel
+from rltab.core.log import Log
+from rltab.core.outcomes import Outcomes
+from rltab.core.threads import Workers, spans
+
+ROWS_PER_TASK = 500_000
+BUCKET_BITS = 9
+
+
+def estimate_model(log: Log) -> EstimatedMDP:
+    """Count a log: each outcome's share and mean reward, and each pair's count and spread."""
+    if not isinstance(log, Log):
+        raise InputError(f"estimate_model needs a Log, got {type(log).__name__}; see read_log")
+    n, n_states, n_actions = len(log), log.n_states, log.n_actions
+    pairs = n_states * n_actions
+    # A row's key packs its pair's place in the bucket above its target, in 32 bits.
+    target_bits = (2 * n_states).bit_length()
+    shift = min(max((pairs - 1).bit_length() - BUCKET_BITS, 0), 32 - target_bits)
+    buckets = ((pairs - 1) >> shift) + 1
+    chunks = [slice(*span) for span in spans(n, min(n // ROWS_PER_TASK, 64))]
+    key, reward, prob = np.empty(n, np.uint32), np.empty(n), np.empty(n)
+    indptr, counts = np.zeros(pairs + 1, np.uint32), np.zeros(pairs, np.int64)
+    by_pair = np.zeros(pairs), np.zeros(pairs), np.zeros(pairs)
+    arrived = np.zeros(2 * n_states + 1, bool)
+
+    def tally(rows: slice) -> Counts:
+        return _tally(log.state[rows], log.action[rows], n_actions, shift, buckets)
+
+    def deal(chunk: int) -> tuple[float, float]:
+        rows = chunks[chunk]
+        return _deal(
+            log.state[rows], log.action[rows], log.reward[rows], log.next_state[rows],
+            log.terminated[rows], n_states, n_actions, shift, target_bits, cursors[chunk],
+            key, reward,
+        )  # fmt: skip
+
+    def merge(group: tuple[int, int]) -> int:
+        return _merge(
+            *group, bounds, shift, target_bits, key, reward, prob, indptr, counts, *by_pair, arrived
+        )
+
+    with Workers() as workers:
+        sizes = np.array(workers.map(tally, chunks))
+        bounds = np.concatenate(([0], sizes.sum(axis=0).cumsum()))
+        cursors = bounds[:-1] + sizes.cumsum(axis=0) - sizes
+        lows, highs = zip(*workers.map(deal, range(len(chunks))), strict=True)
+        groups = spans(buckets, len(chunks))
+        stops = workers.map(merge, groups)
+
+    size = 0
+    for (first, _), stop in zip(groups, stops, strict=True):  # close the gaps between groups
+        start = bounds[first]
+        for array in (key, reward, prob):
+            array[size : size + stop - start] = array[start:stop]
+        size += stop - start
+    for array in (key, reward, prob):
+        array.resize(size, refcheck=False)
+    np.cumsum(indptr, out=indptr)
+
+    available = (counts > 0).reshape(n_states, n_actions)
+    acted_in = indptr[n_actions::n_actions] > indptr[:-1:n_actions]
+    return EstimatedMDP.trusting(
+        outcomes=Outcomes(indptr, key, prob, reward, *by_pair).freeze(),
+        available=available,
+        terminal=arrived[n_states + 1 :] & ~arrived[:n_states] & ~acted_in,
+        start=log.start,
+        state_labels=log.state_labels,
+        action_labels=log.action_labels,
+        counts=counts.reshape(n_states, n_actions),
+        reward_range=(min(lows), max(highs)),
+        log=log,
+    )
+
+
+@kernel
+def _tally(state: Codes, action: Codes, n_actions: int, shift: int, buckets: int) -> Counts:
+    sizes = np.zeros(buckets, np.int64)
+    for row in range(state.size):
+        sizes[np.uint64((state[row] * n_actions + action[row]) >> shift)] += 1
+    return sizes
+
+
+@kernel
+def _deal(
+    state: Codes,
+    action: Codes,
+    reward: Floats,
+    next_state: Codes,
+    terminated: Mask,
+    n_states: int,
+    n_actions: int,
+    shift: int,
+    target_bits: int,
+    cursor: Counts,
+    key: Indices,
+    dealt_reward: Floats,
+) -> tuple[float, float]:
+    """Write each row's key and reward at its bucket's cursor. Return the range of rewards."""
+    low = high = reward[0]
+    for row in range(state.size):
+        pair = state[row] * n_actions + action[row]
+        bucket = np.uint64(pair >> shift)
+        place = np.uint64(cursor[bucket])
+        cursor[bucket] += 1
+        target = next_state[row] + terminated[row] * (n_states + 1)
+        key[place] = (pair & ((1 << shift) - 1)) << target_bits | target
+        dealt_reward[place] = reward[row]
+        low, high = min(low, reward[row]), max(high, reward[row])
+    return low, high
+
+
+@kernel
+def _merge(
+    first: int,
+    last: int,
+    bounds: Counts,
+    shift: int,
+    target_bits: int,
+    key: Indices,
+    reward: Floats,
+    prob: Floats,
+    sizes: Indices,
+    counts: Counts,
+    pair_reward: Floats,
+    pair_ending: Floats,
+    pair_noise: Floats,
+    arrived: Mask,
+) -> int:
+    """Turn the rows of some buckets into outcomes, in place. Return where the outcomes stop."""
+    n_states = arrived.size // 2
+    largest = 0
+    for bucket in range(first, last):
+        largest = max(largest, bounds[bucket + 1] - bounds[bucket])
+    sorted_target, sorted_reward = np.empty(largest, np.uint32), np.empty(largest)
+    cursor = np.empty(1 << shift, np.uint32)
+    slot_after = np.zeros(arrived.size, np.uint32)  # 1 + where a target was last written
+    excess = np.empty(min(largest, arrived.size))
+    size = bounds[first]
+    for bucket in range(first, last):
+        base = bucket << shift
+        width = min(1 << shift, counts.size - base)
+        keys, rewards = key[bounds[bucket] : bounds[bucket + 1]], reward[bounds[bucket] :]
+        tally = counts[base:]
+        for row in range(keys.size):
+            tally[np.uint64(keys[row] >> target_bits)] += 1
+        stop = 0
+        for local in range(width):
+            cursor[local] = stop
+            stop += tally[local]
+        for row in range(keys.size):
+            local = np.uint64(keys[row] >> target_bits)
+            place = cursor[local]
+            cursor[local] += 1
+            sorted_target[place] = keys[row] & ((1 << target_bits) - 1)
+            sorted_reward[place] = rewards[row]
+
+        stop = 0
+        for pair in range(base, base + width):
+            count = counts[pair]
+            if count == 0:
+                continue
+            start, stop, head = stop, stop + count, size
+            # Rewards are summed about each outcome's first, so equal ones have no spread.
+            squares = 0.0
+            for row in range(np.uint64(start), np.uint64(stop)):
+                target = sorted_target[row]
+                if slot_after[target] <= head:
+                    slot = np.uint64(size)
+                    key[slot], reward[slot], prob[slot] = target, sorted_reward[row], 1.0
+                    excess[np.uint64(size - head)] = 0.0
+                    size += 1
+                    slot_after[target] = size
+                else:
+                    slot = np.uint64(slot_after[target] - 1)
+                    gap = sorted_reward[row] - reward[slot]
+                    prob[slot] += 1.0
+                    excess[slot - np.uint64(head)] += gap
+                    squares += gap * gap
+            total = endings = 0.0
+            for slot in range(np.uint64(head), np.uint64(size)):
+                gap = excess[slot - np.uint64(head)]
+                if gap != 0:
+                    squares -= gap * gap / prob[slot]
+                    reward[slot] += gap / prob[slot]
+                total += prob[slot] * (reward[slot] - reward[head])
+                endings += prob[slot] * (key[slot] >= n_states)
+                prob[slot] /= count
+                if not arrived[key[slot]]:  # threads share this array, so write it seldom
+                    arrived[key[slot]] = True
+            sizes[pair + 1] = size - head
+            pair_reward[pair] = reward[head] + total / count
+            pair_ending[pair] = endings / count
+            pair_noise[pair] = max(squares, 0.0) / count
+    return size

@@ -1,0 +1,81 @@
+"""A model counted from a log, which knows where its evidence is thin."""
+
+from functools import cached_property
+
+import numpy as np
+
+from rltab.core.arrays import Counts, Floats, Mask, frozen
+from rltab.core.graph import small_closed_classes
+from rltab.core.log import Log
+from rltab.core.mdp import MDP
+
+# A loop seen this few times in all, with no way out, is more likely a cut-off than a trap.
+TRAP_TRANSITIONS = 4
+
+
+class EstimatedMDP(MDP):
+    """What `estimate_model` returns. A pair is available if the log holds it.
+
+    A state is terminal if the log only ever arrives in it by an ending.
+    """
+
+    counts: Counts  # (S, A)
+    reward_range: tuple[float, float]  # of the logged rewards
+    log: Log | None  # None once stored and loaded
+
+    @cached_property
+    def n_transitions(self) -> int:
+        return int(self.counts.sum())
+
+    @cached_property
+    def state_counts(self) -> Counts:
+        return frozen(self.counts.sum(axis=1))
+
+    @cached_property
+    def logged_practice(self) -> Floats:
+        """Each action's share in each state, (S, A); over the whole log where it has none."""
+        seen = self.state_counts[:, None] > 0
+        counts = np.where(seen, self.counts, self.counts.sum(axis=0))
+        return frozen(counts / counts.sum(axis=1, keepdims=True))
+
+    @cached_property
+    def spurious_traps(self) -> Mask:
+        """States that seem never to be left only because an episode was cut off in them.
+
+        They form a closed loop that holds at most four transitions, and under half of the log.
+        """
+        most = min(TRAP_TRANSITIONS, (self.n_transitions - 1) // 2)
+        outcomes = self.outcomes
+        return frozen(
+            small_closed_classes(outcomes.indptr, outcomes.target, self.state_counts, most)
+        )
+
+    @cached_property
+    def silent(self) -> Mask:
+        """States that the log says nothing about: those with no data, and spurious traps."""
+        return frozen(((self.state_counts == 0) & ~self.terminal) | self.spurious_traps)
+
+    @cached_property
+    def _pooled_step(self) -> tuple[float, float]:
+        """The mean reward of a logged step, and the share of steps that end the episode."""
+        share = self.counts.ravel() / self.n_transitions
+        outcomes = self.outcomes
+        return float((share * outcomes.pair_reward).sum()), float(
+            (share * outcomes.pair_ending).sum()
+        )
+
+    def mean_value(self, gamma: float, horizon: int | None = None) -> float:
+        """Return the log's mean value, which stands in for a silent state's.
+
+        It is the value of earning the log's mean reward at each step, and ending as often as
+        the log does. With gamma = 1 and no endings it may be infinite.
+        """
+        reward, ending = self._pooled_step
+        return reward * discounted_steps(gamma * (1 - ending), horizon) if reward else 0.0
+
+
+def discounted_steps(gamma: float, horizon: int | None) -> float:
+    """Return 1 + gamma + gamma² + ..., over `horizon` terms or for ever."""
+    if gamma >= 1:
+        return np.inf if horizon is None else float(horizon)
+    return (1 if horizon is None else 1 - gamma**horizon) / (1 - gamma)

@@ -1,0 +1,114 @@
+"""The user's own names for states and actions."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rltab.core.arrays import Codes, frozen
+from rltab.core.errors import InputError
+
+
+class Labels:
+    """A label for each code from 0. Over several columns, a label is a tuple.
+
+    `Labels.range` stands for codes that are their own labels, and stores nothing.
+    """
+
+    def __init__(self, columns: dict[str, NDArray[Any]]) -> None:
+        """Take equally long columns, by name, whose rows are distinct."""
+        self.names = tuple(columns)
+        self._columns = tuple(frozen(column) for column in columns.values())
+        self._length = len(self._columns[0])
+
+    @classmethod
+    def range(cls, length: int, name: str) -> Self:
+        labels = cls.__new__(cls)
+        labels.names, labels._columns, labels._length = (name,), (), length
+        return labels
+
+    @classmethod
+    def of(cls, given: "Labels | Sequence[Any] | None", length: int, name: str) -> "Labels":
+        """Check a user's list of labels or of tuples. None gives the codes themselves."""
+        if given is None:
+            return cls.range(length, name)
+        if len(given) != length:
+            raise InputError(f"{name}_labels needs {length:,} labels, got {len(given):,}")
+        if isinstance(given, Labels):
+            return given
+        if len(set(given)) != length:
+            raise InputError(f"{name}_labels has a repeated label; make them distinct")
+        if not all(isinstance(label, tuple) and len(label) == len(given[0]) for label in given):
+            return cls({name: _column(given)})
+        parts = zip(*given, strict=True)
+        return cls({f"{name}_{place}": _column(part) for place, part in enumerate(parts)})
+
+    @property
+    def is_range(self) -> bool:
+        return not self._columns
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, code: int) -> Any:
+        if self.is_range:
+            return range(self._length)[code]
+        parts = tuple(column.item(code) for column in self._columns)
+        return parts if len(parts) > 1 else parts[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.is_range:
+            return iter(range(self._length))
+        parts = [column.tolist() for column in self._columns]
+        return zip(*parts, strict=True) if len(parts) > 1 else iter(parts[0])
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Labels) or len(self) != len(other):
+            return False
+        return self is other or (self.is_range and other.is_range) or list(self) == list(other)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(repr(self[code]) for code in range(min(len(self), 6)))
+        return f"[{shown}{', ...' if len(self) > 6 else ''}]"
+
+    @cached_property
+    def _codes(self) -> dict[Any, int]:
+        return {label: code for code, label in enumerate(self)}
+
+    def find(self, label: Any) -> int:
+        """Return the label's code, or -1."""
+        if isinstance(label, np.ndarray | np.generic):
+            label = label.tolist()
+        if self.is_range:
+            is_code = isinstance(label, int | float) and 0 <= label < len(self) and label % 1 == 0
+            return int(label) if is_code else -1
+        return self._codes.get(tuple(label) if isinstance(label, list) else label, -1)
+
+    def code(self, label: Any) -> int:
+        """Return the label's code, or say that it is unknown."""
+        if (code := self.find(label)) < 0:
+            raise InputError(f"{label!r} is not a known {', '.join(self.names)}; they are {self}")
+        return code
+
+    def codes_of(self, other: "Labels") -> Codes:
+        """Return our code for each of `other`'s labels, or -1."""
+        return np.fromiter(map(self.find, other), np.int32, len(other))
+
+    def columns(self, codes: NDArray[Any] | None = None, prefix: str = "") -> dict[str, Any]:
+        """Return the labels of `codes`, or all, as columns by name. Code -1 gives None."""
+        codes = np.arange(len(self)) if codes is None else codes
+        columns = [column[codes] for column in self._columns] or [codes]
+        if (missing := codes < 0).any():
+            columns = [np.where(missing, None, column.astype(object)) for column in columns]  # type: ignore[call-overload]
+        return {prefix + name: column for name, column in zip(self.names, columns, strict=True)}
+
+
+def _column(labels: Sequence[Any]) -> NDArray[Any]:
+    """Keep numbers of one type as numbers, and all else as it is."""
+    if len({type(label) for label in labels}) == 1 and isinstance(
+        labels[0], int | float | np.number
+    ):
+        return np.array(labels)
+    return np.fromiter(labels, object, len(labels))

@@ -1,0 +1,28 @@
+"""The stated limits. Input past one is refused before anything is allocated."""
+
+from rltab.core.errors import InputError
+
+MAX_PAIRS = 100_000_000
+MAX_ROWS = 2**31 - 1
+MAX_DENSE_CELLS = 250_000_000
+
+
+def check_pairs(n_states: int, n_actions: int) -> None:
+    if int(n_states) * int(n_actions) > MAX_PAIRS:
+        raise InputError(
+            f"{n_states:,} states x {n_actions:,} actions is past the limit of {MAX_PAIRS:,} "
+            "pairs. Bin or merge states or actions; if these are ids and not codes counted "
+            "from 0, pass them to read_log, which takes them as labels"
+        )
+
+
+def check_rows(count: int, what: str) -> None:
+    if count > MAX_ROWS:
+        raise InputError(f"{count:,} {what} is past the limit of {MAX_ROWS:,}; use fewer")
+
+
+def check_dense(cells: int, what: str, remedy: str) -> None:
+    if cells > MAX_DENSE_CELLS:
+        raise InputError(
+            f"{what} needs {cells:,} numbers, past the limit of {MAX_DENSE_CELLS:,}; {remedy}"
+        )

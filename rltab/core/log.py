@@ -1,0 +1,265 @@
+"""A log of decisions: transitions, grouped into episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rltab.core import checks
+from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen
+from rltab.core.errors import InputError, RowError
+from rltab.core.jit import kernel
+from rltab.core.labels import Labels
+from rltab.core.limits import check_pairs, check_rows
+from rltab.core.result import Tabular, counted, table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Log(Tabular):
+    """Transitions in episode order. Make one with `read_log` or `Log.from_arrays`.
+
+    Episode e is rows `offsets[e]:offsets[e + 1]`, each of which starts where the last
+    arrived. Its last row is either `terminated`, so nothing follows, or `truncated`, so the
+    future goes on unseen. `next_state` is -1 where an ending has none.
+
+    The constructor trusts its arrays and takes them over.
+    """
+
+    state: Codes
+    action: Codes
+    reward: Floats
+    next_state: Codes
+    terminated: Mask
+    offsets: Counts
+    state_labels: Labels
+    action_labels: Labels
+    propensity: Floats | None = None
+    episode_labels: NDArray[Any] | None = None
+    given_start: Floats | None = None  # for loose transitions, whose first rows are no starts
+    notes: tuple[str, ...] = ()  # what was inferred or set aside in reading
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                frozen(value)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        state: ArrayLike,
+        action: ArrayLike,
+        reward: ArrayLike,
+        next_state: ArrayLike,
+        *,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        episode: ArrayLike | None = None,
+        propensity: ArrayLike | None = None,
+        n_states: int | None = None,
+        n_actions: int | None = None,
+        start: ArrayLike | None = None,
+        state_labels: Labels | Sequence[Any] | None = None,
+        action_labels: Labels | Sequence[Any] | None = None,
+    ) -> Log:
+        """Check and copy integer codes, which are used as they are.
+
+        Without `episode`, one stops at a flag, or where the next row's state is not this row's
+        next state. With it, episodes may be interleaved, each in its own order. One that stops
+        without `terminated` was cut off. For loose transitions, give `start`: a state's code, or
+        a chance for each state.
+        """
+        if (shape := checks.numeric("state", state).shape) == (0,):
+            raise InputError("the log is empty; it needs at least one transition")
+        if len(shape) != 1:
+            raise InputError(f"state needs one code for each row, got shape {shape}")
+        (n,) = shape
+        check_rows(n, "transitions")
+        n_states = checks.declared_count("n_states", n_states, state_labels)
+        n_actions = checks.declared_count("n_actions", n_actions, action_labels)
+        check_pairs(n_states or 1, n_actions or 1)
+        ends = checks.optional_flags("terminated", terminated, shape)
+        cut = checks.optional_flags("truncated", truncated, shape)
+        arrival = checks.arrivals(next_state, ends, n_states)
+        rows: dict[str, Any] = {
+            "state": checks.codes("state", state, n, n_states),
+            "action": checks.codes("action", action, n, n_actions),
+            "reward": checks.finite_floats("reward", reward, shape),
+            "next_state": arrival,
+            "terminated": ends,
+        }
+        if propensity is not None:
+            chance = rows["propensity"] = checks.finite_floats("propensity", propensity, shape)
+            problem = "is not in (0, 1]; give the chance with which the logged action was taken"
+            checks.require((chance > 0) & (chance <= 1), "propensity", chance, problem)
+        n_states = n_states or int(max(rows["state"].max(), arrival.max())) + 1
+        n_actions = n_actions or int(rows["action"].max()) + 1
+        check_pairs(n_states, n_actions)
+
+        if episode is None:
+            stops = ends | cut
+            stops[:-1] |= arrival[:-1] != rows["state"][1:]
+            offsets, names = _offsets(stops[:-1]), None
+        else:
+            offsets, names = _group(rows, cut, np.asarray(episode))
+        return cls(
+            **rows,
+            offsets=offsets,
+            episode_labels=names,
+            state_labels=Labels.of(state_labels, n_states, "state"),
+            action_labels=Labels.of(action_labels, n_actions, "action"),
+            given_start=None if start is None else checks.start_distribution(start, n_states),
+        )
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    @property
+    def n_states(self) -> int:
+        return len(self.state_labels)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_labels)
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Counts:
+        """The number of transitions in each episode."""
+        return np.diff(self.offsets)
+
+    @property
+    def episode(self) -> Counts:
+        """Each row's episode, numbered from 0."""
+        return np.repeat(np.arange(self.n_episodes), self.lengths)
+
+    @property
+    def truncated(self) -> Mask:
+        """The rows after which an episode was cut off."""
+        cut = np.zeros(len(self), bool)
+        cut[self.offsets[1:] - 1] = True
+        return cut & ~self.terminated
+
+    @cached_property
+    def start(self) -> Floats:
+        """The chance of starting in each state: as given, or as the episodes did."""
+        if self.given_start is not None:
+            return self.given_start
+        return frozen(_first_states(self.state, self.offsets, self.n_states) / self.n_episodes)
+
+    def returns_to_go(self, gamma: float = 1.0) -> Floats:
+        """Return, for each row, the discounted sum of the rewards logged from it on."""
+        return _returns_to_go(self.reward, self.offsets, checks.check_gamma(gamma))
+
+    def returns(self, gamma: float = 1.0) -> Floats:
+        """Return each episode's discounted sum of logged rewards."""
+        return self.returns_to_go(gamma)[self.offsets[:-1]]
+
+    def select(self, episodes: ArrayLike) -> Log:
+        """Return the log of some episodes, given by number or by mask, with the same labels."""
+        chosen = np.arange(self.n_episodes)[np.asarray(episodes)] if np.size(episodes) else None
+        if chosen is None or not chosen.size:
+            raise InputError("select needs at least one episode")
+        lengths = self.lengths[chosen]
+        offsets = np.concatenate(([0], np.cumsum(lengths)))
+        rows = np.repeat(self.offsets[chosen] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return replace(
+            self,
+            state=self.state[rows],
+            action=self.action[rows],
+            reward=self.reward[rows],
+            next_state=self.next_state[rows],
+            terminated=self.terminated[rows],
+            propensity=None if self.propensity is None else self.propensity[rows],
+            offsets=offsets,
+            episode_labels=None if self.episode_labels is None else self.episode_labels[chosen],
+            notes=(),
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each transition, in the user's labels."""
+        episode = self.episode
+        return table(
+            {
+                "episode": episode if self.episode_labels is None else self.episode_labels[episode],
+                "step": np.arange(len(self)) - self.offsets[episode],
+            },
+            self.state_labels.columns(self.state),
+            self.action_labels.columns(self.action),
+            {"reward": self.reward},
+            self.state_labels.columns(self.next_state, prefix="next_"),
+            {"terminated": self.terminated, "truncated": self.truncated},
+            {} if self.propensity is None else {"propensity": self.propensity},
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"Log({counted(len(self), 'transition')}, {counted(self.n_episodes, 'episode')}, "
+            f"{counted(self.n_states, 'state')}, {counted(self.n_actions, 'action')})"
+        )
+
+
+def _offsets(stops: Mask) -> Counts:
+    """Return the episodes' bounds, given which rows but the last close an episode."""
+    return np.flatnonzero(np.concatenate(([True], stops, [True])))
+
+
+def _group(rows: dict[str, Any], cut: Mask, ids: NDArray[Any]) -> tuple[Counts, NDArray[Any]]:
+    """Bring each episode's rows together, check its chain, and return the bounds and ids."""
+    if ids.shape != cut.shape:
+        raise InputError(f"episode must have shape {cut.shape}, got {ids.shape}")
+    checks.require(ids == ids, "episode", ids, "is not an id; give every row one")
+    offsets = _offsets(ids[1:] != ids[:-1])
+    try:
+        distinct, first, which = np.unique(ids[offsets[:-1]], True, True)
+    except TypeError:
+        raise InputError("episode ids must be all numbers or all text") from None
+    order = None
+    if len(distinct) < len(which):
+        order = np.argsort(np.repeat(first[which], np.diff(offsets)), kind="stable")
+        rows.update({name: column[order] for name, column in rows.items()})
+        ids, cut = ids[order], cut[order]
+        offsets = _offsets(ids[1:] != ids[:-1])
+
+    inside = np.ones(len(ids), bool)
+    inside[offsets[1:] - 1] = False
+    goes_on = "is set, but the episode has later rows; give those an episode of their own"
+    broken = "is not the state of the episode's next row; sort the rows or split the episode"
+    for column, wrong, problem in (
+        ("terminated", rows["terminated"][:-1], f"the flag {goes_on}"),
+        ("truncated", cut[:-1], f"the flag {goes_on}"),
+        ("next_state", rows["next_state"][:-1] != rows["state"][1:], f"broken chain: it {broken}"),
+    ):
+        if (faults := wrong & inside[:-1]).any():
+            row = int(faults.argmax())
+            raise RowError(column, row if order is None else order[row], problem)
+    return offsets, ids[offsets[:-1]]
+
+
+@kernel
+def _first_states(state: Codes, offsets: Counts, n_states: int) -> Floats:
+    tally = np.zeros(n_states)
+    for episode in range(offsets.size - 1):
+        tally[state[offsets[episode]]] += 1
+    return tally
+
+
+@kernel
+def _returns_to_go(reward: Floats, offsets: Counts, gamma: float) -> Floats:
+    returns = np.empty(reward.size)
+    for episode in range(offsets.size - 1):
+        total = 0.0
+        for row in range(offsets[episode + 1] - 1, offsets[episode] - 1, -1):
+            total = reward[row] + gamma * total
+            returns[row] = total
+    return returns

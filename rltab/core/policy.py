@@ -1,0 +1,222 @@
+"""A rule for choosing actions, in the user's own labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rltab.core import checks
+from rltab.core.arrays import Codes, Floats, Mask, frozen
+from rltab.core.errors import InputError
+from rltab.core.labels import Labels
+from rltab.core.limits import check_pairs
+from rltab.core.result import Tabular, counted, table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rltab.core.log import Log
+    from rltab.core.mdp import MDP
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Policy(Tabular):
+    """`actions` (S,) holds each state's action code, or its likeliest; `probs` is (S, A).
+
+    A plan for a horizon also has a `schedule` of actions, (steps, S), and `actions` is its
+    first step. `fallback` marks states that the policy's source knew nothing about.
+
+    Make one with `Policy.from_array`. The constructor trusts its arrays and takes them over.
+    """
+
+    actions: Codes
+    state_labels: Labels
+    action_labels: Labels
+    mixture: Floats | None = None  # the chances, unless the policy is deterministic
+    schedule: Codes | None = None
+    fallback: Mask | None = None
+    terminal: Mask | None = None
+
+    def __post_init__(self) -> None:
+        for value in vars(self).values():
+            if isinstance(value, np.ndarray):
+                frozen(value)
+
+    @classmethod
+    def from_array(
+        cls,
+        array: ArrayLike,
+        *,
+        n_actions: int | None = None,
+        state_labels: Labels | Sequence[Any] | None = None,
+        action_labels: Labels | Sequence[Any] | None = None,
+    ) -> Policy:
+        """Check and copy action codes (S,) or chances (S, A)."""
+        given = checks.numeric("policy", array)
+        if given.ndim not in (1, 2) or not given.size:
+            raise InputError(f"a policy is actions (S,) or chances (S, A), got shape {given.shape}")
+        n_actions = checks.declared_count("n_actions", n_actions, action_labels)
+        mixture = None
+        if given.ndim == 1:
+            actions = checks.codes("policy", given, len(given), n_actions)
+            n_actions = n_actions or int(actions.max()) + 1
+        else:
+            n_actions = n_actions or given.shape[1]
+            mixture = checks.distribution("policy", given, (len(given), n_actions))
+            actions = mixture.argmax(axis=1).astype(np.int32)
+        check_pairs(len(given), n_actions)
+        return cls(
+            actions=actions,
+            mixture=mixture,
+            state_labels=Labels.of(state_labels, len(given), "state"),
+            action_labels=Labels.of(action_labels, n_actions, "action"),
+        )
+
+    @property
+    def n_states(self) -> int:
+        return len(self.state_labels)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_labels)
+
+    @cached_property
+    def probs(self) -> Floats:
+        if self.mixture is not None:
+            return self.mixture
+        probs = np.zeros((self.n_states, self.n_actions))
+        probs[np.arange(self.n_states), self.actions] = 1
+        return frozen(probs)
+
+    def actions_at(self, step: int) -> Codes:
+        """Return each state's action code at a step, counted from 0."""
+        step = checks.whole_number("step", step)
+        if self.schedule is None:
+            return self.actions
+        if step >= len(self.schedule):
+            raise InputError(f"this policy plans {len(self.schedule)} steps; it has no step {step}")
+        return self.schedule[step]
+
+    def __call__(self, state: Any, *, step: int = 0) -> Any:
+        """Return the label of the action for a state's label; the likeliest, if it is random."""
+        return self.action_labels[int(self.actions_at(step)[self.state_labels.code(state)])]
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each state, with its action."""
+        extra: dict[str, object] = {}
+        if self.mixture is not None:
+            extra = {f"p({name})": self.mixture[:, a] for a, name in enumerate(self.action_labels)}
+        notes = np.full(self.n_states, "", object)
+        for mask, note in ((self.fallback, "no data: usual action"), (self.terminal, "terminal")):
+            if mask is not None and mask.any():
+                notes[mask] = note
+                extra["note"] = notes
+        return table(self.state_labels.columns(), self.action_labels.columns(self.actions), extra)
+
+    def __repr__(self) -> str:
+        kind = "deterministic" if self.mixture is None else "random"
+        if self.schedule is not None:
+            kind = f"planned for {counted(len(self.schedule), 'step')}"
+        shown = ", ".join(
+            f"{self.state_labels[state]!r}: {self.action_labels[int(action)]!r}"
+            for state, action in enumerate(self.actions[:4])
+        )
+        more = ", ..." if self.n_states > 4 else ""
+        return f"Policy({counted(self.n_states, 'state')}, {kind}, {{{shown}{more}}})"
+
+
+def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
+    """Return a policy in a log's or a model's codes.
+
+    An array is taken as it is. A `Policy` is matched by label; in a state that it does not know
+    it takes its commonest action, and marks the state as `fallback`.
+    """
+    states, actions = problem.state_labels, problem.action_labels
+    if not isinstance(policy, Policy):
+        if (shape := checks.numeric("policy", policy).shape)[:1] != (len(states),):
+            raise InputError(
+                f"policy must have shape ({len(states)},) or ({len(states)}, {len(actions)}), "
+                f"got {shape}"
+            )
+        return Policy.from_array(policy, state_labels=states, action_labels=actions)
+    if policy.state_labels == states and policy.action_labels == actions:
+        return policy
+
+    source = _match(states, policy.state_labels, "state")
+    known = source >= 0
+    recoded = _match(policy.action_labels, actions, "action")
+    if policy.terminal is not None:
+        known &= ~policy.terminal[source]
+    fallback = ~known if policy.fallback is None else ~known | policy.fallback[source]
+    steps = (policy.actions[None] if policy.schedule is None else policy.schedule)[:, source]
+    used = np.bincount(steps[:, ~fallback].ravel(), minlength=policy.n_actions).astype(float)
+    if policy.mixture is not None:
+        used = policy.mixture[source[~fallback]].sum(axis=0)
+    if (foreign := (used > 0) & (recoded < 0)).any():
+        raise InputError(
+            f"the policy takes action {policy.action_labels[int(foreign.argmax())]!r}, which is "
+            f"not among the actions here: {actions}"
+        )
+    steps = recoded[steps]
+    guessed = ~known | (steps < 0).any(axis=0)
+    mixture = None
+    if policy.mixture is not None:
+        mixture = np.zeros((len(states), len(actions)))
+        mixture[:, recoded[recoded >= 0]] = policy.mixture[source][:, recoded >= 0]
+        guessed |= mixture.sum(axis=1) < 1 - checks.SUM_TOLERANCE
+    usual = recoded[np.where(recoded >= 0, used, -1).argmax()]
+    steps[:, guessed] = usual
+    if mixture is not None:
+        mixture[guessed] = np.arange(len(actions)) == usual
+    steps = np.ascontiguousarray(steps)
+    return Policy(
+        actions=steps[0],
+        state_labels=states,
+        action_labels=actions,
+        mixture=mixture,
+        schedule=None if policy.schedule is None else steps,
+        fallback=fallback,
+    )
+
+
+def _match(wanted: Labels, among: Labels, what: str) -> Codes:
+    """Return the code in `among` of each wanted label, or -1."""
+    found = among.codes_of(wanted)
+    if (found >= 0).any():
+        return found
+    if len(wanted) == len(among) and (wanted.is_range or among.is_range):
+        return np.arange(len(wanted), dtype=np.int32)  # one side has bare codes
+    raise InputError(f"the policy shares no {what} label with the data: {wanted} and {among}")
+
+
+def allowed_probs(policy: Policy, mdp: MDP, step: int = 0) -> Floats:
+    """Return the (S, A) chances of an aligned policy in a model with an action mask.
+
+    Where the policy only guessed, and its guess is not available, all available actions are
+    equally likely. A state with no available action has a row of zeros.
+    """
+    if policy.schedule is None:
+        probs = policy.probs
+    else:
+        probs = (policy.actions_at(step)[:, None] == np.arange(mdp.n_actions)).astype(float)
+    forbidden = (probs > 0) & ~mdp.available
+    if not forbidden.any():
+        return frozen(probs)
+    changed = forbidden.any(axis=1)
+    choices = mdp.available.sum(axis=1)
+    excused = mdp.terminal | (choices == 0)
+    for guessed in (policy.fallback, policy.terminal):
+        excused = excused if guessed is None else excused | guessed
+    if (wrong := changed & ~excused).any():
+        state = int(wrong.argmax())
+        raise InputError(
+            f"the policy takes action {mdp.action_labels[int(forbidden[state].argmax())]!r} in "
+            f"state {mdp.state_labels[state]!r}, where it is not available"
+        )
+    uniform = mdp.available / np.maximum(choices, 1)[:, None]
+    return frozen(np.where(changed[:, None], uniform, probs))

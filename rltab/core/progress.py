@@ -1,0 +1,34 @@
+"""A progress bar that appears only once work has proved long."""
+
+import sys
+import time
+from typing import Any, Self
+
+PATIENCE_SECONDS = 2.0
+
+
+class Progress:
+    """Counts finished steps, and shows them in a terminal or a notebook."""
+
+    def __init__(self, description: str, total: int | None = None, unit: str = "steps") -> None:
+        self._settings = {"desc": description, "total": total, "unit": f" {unit}"}
+        self._due = time.monotonic() + PATIENCE_SECONDS
+        self._done = 0
+        self._bar: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def advance(self, steps: int = 1) -> None:
+        self._done += steps
+        if self._bar is not None:
+            self._bar.update(steps)
+        elif time.monotonic() >= self._due:
+            from tqdm import tqdm
+
+            watched = "ipykernel" in sys.modules or sys.stderr.isatty()
+            self._bar = tqdm(initial=self._done, leave=False, disable=not watched, **self._settings)

@@ -1,0 +1,38 @@
+"""What logs, models and results share."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Tabular:
+    """Something with a table, which a notebook shows under its `repr`."""
+
+    def to_frame(self) -> pd.DataFrame:
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        table = self.to_frame().to_html(max_rows=20, index=False)
+        return f"<div><pre>{escape(repr(self))}</pre>{table}</div>"
+
+
+def table(*parts: dict[str, object]) -> pd.DataFrame:
+    """Join groups of columns. A repeated name gains an underscore, so no column is lost."""
+    import pandas as pd
+
+    columns: dict[str, object] = {}
+    for part in parts:
+        for name, values in part.items():
+            while name in columns:
+                name += "_"
+            columns[name] = values
+    return pd.DataFrame(columns)
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 state" or "2,763 states"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,62 @@
+"""What a solver returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from rltab.core.arrays import Floats, frozen
+from rltab.core.policy import Policy
+from rltab.core.result import Tabular, counted, table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Solution(Tabular):
+    """A policy and its values. No entry of `V` or `Q` is off by more than `error_bound`.
+
+    The bound is on the arithmetic: it says nothing of how well a log describes the world.
+    With a horizon, `V` and `Q` are those of the first step.
+    """
+
+    policy: Policy
+    V: Floats
+    start: Floats
+    method: str
+    gamma: float
+    iterations: int
+    error_bound: float
+    compute_Q: Callable[[], Floats]
+    history: tuple[float, ...] = ()  # the largest change that each iteration's backup made
+    horizon: int | None = None
+    V_by_step: Floats | None = None  # (horizon + 1, S)
+    cb: float | None = None
+    value_range: tuple[float, float] | None = None  # what the penalty was scaled to
+
+    @cached_property
+    def Q(self) -> Floats:
+        """The action values, (S, A), with -inf where an action is not available."""
+        return frozen(self.compute_Q())
+
+    @property
+    def start_value(self) -> float:
+        """The mean of `V` over the start distribution."""
+        return float((self.start * self.V).sum())
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each state, with its action and value."""
+        return table(dict(self.policy.to_frame().items()), {"value": self.V})
+
+    def __repr__(self) -> str:
+        settings = f"gamma={self.gamma:g}"
+        settings += "" if self.horizon is None else f", horizon={self.horizon}"
+        settings += "" if self.cb is None else f", cb={self.cb:g}"
+        return (
+            f"Solution({self.method}, {settings}, {counted(len(self.V), 'state')}, "
+            f"start value {self.start_value:.6g}, error at most {self.error_bound:.1e}, "
+            f"{counted(self.iterations, 'iteration')})"
+        )

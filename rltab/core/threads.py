@@ -1,0 +1,72 @@
+"""Running kernels on threads. Work is split so that no result depends on their number."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from rltab.core.checks import whole_number
+from rltab.core.errors import InputError
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+_chosen: int | None = None
+_this_thread = threading.local()
+
+
+def set_threads(count: int | None) -> None:
+    """Use `count` threads. None means `RLTAB_THREADS` if that is set, or else every core."""
+    global _chosen
+    _chosen = None if count is None else whole_number("the thread count", count, least=1)
+
+
+def thread_count() -> int:
+    """Return how many threads new work may use: one, inside a task that is already on a pool."""
+    if getattr(_this_thread, "pooled", False):
+        return 1
+    if _chosen is not None:
+        return _chosen
+    if setting := os.environ.get("RLTAB_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InputError(f"RLTAB_THREADS must be a whole number above 0, got {setting!r}")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Workers:
+    """A thread pool that lives for one call, and so survives `fork`. It starts on first need."""
+
+    def __init__(self) -> None:
+        self._pool: ThreadPoolExecutor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Task], Answer], tasks: Iterable[Task]) -> list[Answer]:
+        """Return each task's answer, in order. Ctrl-C waits for the running tasks only."""
+        tasks = list(tasks)
+        if len(tasks) < 2 or (count := thread_count()) == 1:
+            return [function(task) for task in tasks]
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(
+                count, initializer=lambda: setattr(_this_thread, "pooled", True)
+            )
+        return list(self._pool.map(function, tasks))
+
+
+def parallel_map(function: Callable[[Task], Answer], tasks: Iterable[Task]) -> list[Answer]:
+    """Run one batch of tasks on a pool of their own."""
+    with Workers() as workers:
+        return workers.map(function, tasks)
+
+
+def spans(length: int, parts: int) -> list[tuple[int, int]]:
+    """Cut range(length) into at most `parts` near-equal (start, stop) pieces, and at least one."""
+    parts = max(1, min(parts, length))
+    return [(length * part // parts, length * (part + 1) // parts) for part in range(parts)]

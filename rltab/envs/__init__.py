@@ -1,0 +1,1 @@
+"""Environments, their exact models and the simulator."""

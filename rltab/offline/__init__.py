@@ -1,0 +1,1 @@
+"""From a log to a recommendation: choosing cb, auditing and fitting."""

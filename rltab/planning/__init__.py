@@ -1,0 +1,1 @@
+"""The Bellman backup, and the solvers built on it."""

@@ -1,0 +1,93 @@
+"""The flags that say how to read a log, shared by every command that takes one."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import warnings
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
+
+from rltab.core.errors import InputError
+from rltab.io.options import ENDS, LABELS, Options
+
+if TYPE_CHECKING:
+    from rltab.core.log import Log
+    from rltab.core.policy import Policy
+
+SEVERAL = {
+    "state": "the state; repeat the flag or use commas for several columns, or '' for none",
+    "next_state": "the state arrived in; by default the episode's next row",
+    "episode": "the episode id",
+    "step": "the step number, date or time that orders an episode's rows",
+    "ignore": "a column that means nothing here, whatever its name or look",
+}
+SINGLE = {
+    "action": "the action taken",
+    "reward": "the reward",
+    "terminated": "the flag for an ending, after which nothing follows",
+    "truncated": "the flag for a cut-off, after which the future goes on unseen",
+    "done": "the flag for either; an ending, unless another flag says otherwise",
+    "propensity": "the chance with which the logged action was taken",
+}
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the positional `file`, and a flag for each keyword of `read_log`."""
+    parser.add_argument(
+        "file", help="CSV, TSV, Parquet, xlsx, JSON Lines, npz, a Minari dataset or a saved log"
+    )
+    add = parser.add_argument_group("columns (usual names need no flag)").add_argument
+    for name, meaning in (SEVERAL | SINGLE).items():
+        action = "append" if name in SEVERAL else "store"
+        add(f"--{name.replace('_', '-')}", action=action, metavar="COLUMN", help=meaning)
+    add = parser.add_argument_group("reading (asked for when the file does not say)").add_argument
+    switch = argparse.BooleanOptionalAction
+    add("--one-step", action=switch, help="each row is a whole episode")
+    add("--lagged", action=switch, help="a row's action and reward led into its state")
+    add("--lagged-reward", action="store_true", help="only the reward comes one row late")
+    add("--loose", action=switch, help="rows are transitions in no order")
+    add("--start", action="append", metavar="STATE", help="where loose transitions start")
+    add("--ends", choices=ENDS, help="what it means when an episode stops with no flag")
+    add(
+        "--bins",
+        action="append",
+        metavar="COLUMN=N",
+        help="cut a column into N quantiles, or at edges (age=18,65); 0 keeps every value",
+    )
+    add("--labels", choices=LABELS, help="whether 1, 01 and 1.0 are three labels or one")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--date-format", metavar="FORMAT", help="how dates are written, such as %%d/%%m/%%Y")
+    add("--encoding", help="needed unless it is UTF-8, marked UTF-16 or Windows-1252")
+    add("--sheet", help="the sheet of a workbook")
+
+
+def log_from_arguments(args: argparse.Namespace, *, policy: Policy | None = None) -> Log:
+    """Read `args.file`. Give the `policy` to be judged on it, and its bins are used."""
+    from rltab.io.read import read_log
+
+    options = {field.name: getattr(args, field.name) for field in fields(Options)}
+    options["bins"] = _bins(args.bins) if args.bins else None
+    if options["bins"] is None and policy is not None and policy.state_labels.edges:
+        options["bins"] = policy
+    with warnings.catch_warnings(record=True) as caught:
+        log = read_log(args.file, **options)
+    for warning in caught:
+        print(f"rltab: warning: {warning.message}", file=sys.stderr)
+    return log
+
+
+def _bins(settings: list[str]) -> Any:
+    bins: dict[str, Any] = {}
+    for setting in settings:
+        column, _, cuts = setting.rpartition("=")
+        try:
+            edges = [float(edge) for edge in cuts.split(",") if edge]
+        except ValueError:
+            edges = []
+        if not edges or (not column and len(settings) > 1):
+            raise InputError(
+                f"--bins {setting}: write a count (age=5) or edges (age=18,65; for one, age=18,)"
+            )
+        bins[column] = int(cuts) if cuts.isdecimal() else edges
+    return bins.get("", bins)

@@ -1,0 +1,127 @@
+"""The kinds of problem in the study, each with a known model.
+
+Defaults may be settled on `SETTLING` only. `HELD_OUT` is for reporting.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from rltab import MDP
+from rltab.envs import models
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Logs of one size under one logging policy: "clinicians", or the optimal action's share."""
+
+    logger: str | float
+    episodes: int
+    logs: int = 200
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    build: Callable[[], MDP]
+    gamma: float
+    reward_range: tuple[float, float]
+    cells: tuple[Cell, ...]
+    max_steps: int = 1000
+    horizon: int | None = None
+    is_noise: bool = field(default=False, kw_only=True)  # no action is better than another
+
+
+def coin_flips(chance, low=0.0, high=1.0):
+    """A bandit: in a uniformly drawn state, an action pays `high` with `chance` (S, A)."""
+    state, action, won = (part.ravel() for part in np.indices((*chance.shape, 2)))
+    probability = np.where(won, chance[state, action], 1 - chance[state, action])
+    ends = np.ones(len(won), bool)
+    return MDP.from_outcomes(
+        state, action, -1 * ends, probability, np.where(won, high, low), terminated=ends
+    )
+
+
+def rare_clicks():
+    return coin_flips(np.random.default_rng(1).beta(1.5, 100, (3, 10)))
+
+
+def rare_losses():
+    """Nearly every decision earns 1, and a few lose 20."""
+    return coin_flips(np.random.default_rng(2).beta(1, 30, (8, 4)), low=1.0, high=-20.0)
+
+
+def noise_walk():
+    """Twenty actions that all do the same: move at random, and end with a coin's pay."""
+    state, action, k = (part.ravel() for part in np.indices((4, 20, 6)))
+    return MDP.from_outcomes(
+        state, action, np.where(k < 4, k, -1), np.where(k < 4, 0.175, 0.15), 1.0 * (k == 5),
+        terminated=k >= 4,
+    )  # fmt: skip
+
+
+def inventory(capacity=8, most=3):
+    """Order up to `most` items a day, sell what is asked for, and pay to hold the rest."""
+    stock, order, demand = (part.ravel() for part in np.indices((capacity + 1, most + 1, 5)))
+    shelf = np.minimum(stock + order, capacity)
+    sold = np.minimum(shelf, demand)
+    profit = 2.0 * sold - order - 0.5 * (order > 0) - 0.1 * (shelf - sold)
+    chance = np.array([0.2, 0.3, 0.25, 0.15, 0.1])[demand]
+    return MDP.from_outcomes(stock, order, shelf - sold, chance, profit, start=0)
+
+
+def machine(grades=10):
+    """Run, service or replace a machine that wears, and whose breakdown is rare but dear."""
+    rows = []
+    for wear in range(grades):
+        risk, worse = 0.002 + 0.3 * (wear / grades) ** 3, min(wear + 1, grades - 1)
+        rows += [
+            (wear, 0, 0, risk, -20.0),
+            (wear, 0, worse, 0.4 * (1 - risk), 1.0),
+            (wear, 0, wear, 0.6 * (1 - risk), 1.0),
+            (wear, 1, max(wear - 2, 0), 0.7, -1.0),
+            (wear, 1, wear, 0.3, -1.0),
+            (wear, 2, 0, 1.0, -4.0),
+        ]
+    return MDP.from_outcomes(*zip(*rows, strict=True), start=0)
+
+
+@cache
+def sepsis():
+    return models.sepsis()
+
+
+def sizes(*episodes, loggers=(0.0, 0.6)):
+    return tuple(Cell(logger, count) for logger in loggers for count in episodes)
+
+
+SEPSIS_CELLS = (
+    Cell("clinicians", 500, 200),
+    Cell("clinicians", 5000, 60),
+    Cell("clinicians", 50_000, 20),
+)
+
+SETTLING = (
+    Kind("lake", models.lake, 0.99, (0, 1), sizes(20, 200, 2000)),
+    Kind("sepsis", lambda: sepsis()[0], 1.0, (0, 1), SEPSIS_CELLS),
+    Kind("random", lambda: models.random_mdp(30, 4, ending=0.1), 0.95, (0, 1), sizes(20, 500)),
+    Kind("rare clicks", rare_clicks, 1.0, (0, 1), sizes(200, 5000)),
+    Kind("one long chain", models.chain, 0.95, (0, 1), sizes(1, loggers=(0.0, 0.3)), 400),
+    Kind("grid", models.grid, 0.95, (-100, 100), sizes(20, 200), 50),
+    Kind(
+        "noise bandit", lambda: coin_flips(np.full((1, 20), 0.5)), 1.0, (0, 1),
+        sizes(100, 5000, loggers=(0.0,)), is_noise=True,
+    ),
+)  # fmt: skip
+
+HELD_OUT = (
+    Kind("cliff", lambda: models.cliff(slip=0.1), 0.95, (-100, -1), sizes(20, 200), 100),
+    Kind("queue", lambda: models.queue(20), 0.98, (-1.65, 0), sizes(20, 200), 100),
+    Kind("large lake", lambda: models.lake("8x8", step_reward=0), 0.99, (0, 1), sizes(50, 1000)),
+    Kind("rare losses", rare_losses, 1.0, (-20, 1), sizes(200, 5000)),
+    Kind("inventory", inventory, 1.0, (-4, 8), sizes(20, 200), 6, 6),
+    Kind("machine", machine, 0.95, (-20, 1), sizes(2, 20, loggers=(0.3,)), 250),
+    Kind("noise walk", noise_walk, 1.0, (0, 1), sizes(50, 2000, loggers=(0.0,)), is_noise=True),
+)

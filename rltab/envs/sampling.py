@@ -1,0 +1,157 @@
+"""Drawing from a model: the tables and kernels under the simulator and the environments."""
+
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rltab.core import checks
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen
+from rltab.core.jit import inline, kernel
+from rltab.core.mdp import MDP
+from rltab.envs.behaviour import check_start, cut_offs
+
+Seed = int | np.random.Generator | np.random.SeedSequence | None
+NO_OUTCOME = np.iinfo(np.uint32).max  # of acting in a terminal state that has no actions
+
+
+class Sampler(NamedTuple):
+    """A model's outcomes and starts, with running totals of their chances that end at 1."""
+
+    indptr: Indices
+    total: Floats
+    target: Indices
+    reward: Floats
+    start_states: Codes
+    start_total: Floats
+    cut_off: Mask
+
+
+_samplers: WeakKeyDictionary[MDP, Sampler] = WeakKeyDictionary()
+
+
+def sampler_of(mdp: MDP) -> Sampler:
+    """Return the model's tables, which are made once and live as long as it does."""
+    if mdp not in _samplers:
+        check_start(mdp)
+        outcomes, starts = mdp.outcomes, np.flatnonzero(mdp.start).astype(np.int32)
+        start_total = np.cumsum(mdp.start[starts])
+        _samplers[mdp] = Sampler(
+            outcomes.indptr, frozen(_running_totals(outcomes.indptr, outcomes.prob)),
+            outcomes.target, outcomes.reward, frozen(starts),
+            frozen(start_total / start_total[-1]), cut_offs(mdp),
+        )  # fmt: skip
+    return _samplers[mdp]
+
+
+def generator(seed: Any) -> np.random.Generator:
+    if seed is None or isinstance(seed, np.random.Generator | np.random.SeedSequence):
+        return np.random.default_rng(seed)
+    return np.random.default_rng(checks.whole_number("seed", seed))
+
+
+@kernel
+def _running_totals(indptr: Indices, prob: Floats) -> Floats:
+    total = np.empty(prob.size)
+    for pair in range(indptr.size - 1):
+        so_far = 0.0
+        for k in range(indptr[pair], indptr[pair + 1]):
+            so_far += prob[k]
+            total[k] = so_far if k + 1 < indptr[pair + 1] else 1.0
+    return total
+
+
+@inline
+def _find(total: Floats, first: int, stop: int, draw: float) -> int:
+    """Return the first place in [first, stop) whose running total is above `draw`."""
+    size = stop - first
+    while size > 1:
+        half = size >> 1
+        first += half * (total[np.uint64(first + half - 1)] <= draw)  # no branch to mispredict
+        size -= half
+    return first
+
+
+@inline
+def _choose(probs: Floats, state: int, draw: float) -> int:
+    """Draw an action. Rounding never picks one that has no chance."""
+    action, below = 0, 0.0
+    for candidate in range(probs.shape[1]):
+        chance = probs[state, candidate]
+        action = candidate if (chance > 0) & (below <= draw) else action
+        below += chance
+    return action
+
+
+@kernel
+def walk(
+    model: Sampler,
+    plan: Codes,
+    probs: Floats,
+    max_steps: int,
+    rng: np.random.Generator,
+    place: Counts,
+    lengths: Counts,
+    actions: Codes,
+    states: Codes,
+    outcomes: Indices,
+) -> int:
+    """Run episodes until each has its length or the buffers are full; return the rows written.
+
+    `place` is the episode, step and state to go on from, and is updated.
+    """
+    indptr, total, target, _, start_states, start_total, cut_off = model
+    n_states, n_actions = probs.shape
+    episode, step, state = place[0], place[1], place[2]
+    row = 0
+    while episode < lengths.size and row < states.size:
+        if step == 0:
+            state = start_states[_find(start_total, 0, start_total.size, rng.random())]
+        action = np.int64(plan[min(step, len(plan) - 1), state])
+        if action < 0:
+            action = _choose(probs, state, rng.random())
+        pair = state * n_actions + action
+        first, stop = np.int64(indptr[pair]), np.int64(indptr[pair + 1])
+        states[row], actions[row], outcomes[row] = state, action, NO_OUTCOME
+        state = n_states
+        if stop > first:
+            k = _find(total, first, stop, rng.random())
+            outcomes[row], state = k, np.int64(target[k])
+        row += 1
+        step += 1
+        if state >= n_states or step == max_steps or cut_off[state]:
+            lengths[episode] = step
+            episode, step = episode + 1, 0
+    place[0], place[1], place[2] = episode, step, state
+    return row
+
+
+@kernel
+def spell_out(
+    model: Sampler,
+    plan: Codes,
+    probs: Floats,
+    lengths: Counts,
+    outcomes: Indices,
+    state: Codes,
+    action: Codes,
+    reward: Floats,
+    next_state: Codes,
+    terminated: Mask,
+    propensity: Floats,
+) -> None:
+    """Fill in what follows from the states, actions and outcomes of whole episodes."""
+    target, outcome_reward, n_states = model.target, model.reward, len(probs)
+    row = 0
+    for length in lengths:
+        for step in range(length):
+            k = outcomes[row]
+            if k == NO_OUTCOME:
+                reward[row], next_state[row], terminated[row], propensity[row] = 0.0, -1, True, 1.0
+            else:
+                ends = target[k] >= n_states
+                reward[row], terminated[row] = outcome_reward[k], ends
+                next_state[row] = np.int64(target[k]) - ends * (n_states + 1)
+                planned = plan[min(step, len(plan) - 1), state[row]] >= 0
+                propensity[row] = 1.0 if planned else min(probs[state[row], action[row]], 1.0)
+            row += 1

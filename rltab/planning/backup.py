@@ -1,0 +1,62 @@
+"""One Bellman backup: optimal, of a policy, or pessimistic."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rltab.core import checks
+from rltab.core.arrays import Floats
+from rltab.core.log import Log
+from rltab.core.mdp import MDP
+from rltab.core.policy import Policy, as_policy
+from rltab.planning import kernels
+from rltab.planning.evaluation import effective_probs
+from rltab.planning.penalty import Pessimism, Range
+from rltab.planning.problem import Problem, as_model, padded
+
+
+def bellman(
+    mdp: MDP | Log,
+    V: ArrayLike,
+    *,
+    gamma: float = 0.99,
+    policy: Policy | ArrayLike | None = None,
+    cb: float | None = None,
+    delta: float = 0.05,
+    penalty: str = "scaled",
+    value_range: Range | None = None,
+    reward_range: Range | None = None,
+) -> Floats:
+    """Return max_a Q(s, a) for Q = r + gamma·E[V(s')], where an ending is worth 0.
+
+    With a `policy`, return its mean of Q instead of the maximum. With `cb`, Q is penalised as
+    in `lcb_vi`, whose other settings then apply; that backup is a monotone contraction for V
+    within the solution's `value_range`.
+    """
+    gamma, mdp = checks.check_gamma(gamma), as_model(mdp)
+    V = checks.finite_floats("V", V, (mdp.n_states,))
+    if cb is None:
+        problem = Problem.naive(mdp, gamma)
+    else:
+        problem = Pessimism.checked(
+            mdp, gamma=gamma, delta=delta, penalty=penalty,
+            value_range=value_range, reward_range=reward_range,
+        ).problem(checks.number("cb", cb, 0))  # fmt: skip
+    best, q = problem.backup(V)
+    if policy is None:
+        return best
+    probs = effective_probs(mdp, as_policy(policy, mdp))
+    return np.where(problem.pinned, best, (probs * np.where(probs > 0, q, 0.0)).sum(axis=1))
+
+
+def action_values(mdp: MDP, V: Floats, gamma: float) -> Floats:
+    """Return r + gamma·E[V(s')] as (S, A), with -inf for a pair that has no outcomes."""
+    nowhere = np.zeros(mdp.n_states, bool)
+    nowhere.setflags(write=False)
+    return Problem(mdp, float(gamma), np.full(mdp.n_states, -np.inf), nowhere).backup(V)[1]
+
+
+def target_variances(mdp: MDP, V: Floats, gamma: float) -> Floats:
+    """Return Var(r + gamma·V(s')) as (S, A), with 0 for a pair that has no outcomes."""
+    q = action_values(mdp, V, gamma)
+    spread = kernels.variances(*mdp.outcomes[:4], padded(V), float(gamma), q.ravel())
+    return (spread + mdp.outcomes.pair_noise).reshape(q.shape)

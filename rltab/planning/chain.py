@@ -1,0 +1,160 @@
+"""The Markov chain that a policy makes of a model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Floats, Indices, Mask
+from rltab.core.errors import ConvergenceError
+from rltab.core.jit import kernel
+from rltab.core.mdp import MDP
+from rltab.core.progress import Progress
+from rltab.core.threads import Workers
+from rltab.planning import reach
+from rltab.planning.linear import TOO_LONG, LinearSolver, rounding_unit
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+COARSEST = 1e-4  # an answer that rounding may have moved by more, relatively, is no answer
+
+
+class Chain(NamedTuple):
+    """The chances of going from state to state, in CSR form, and each state's chance of ending."""
+
+    indptr: Indices
+    columns: Indices
+    weights: Floats
+    ending: Floats
+
+    @classmethod
+    def of_policy(cls, mdp: MDP, probs: Floats) -> Chain:
+        """Mix a model's rows with (S, A) weights. Weight missing from a state ends there."""
+        weights = np.require(probs, np.float64, ["C", "W"]).ravel()
+        return cls(*_mix(*mdp.outcomes[:3], weights, mdp.n_states))
+
+    def matrix(self) -> csr_array:
+        from scipy.sparse import csr_array
+
+        n, used = len(self.ending), self.indptr[-1]
+        return csr_array((self.weights[:used], self.columns[:used], self.indptr), (n, n))
+
+    def transposed(self) -> Chain:
+        return Chain(*_transpose(self.indptr, self.columns, self.weights))
+
+    def step(self, values: Floats) -> Floats:
+        """Return P·values."""
+        return _product(self.indptr, self.columns, self.weights, np.require(values, float, "CW"))
+
+    def endless(self) -> Mask:
+        """Mark the states that cannot reach an ending."""
+        return ~self.leading_to(self.ending > 0)
+
+    def leading_to(self, states: Mask) -> Mask:
+        everywhere = np.ones(len(states), bool)
+        return reach.distances(self.indptr, self.columns, everywhere, states)[:-1] >= 0
+
+    def reachable_from(self, states: Mask) -> Mask:
+        return self.transposed().leading_to(states)
+
+    def closed_classes(self) -> Codes:
+        """Number the classes that are never left, and give the other states -1."""
+        if not (endless := self.endless()).any():
+            return np.full(len(endless), -1, np.int32)
+        from scipy.sparse.csgraph import connected_components
+
+        links = self.matrix().tocoo()
+        _, component = connected_components(links, connection="strong")
+        left = component[links.row[component[links.row] != component[links.col]]]
+        return np.where(endless & ~np.isin(component, left), component, -1)
+
+    def stopped_in(self, states: Mask) -> Chain:
+        """Return the chain in which these states end the episode."""
+        lengths = np.diff(self.indptr)
+        kept = np.flatnonzero(np.repeat(~states, lengths))
+        indptr = np.concatenate(([0], np.cumsum(lengths * ~states))).astype(np.uint32)
+        return Chain(
+            indptr, self.columns[kept], self.weights[kept], np.where(states, 1.0, self.ending)
+        )
+
+    def values(self, reward: Floats, gamma: float) -> Floats:
+        """Solve V = reward + gamma·P·V to rounding. With gamma = 1 no state may be endless."""
+        V = np.zeros(len(self.ending))
+        unit = rounding_unit(int((self.indptr[1:] - self.indptr[:-1]).max()))
+        with Workers() as workers, Progress("evaluating") as progress:
+            solver = LinearSolver(self, float(gamma), unit, workers, progress.advance)
+            solver.solve(np.require(reward, float, "CW"), V)
+            is_safe = unit < COARSEST * (1 - gamma)
+            if not (is_safe or unit * solver.longest_expected_run() < COARSEST):
+                raise ConvergenceError(TOO_LONG)
+        return reward + gamma * self.step(V)  # which makes a last step's value exact
+
+    def visits(self, start: Floats, gamma: float) -> Floats:
+        """Return the expected discounted number of visits to each state."""
+        return np.maximum(self.transposed().values(start, gamma), 0.0)
+
+
+@kernel
+def _mix(
+    indptr: Indices, target: Indices, prob: Floats, probs: Floats, n_states: int
+) -> tuple[Indices, Indices, Floats, Floats]:
+    n_actions = probs.size // n_states
+    room = 0
+    for pair in range(probs.size):
+        if probs[pair] > 0:
+            room += np.int64(indptr[pair + 1]) - np.int64(indptr[pair])
+    row_ptr, ending = np.zeros(n_states + 1, np.uint32), np.zeros(n_states)
+    columns, weights = np.empty(room, np.uint32), np.empty(room)
+    slot_after = np.zeros(n_states, np.uint32)  # 1 + where a state was last written
+    size = 0
+    for state in range(n_states):
+        missing = 1.0
+        for pair in range(state * n_actions, (state + 1) * n_actions):
+            if probs[pair] > 0 and indptr[pair + 1] > indptr[pair]:
+                missing -= probs[pair]
+                for k in range(indptr[pair], indptr[pair + 1]):
+                    weight = probs[pair] * prob[k]
+                    if target[k] >= n_states:
+                        ending[state] += weight
+                    elif slot_after[target[k]] > row_ptr[state]:
+                        weights[slot_after[target[k]] - 1] += weight
+                    else:
+                        columns[size], weights[size] = target[k], weight
+                        size += 1
+                        slot_after[target[k]] = size
+        if missing > 1e-12:  # less is the rounding of chances that sum to 1
+            ending[state] += missing
+        row_ptr[state + 1] = size
+    return row_ptr, columns[:size], weights[:size], ending
+
+
+@kernel
+def _transpose(
+    indptr: Indices, columns: Indices, weights: Floats
+) -> tuple[Indices, Indices, Floats, Floats]:
+    n, used = indptr.size - 1, np.int64(indptr[-1])
+    ptr, ending = np.zeros(n + 2, np.uint32), np.empty(n)
+    for k in range(used):
+        ptr[columns[k] + 2] += 1
+    for state in range(n):
+        ptr[state + 2] += ptr[state + 1]
+        ending[state] = 1.0
+    rows, moved = np.empty(used, np.uint32), np.empty(used)
+    for state in range(n):
+        for k in range(indptr[state], indptr[state + 1]):
+            place = ptr[columns[k] + 1]
+            ptr[columns[k] + 1] += 1
+            rows[place], moved[place] = state, weights[k]
+            ending[columns[k]] -= weights[k]
+    return ptr[:-1], rows, moved, ending
+
+
+@kernel
+def _product(indptr: Indices, columns: Indices, weights: Floats, x: Floats) -> Floats:
+    y = np.zeros(x.size)
+    for state in range(x.size):
+        for k in range(indptr[state], indptr[state + 1]):
+            y[state] += weights[k] * x[columns[k]]
+    return y

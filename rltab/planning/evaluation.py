@@ -1,0 +1,118 @@
+"""The exact value of a policy in a model, and where it spends its time."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rltab.core import checks
+from rltab.core.arrays import Floats, Mask
+from rltab.core.errors import InputError
+from rltab.core.estimated import EstimatedMDP
+from rltab.core.log import Log
+from rltab.core.mdp import MDP
+from rltab.core.policy import Policy, allowed_probs, as_policy
+from rltab.core.progress import Progress
+from rltab.planning.chain import Chain
+from rltab.planning.problem import Problem, as_model
+from rltab.planning.undiscounted import net_rewards, not_finite
+
+
+def evaluate_policy(
+    mdp: MDP | Log, policy: Policy | ArrayLike, *, gamma: float = 0.99, horizon: int | None = None
+) -> Floats:
+    """Return the policy's value in each state, exact to rounding.
+
+    A plan for a horizon is valued over that horizon. In a model counted from a log, an action
+    that a state never saw is replaced by logged practice, and a state with no data is worth the
+    log's mean value. That value is in-sample: `evaluate` gives an estimate with an interval.
+    """
+    mdp, policy, gamma, horizon = _checked(mdp, policy, gamma, horizon)
+    if horizon is None:
+        problem = Problem.naive(mdp, gamma)
+        probs = effective_probs(mdp, policy)
+        chain = Chain.of_policy(mdp, probs)
+        if gamma == 1:
+            closed = chain.closed_classes() >= 0
+            rewards = probs * net_rewards(mdp).reshape(probs.shape)
+            earns = np.abs(rewards.sum(axis=1)) > 1e-14 * np.abs(rewards).sum(axis=1)
+            if (closed & earns).any():
+                reason = "from there the policy never ends, and its rewards never stop"
+                raise not_finite(mdp, int((closed & earns).argmax()), reason)
+            chain = chain.stopped_in(closed) if closed.any() else chain
+        return chain.values(income(problem, probs), gamma)
+    V = np.zeros(mdp.n_states)
+    for left, (probs, chain) in enumerate(_steps(mdp, policy, range(horizon)[::-1]), 1):
+        V = income(Problem.naive(mdp, gamma, left), probs) + gamma * chain.step(V)
+    return V
+
+
+def occupancy(
+    mdp: MDP | Log, policy: Policy | ArrayLike, *, gamma: float = 0.99, horizon: int | None = None
+) -> Floats:
+    """Return the expected discounted number of times, from the start, that each pair is taken.
+
+    With gamma = 1 it is infinite for pairs that the policy reaches and then repeats for ever.
+    """
+    mdp, policy, gamma, horizon = _checked(mdp, policy, gamma, horizon)
+    if horizon is None:
+        probs = effective_probs(mdp, policy)
+        chain = Chain.of_policy(mdp, probs)
+        if gamma < 1 or not (closed := chain.closed_classes() >= 0).any():
+            return chain.visits(mdp.start, gamma)[:, None] * probs
+        pairs = chain.stopped_in(closed).visits(mdp.start, gamma)[:, None] * probs
+        pairs[(closed & chain.reachable_from(mdp.start > 0))[:, None] & (probs > 0)] = np.inf
+        return pairs
+    pairs, here = np.zeros(mdp.R.shape), mdp.start
+    for probs, backward in _steps(mdp, policy, range(horizon), transposed=True):
+        pairs += here[:, None] * probs
+        here = gamma * backward.step(here)
+    return pairs
+
+
+def effective_probs(mdp: MDP, policy: Policy, step: int = 0) -> Floats:
+    """Return the (S, A) chances with which the model follows an aligned policy.
+
+    A state whose value is fixed, being terminal or silent, has a row of zeros.
+    """
+    stops: Mask = mdp.terminal
+    if not isinstance(mdp, EstimatedMDP):
+        return allowed_probs(policy, mdp, step) * ~stops[:, None]
+    wanted = policy.probs
+    if policy.schedule is not None:
+        wanted = np.equal.outer(policy.actions_at(step), np.arange(mdp.n_actions)).astype(float)
+    unseen = (wanted * ~mdp.available).sum(axis=1, keepdims=True)
+    probs = wanted * mdp.available + unseen * mdp.logged_practice
+    return probs * ~(stops | mdp.silent)[:, None]
+
+
+def income(problem: Problem, probs: Floats) -> Floats:
+    """Return each state's expected reward, or its whole value where that is fixed."""
+    return np.where(problem.pinned, problem.floor, (probs * problem.mdp.R).sum(axis=1))
+
+
+def _checked(
+    source: MDP | Log, policy: Policy | ArrayLike, gamma: float, horizon: int | None
+) -> tuple[MDP, Policy, float, int | None]:
+    gamma, horizon = checks.check_gamma(gamma), checks.check_horizon(horizon)
+    mdp = as_model(source)
+    policy = as_policy(policy, mdp)
+    if policy.schedule is not None:
+        planned = len(policy.schedule)
+        if (horizon := horizon or planned) > planned:
+            raise InputError(f"the policy plans {planned} steps, fewer than horizon={horizon}")
+    return mdp, policy, gamma, horizon
+
+
+def _steps(
+    mdp: MDP, policy: Policy, steps: range, *, transposed: bool = False
+) -> Iterator[tuple[Floats, Chain]]:
+    """Yield each step's chances and chain, made anew only if the policy depends on the step."""
+    with Progress("evaluating", len(steps)) as progress:
+        for step in steps:
+            if step == steps[0] or policy.schedule is not None:
+                probs = effective_probs(mdp, policy, step)
+                chain = Chain.of_policy(mdp, probs)
+                chain = chain.transposed() if transposed else chain
+            yield probs, chain
+            progress.advance()

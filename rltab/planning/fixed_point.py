@@ -1,0 +1,166 @@
+"""Iterating to a Bellman equation's fixed point, with a bound on what is left."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Floats
+from rltab.core.errors import ConvergenceError
+from rltab.core.progress import Progress
+from rltab.core.solution import Solution
+from rltab.core.threads import Workers
+from rltab.planning.chain import COARSEST
+from rltab.planning.iterate import Change, Iterate
+from rltab.planning.linear import TOO_LONG
+from rltab.planning.problem import Problem
+from rltab.planning.strategies import PolicyIteration, ValueIteration
+from rltab.planning.undiscounted import ShortestPath
+
+MOST_DOUBT = 256
+
+
+class Accuracy(NamedTuple):
+    tol: float
+    max_iterations: int | None = None
+
+    def goal(self, iterate: Iterate) -> float:
+        """Return the error to aim for: small values need more than `tol`, and so do ties."""
+        return min(self.tol, (iterate.tie or self.tol) * iterate.scale)
+
+    def allow_another(self, history: list[float], usual_limit: float) -> None:
+        if len(history) >= (self.max_iterations or usual_limit):
+            raise ConvergenceError(
+                f"no convergence to tol={self.tol:g} in {len(history):,} iterations (the last "
+                f"changed V by {history[-1]:.3g}); raise max_iterations or tol, or use solve"
+            )
+
+
+def fixed_point(
+    problem: Problem, strategy: ValueIteration, accuracy: Accuracy, guess: Floats | None = None
+) -> Solution:
+    """Solve a problem with no horizon. `guess` is a V to start from, where gamma is below 1."""
+    history: list[float] = []
+    with Workers() as workers, Progress("solving") as progress:
+        if problem.gamma < 1:
+            iterate = Iterate(problem, workers, progress.advance)
+            if guess is not None:
+                iterate.V[:] = guess
+            V, bound = _discounted(iterate, strategy, accuracy, history)
+            actions = problem.greedy(iterate.q, iterate.near)
+        else:
+            path = ShortestPath(problem)
+            iterate = Iterate(path.problem, workers, progress.advance)
+            V, bound = _undiscounted(path, iterate, strategy, accuracy, history)
+            actions = problem.greedy(iterate.q, iterate.near)
+            if not problem.is_penalised:
+                path.prefer_ending(actions, V, iterate.q, iterate.near)
+    if bound > max(accuracy.tol, COARSEST * iterate.scale):
+        raise ConvergenceError(TOO_LONG)
+    V.setflags(write=False)
+    return Solution(
+        policy=problem.policy(actions),
+        V=V,
+        start=problem.mdp.start,
+        method=strategy.name,
+        gamma=problem.gamma,
+        iterations=len(history),
+        error_bound=bound,
+        history=tuple(history),
+        compute_Q=_ActionValues(problem, V),
+    )
+
+
+class _ActionValues(NamedTuple):
+    """Computes Q when it is first asked for. Unlike a closure, it can cross to another process."""
+
+    problem: Problem
+    V: Floats
+
+    def __call__(self) -> Floats:
+        return self.problem.backup(self.V)[1]
+
+
+def _discounted(
+    iterate: Iterate, strategy: ValueIteration, accuracy: Accuracy, history: list[float]
+) -> tuple[Floats, float]:
+    """Return V and its error bound, by MacQueen's bounds on V* - TV."""
+    problem = iterate.problem
+    rate = problem.gamma * (1 if problem.is_penalised else 1 - min(iterate.least_ending, 1.0))
+    tail = rate / (1 - rate)
+    if iterate.unit * (1 + tail) > COARSEST:
+        raise ConvergenceError(TOO_LONG)
+    usual_limit = 1000 + (10 * len(iterate.V) if strategy.solves else 0)
+    usual_limit += int(100 * (1 + tail))
+    while True:
+        iterate.confine()
+        change = iterate.backup()
+        # Where nothing ends, adding a constant to V adds it to the error, so only the span counts.
+        middle = 0.0 if iterate.most_ending else (change.low + change.high) / 2
+        residual = max(change.high - middle, middle - change.low)
+        history.append(residual)
+        rounding = iterate.rounding + iterate.unit * abs(tail * middle)
+        bound = tail * residual + (1 + tail) * rounding
+        goal = accuracy.goal(iterate)
+        if bound <= goal or _is_rounding(iterate, change, history):
+            return iterate.TV + tail * middle, bound
+        accuracy.allow_another(history, usual_limit)
+        iterate.tick()
+        if strategy.evaluates:
+            iterate.follow()
+        strategy.advance(iterate, change, max(goal / (1 + tail) - rounding, 0.0) / 2)
+
+
+def _is_rounding(iterate: Iterate, change: Change, history: list[float]) -> bool:
+    """Tell whether the residual is as small as floating point lets it be."""
+    if (
+        len(history) > 2
+        and history[-1] >= history[-3]
+        and history[-1] < MOST_DOUBT * iterate.rounding
+    ):
+        iterate.doubt = min(2 * iterate.doubt, MOST_DOUBT)
+    return history[-1] <= 3 * iterate.margin
+
+
+def _undiscounted(
+    path: ShortestPath,
+    iterate: Iterate,
+    strategy: ValueIteration,
+    accuracy: Accuracy,
+    history: list[float],
+) -> tuple[Floats, float]:
+    """Return V and its error bound: the residual times the policy's expected number of steps.
+
+    A small residual proves nothing about a better policy that runs for longer, so this goes on
+    until no action gains more than rounding.
+    """
+    ending_policy = iterate.policy[:] = path.first_policy()
+    iterate.follow()
+    iterate.solver.solve(iterate.income, iterate.V)
+    iterate.scale = max(iterate.scale, float(np.abs(iterate.V).max()))
+    while True:
+        iterate.confine()
+        change = iterate.backup()
+        history.append(change.size)
+        if _follow_ending(path, iterate, ending_policy) and not path.problem.is_penalised:
+            iterate.doubt *= 4
+        if _is_rounding(iterate, change, history):
+            steps = iterate.solver.longest_expected_run()
+            return iterate.TV, steps * (change.size + iterate.rounding) if iterate.scale else 0.0
+        accuracy.allow_another(history, 1_000_000 + 10 * len(iterate.V))
+        iterate.tick()
+        if not strategy.solves and change.size <= accuracy.goal(iterate):
+            strategy = PolicyIteration()  # sweeps alone cannot prove that they have finished
+        strategy.advance(iterate, change, 0.0)
+
+
+def _follow_ending(path: ShortestPath, iterate: Iterate, ending_policy: Codes) -> bool:
+    """Follow the policy, but undo switches that only close a loop. Return whether any did."""
+    undone = False
+    iterate.follow()
+    while not np.array_equal(iterate.policy, ending_policy):
+        if not (looping := path.false_loops(iterate.chain, iterate.income)).any():
+            break
+        iterate.policy[looping], undone = ending_policy[looping], True
+        iterate.follow()
+    ending_policy[:] = iterate.policy
+    return undone

@@ -1,0 +1,261 @@
+"""Solving x = b + gamma·P·x, by the cheapest method that works for the chain at hand.
+
+Plain sweeps suit chains that mix quickly, elimination suits paths, trees and bands, and a
+Krylov method suits the rest. They are tried in that order, and a failure is remembered.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from rltab.core.arrays import Floats, Indices
+from rltab.core.errors import ConvergenceError
+from rltab.core.jit import kernel
+from rltab.core.threads import Workers, spans
+from rltab.planning import factors
+
+EPSILON = float(np.finfo(float).eps)
+ENTRIES_PER_TASK = 250_000
+ENTRIES_PER_CALL = 30_000_000  # keeps a call short enough for Ctrl-C
+BATCH = 8
+SLOW_RATE = 0.85
+ALWAYS_ELIMINATE = 24  # states
+
+
+def rounding_unit(longest_row: int) -> float:
+    """Return the rounding error of one backup, relative to the largest value."""
+    return (math.sqrt(longest_row) + 3) * EPSILON
+
+
+def state_spans(n_states: int, entries: int) -> list[tuple[int, int]]:
+    """Cut the states into tasks, the same way at any thread count."""
+    return spans(n_states, min(1 << (entries // (2 * ENTRIES_PER_TASK)).bit_length(), 32))
+
+
+class LinearSolver:
+    """Solves with a chain whose arrays may be refilled between calls."""
+
+    def __init__(
+        self,
+        chain: tuple[Indices, Indices, Floats, Floats],
+        gamma: float,
+        unit: float,
+        workers: Workers,
+        tick: Callable[[], None],
+    ) -> None:
+        self.indptr, self.columns, self.weights, self.ending = chain
+        self.gamma, self.unit, self.workers, self.tick = gamma, unit, workers, tick
+        self.matrix = (self.indptr, self.columns, self.weights, gamma)
+        self.n = len(self.ending)
+        self.mixes = self.n > ALWAYS_ELIMINATE
+        self.orders = ["depth", "given"] if self.mixes else ["given"]
+
+    def solve(self, b: Floats, x: Floats, target: float = 0.0) -> None:
+        """Improve x in place until its residual is below `target`, or is only rounding."""
+        if not (self.by_sweeps(b, x, target) or self.by_elimination(b, x)):
+            self.by_krylov(b, x, target)
+
+    def by_sweeps(self, b: Floats, x: Floats, target: float) -> bool:
+        """Sweep while the residual falls quickly. Return whether it got there."""
+        if not self.mixes:
+            return False
+        entries = int(self.indptr[-1])
+        tasks = state_spans(self.n, entries)
+        pair, shift, previous = np.empty((2, self.n)), 0.0, math.nan
+        pair[0] = x
+        while True:
+            self.tick()
+            if len(tasks) == 1:
+                first, last, goal, side, shift, _, _ = _sweeps(
+                    0,
+                    self.n,
+                    *self.matrix,
+                    self.ending,
+                    b,
+                    pair,
+                    0,
+                    shift,
+                    BATCH,
+                    target,
+                    self.unit,
+                )
+            else:
+                first, last, goal, side, shift = self._threaded_sweeps(
+                    tasks, b, pair, shift, target
+                )
+            if last > goal and not last < SLOW_RATE ** (BATCH - 1) * min(first, previous):
+                self.mixes = last < 64 * goal  # rounding may stall the last digits
+                return False
+            np.add(pair[side], shift, out=x)
+            if last <= goal:
+                return True
+            previous = last
+
+    def _threaded_sweeps(
+        self, tasks: list[tuple[int, int]], b: Floats, pair: Floats, shift: float, target: float
+    ) -> tuple[float, float, float, int, float]:
+        residuals, side = [], 0
+
+        def sweep(span: tuple[int, int]) -> tuple[float, ...]:
+            return _sweeps(
+                *span, *self.matrix, self.ending, b, pair, side, shift, 1, target, self.unit
+            )
+
+        for _ in range(BATCH):
+            _, lasts, goals, _, _, changes, leaks = zip(
+                *self.workers.map(sweep, tasks), strict=True
+            )
+            residuals.append(max(lasts))
+            side, shift = 1 - side, _shift(sum(changes), sum(leaks), self.n)
+            if residuals[-1] <= max(goals):
+                shift = 0.0
+                break
+        return residuals[0], residuals[-1], max(goals), side, shift
+
+    def by_elimination(self, b: Floats, x: Floats) -> bool:
+        """Solve exactly, if the factors stay sparse in an order that has not failed before."""
+        while self.orders:
+            found = factors.factorise(*self.matrix, self._order(self.orders[0]), True)
+            if found is not None:
+                factors.substitute(*found, b, x)
+                return True
+            del self.orders[0]
+        return False
+
+    def _order(self, name: str) -> Indices:
+        if name == "depth":
+            return factors.successors_first(self.indptr, self.columns)
+        return np.arange(self.n, dtype=np.uint32)
+
+    def by_krylov(self, b: Floats, x: Floats, target: float, budget: int | None = None) -> None:
+        """Solve to `target`; or, given a `budget` of steps, keep whatever they gain."""
+        vectors, scalars = np.zeros((6, self.n)), np.ones(3)
+        best, size = _residual(*self.matrix, b, x, vectors[0])
+        rough = factors.factorise(*self.matrix, self._order("given"), False)
+        patience = 100 + 2 * math.isqrt(self.n)
+        steps = max(1, min(BATCH, budget or BATCH, ENTRIES_PER_CALL // (4 * len(self.weights) + 1)))
+        trial, check, taken, last_gain, restart = x.copy(), np.empty(self.n), 0, 0, True
+        while rough and best > (goal := max(target, self.unit * size)):
+            if taken >= (budget or math.inf) or taken - last_gain > patience:
+                break
+            self.tick()
+            if restart:
+                trial[:], vectors[2:4], scalars[:] = x, 0.0, 1.0
+                _residual(*self.matrix, b, x, vectors[0])
+                # A shadow with no zeros avoids breaking down on a sparse residual.
+                vectors[1] = np.random.default_rng(taken).random(self.n)
+            claimed = factors.bicgstab(
+                *self.matrix, *rough, trial, vectors, scalars, steps, goal / 2
+            )
+            taken += steps
+            actual, trial_size = _residual(*self.matrix, b, trial, check)
+            restart = not claimed > max(
+                goal / 2, actual / 4
+            )  # broke down, or drifted from the truth
+            if actual < best:
+                last_gain = taken if actual < 0.9 * best else last_gain
+                best, size, x[:] = actual, trial_size, trial
+        if budget is None and best > 2 * max(target, self.unit * size):
+            self._by_superlu(b, x)
+
+    def _by_superlu(self, b: Floats, x: Floats) -> None:
+        from scipy.sparse import csr_array, eye_array
+        from scipy.sparse.linalg import splu
+
+        used = self.indptr[-1]
+        P = csr_array((self.weights[:used], self.columns[:used], self.indptr), (self.n, self.n))
+        try:
+            lu = splu((eye_array(self.n) - self.gamma * P).tocsc())
+        except RuntimeError:
+            raise ConvergenceError(TOO_LONG) from None
+        x[:] = lu.solve(b)
+        residual = np.empty(self.n)
+        _residual(*self.matrix, b, x, residual)
+        x += lu.solve(residual)
+
+    def longest_expected_run(self) -> float:
+        """Return a bound on the discounted number of steps from any state."""
+        ones, steps = np.ones(self.n), np.zeros(self.n)
+        self.solve(ones, steps, 0.05)
+        slack, most = _residual(*self.matrix, ones, steps, np.empty(self.n))
+        slack += self.unit * most
+        return most / (1 - slack) if slack < 1 and steps.min() > 0 else math.inf
+
+
+TOO_LONG = (
+    "episodes last so long that rounding swamps the values; use a smaller gamma or a horizon, "
+    "or gamma = 1 exactly if episodes do end"
+)
+
+
+@kernel
+def _shift(change: float, leak: float, n: int) -> float:
+    """Return the constant that, added after a sweep, cancels the mean residual."""
+    return change * (n - leak) / (leak * n) if leak > 0 else 0.0
+
+
+@kernel
+def _sweeps(
+    first_state: int,
+    stop_state: int,
+    indptr: Indices,
+    columns: Indices,
+    weights: Floats,
+    gamma: float,
+    ending: Floats,
+    b: Floats,
+    pair: Floats,
+    side: int,
+    shift: float,
+    count: int,
+    target: float,
+    unit: float,
+) -> tuple[float, float, float, int, float, float, float]:
+    """Sweep from pair[side] + shift into the other side, and back, up to `count` times.
+
+    The shift removes the slow, nearly constant part of the error. Return the first and last
+    residuals, the goal, the new side and shift, and the sums of the changes and the leaks.
+    """
+    first = last = goal = change = leak = 0.0
+    for turn in range(count):
+        x, y = pair[side], pair[1 - side]
+        last = size = change = leak = 0.0
+        for state in range(np.uint64(first_state), np.uint64(stop_state)):
+            total = 0.0
+            for k in range(indptr[state], indptr[state + np.uint64(1)]):
+                total += weights[k] * x[columns[k]]
+            kept = gamma * (1 - ending[state])
+            y[state] = value = b[state] + gamma * total + kept * shift
+            gap = value - (x[state] + shift)
+            change += gap
+            leak += 1 - kept
+            last, size = max(last, abs(gap)), max(size, abs(value))
+        first = first if turn else last
+        side, goal = 1 - side, max(target, unit * size)
+        if last <= goal:
+            return first, last, goal, side, 0.0, change, leak
+        shift = _shift(change, leak, b.size)
+    return first, last, goal, side, shift, change, leak
+
+
+@kernel
+def _residual(
+    indptr: Indices,
+    columns: Indices,
+    weights: Floats,
+    gamma: float,
+    b: Floats,
+    x: Floats,
+    out: Floats,
+) -> tuple[float, float]:
+    """Fill `out` with b + gamma·P·x - x. Return its largest size, and x's."""
+    largest = size = 0.0
+    for state in range(x.size):
+        total = 0.0
+        for k in range(indptr[state], indptr[state + 1]):
+            total += weights[k] * x[columns[k]]
+        out[state] = gap = b[state] + gamma * total - x[state]
+        largest = max(largest, abs(gap) if gap == gap else np.inf)
+        size = max(size, abs(x[state]))
+    return largest, size

@@ -1,0 +1,166 @@
+"""What is to be solved: a model, a discount, the values of silent states, and any penalty."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen
+from rltab.core.counting import estimate_model
+from rltab.core.errors import InfiniteValueError, InputError
+from rltab.core.estimated import EstimatedMDP
+from rltab.core.jit import kernel
+from rltab.core.log import Log
+from rltab.core.mdp import MDP
+from rltab.core.policy import Policy
+from rltab.planning import kernels
+from rltab.planning.kernels import NO_PENALTY, STOP, Bernstein
+
+# Values from a log this close, relative to the largest, are a tie.
+TIE = 1e-10
+_NO_COUNTS = frozen(np.zeros(0, np.int64))
+
+
+def as_model(source: MDP | Log) -> MDP:
+    if isinstance(source, MDP):
+        return source
+    if isinstance(source, Log):
+        return estimate_model(source)
+    raise InputError(
+        f"expected an MDP or a Log, got {type(source).__name__}; read_log makes a Log of a file "
+        "or a table, and an environment's model is its .mdp"
+    )
+
+
+@dataclass(slots=True)
+class Problem:
+    """V(s) = max(floor(s), max_a Q(s, a)), or just floor(s) in a pinned state."""
+
+    mdp: MDP
+    gamma: float
+    floor: Floats
+    pinned: Mask
+    bernstein: Bernstein = NO_PENALTY
+    least_q: float = -np.inf  # V_min, if every Q is raised to it
+    ceiling: Floats | None = None  # above V*; the penalty is monotone only up to here
+
+    @classmethod
+    def of(
+        cls,
+        mdp: MDP,
+        gamma: float,
+        silent_value: float | None,
+        *,
+        bernstein: Bernstein = NO_PENALTY,
+        least_q: float = -np.inf,
+        ceiling: Floats | None = None,
+    ) -> "Problem":
+        """Pin terminal states at 0, and silent ones at `silent_value` unless that is None."""
+        floor, pinned = np.where(mdp.terminal, 0.0, least_q), mdp.terminal
+        if isinstance(mdp, EstimatedMDP) and silent_value is not None:
+            floor[mdp.silent] = silent_value
+            pinned = frozen(pinned | mdp.silent)
+        return cls(mdp, gamma, floor, pinned, bernstein, least_q, ceiling)
+
+    @classmethod
+    def naive(cls, mdp: MDP, gamma: float, horizon: int | None = None) -> "Problem":
+        return cls.of(mdp, gamma, silent_value(mdp, gamma, horizon))
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.bernstein[1] > 0
+
+    @property
+    def counts(self) -> Counts:
+        return self.mdp.counts.ravel() if isinstance(self.mdp, EstimatedMDP) else _NO_COUNTS
+
+    def arguments(self) -> tuple[Any, ...]:
+        """Return the arguments that the kernels share."""
+        indptr, target, prob, reward, pair_reward, _, pair_noise = self.mdp.outcomes
+        return (
+            indptr, target, prob, reward, pair_reward, pair_noise, self.counts,
+            self.floor, self.pinned, self.gamma, self.bernstein,
+        )  # fmt: skip
+
+    def backup(self, V: Floats) -> tuple[Floats, Floats]:
+        """Return the backed-up V and the (S, A) values Q."""
+        n_states = len(V)
+        q, backed_up = np.zeros(self.mdp.R.shape), np.empty(n_states)
+        policy = np.full(n_states, STOP, np.int32)
+        kernels.backup(
+            0,
+            n_states,
+            *self.arguments(),
+            padded(V),
+            0.0,
+            0.0,
+            np.inf,
+            q.ravel(),
+            policy,
+            backed_up,
+        )
+        np.maximum(q, self.least_q, out=q)
+        q[self.pinned] = self.floor[self.pinned, None]
+        q[~self.mdp.available] = -np.inf
+        q[self.mdp.terminal] = 0.0
+        return backed_up, q
+
+    def greedy(self, q: Floats, tie: float) -> Codes:
+        """Return the best actions. Ties go to the most logged, and then to the first."""
+        actions = _greedy(
+            q.ravel(), self.mdp.outcomes.indptr, self.counts, self.pinned, self.least_q, tie
+        )
+        if isinstance(self.mdp, EstimatedMDP):
+            actions[self.mdp.state_counts == 0] = self.mdp.counts.sum(axis=0).argmax()
+        return actions
+
+    def policy(self, actions: Codes, schedule: Codes | None = None) -> Policy:
+        mdp = self.mdp
+        return Policy(
+            actions=actions,
+            schedule=schedule,
+            state_labels=mdp.state_labels,
+            action_labels=mdp.action_labels,
+            fallback=mdp.silent if isinstance(mdp, EstimatedMDP) else None,
+            terminal=mdp.terminal,
+        )
+
+
+def silent_value(mdp: MDP, gamma: float, horizon: int | None) -> float:
+    """Return what a state that the log is silent on is taken to be worth."""
+    if not isinstance(mdp, EstimatedMDP) or not mdp.silent.any():
+        return 0.0
+    if not np.isfinite(value := mdp.mean_value(gamma, horizon)):
+        raise InfiniteValueError(
+            "with gamma = 1 the values are not finite, because no episode in the log ends; "
+            "use a gamma below 1 or a horizon"
+        )
+    return value
+
+
+def padded(V: Floats) -> Floats:
+    """Return V as kernels read it, with a zero for each kind of ending."""
+    v = np.zeros(2 * len(V) + 1)
+    v[: len(V)] = V
+    return v
+
+
+@kernel
+def _greedy(
+    q: Floats, indptr: Indices, counts: Counts, pinned: Mask, least_q: float, tie: float
+) -> Codes:
+    n_actions = q.size // pinned.size
+    actions = np.zeros(pinned.size, np.int32)
+    for state in range(pinned.size):
+        base = state * n_actions
+        best = least_q
+        for pair in range(base, base + n_actions):
+            best = max(best, q[pair])
+        all_tie = pinned[state] or least_q >= best - tie
+        most = -1
+        for pair in range(base, base + n_actions):
+            if (all_tie or q[pair] >= best - tie) and indptr[pair + 1] > indptr[pair]:
+                count = counts[pair] if counts.size else 0
+                if count > most:
+                    most, actions[state] = count, pair - base
+    return actions

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.testing import assert_allclose
+
+from rltab import MDP, InputError, Log, evaluate_policy, occupancy
+from rltab.core.threads import Workers
+from rltab.planning.chain import Chain
+from rltab.planning.linear import LinearSolver
+from tests.planning.references import dense_model, discounts, linear_value, seeds
+from tests.planning.test_exact import sparse_model, sparse_value
+
+
+@given(seeds, discounts)
+def test_values_and_visits_match_a_linear_solve(seed, gamma):
+    P, R = dense_model(seed, most_states=60)
+    probs = np.random.default_rng(seed).dirichlet(np.ones(R.shape[1]), len(R))
+    mdp, chain = MDP(P, R), np.einsum("sa,sat->st", probs, P)
+    V = linear_value(P, R, probs, gamma)
+    assert_allclose(evaluate_policy(mdp, probs, gamma=gamma), V, atol=1e-10)
+    visits = np.linalg.solve(np.eye(len(R)) - gamma * chain.T, mdp.start)
+    assert_allclose(occupancy(mdp, probs, gamma=gamma), visits[:, None] * probs, atol=1e-10)
+
+    early = sum(np.linalg.matrix_power(gamma * chain, step) for step in range(4))
+    V = evaluate_policy(mdp, probs, gamma=gamma, horizon=4)
+    assert_allclose(V, early @ (probs * R).sum(axis=1), atol=1e-10)
+    pairs = occupancy(mdp, probs, gamma=gamma, horizon=4)
+    assert_allclose(pairs, (mdp.start @ early)[:, None] * probs, atol=1e-10)
+
+
+@pytest.mark.parametrize("method", ["by_sweeps", "by_elimination", "by_krylov", "_by_superlu"])
+def test_each_linear_method_solves_alone(method):
+    P, R = sparse_model("band" if method == "by_elimination" else "random", 200)
+    chain, V = Chain.of_policy(MDP(P, R), np.eye(3)[[0] * 200]), np.zeros(200)
+    solver = LinearSolver(chain, 0.8, 1e-15, Workers(), lambda: None)
+    getattr(solver, method)(R[:, 0].copy(), V, *[0.0] * (method in ("by_sweeps", "by_krylov")))
+    assert_allclose(V, sparse_value(P, R, 0, 0.8), atol=1e-12)
+
+
+def test_a_loop_that_is_reached_is_visited_for_ever():
+    mdp = MDP(np.eye(3)[[1, 1, 2]][:, None], np.zeros((3, 1)), start=0)
+    assert occupancy(mdp, [0, 0, 0], gamma=1).ravel().tolist() == [1, np.inf, 0]
+
+
+def test_an_unseen_action_goes_on_as_logged():
+    log = Log.from_arrays(
+        [0] * 3, [0, 0, 1], [-1, -1, -4], [1] * 3, terminated=[1] * 3, n_actions=3
+    )
+    assert evaluate_policy(log, [2, 2]).tolist() == [-2, 0]
+
+
+def test_an_unavailable_action_is_refused():
+    mdp = MDP(np.zeros((1, 2, 1)), [[1, 2]], available=[[True, False]], action_labels=["a", "b"])
+    with pytest.raises(InputError, match="action 'b' in state 0, where it is not available"):
+        evaluate_policy(mdp, [1])

@@ -1,14 +1,30 @@
 """The user's own names for states and actions."""
 
-from collections.abc import Iterator, Sequence
+import re
+from bisect import bisect_right
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, frozen
 from rltab.core.errors import InputError
+
+_EDGE = r"-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?)"
+_BIN = re.compile(rf"\[({_EDGE}), ({_EDGE})\)")
+
+
+def bin_label(low: float, high: float) -> str:
+    """Name the bin low <= x < high. The name is exact, so bins go wherever their labels go."""
+    return f"[{_spelling(low)}, {_spelling(high)})"
+
+
+class _Bin(NamedTuple):
+    low: float
+    high: float
+    label: str
 
 
 class Labels:
@@ -28,6 +44,10 @@ class Labels:
         labels = cls.__new__(cls)
         labels.names, labels._columns, labels._length = (name,), (), length
         return labels
+
+    @classmethod
+    def from_lists(cls, columns: dict[str, list[Any]]) -> Self:
+        return cls({name: _column(column) for name, column in columns.items()})
 
     @classmethod
     def of(cls, given: "Labels | Sequence[Any] | None", length: int, name: str) -> "Labels":
@@ -77,14 +97,61 @@ class Labels:
     def _codes(self) -> dict[Any, int]:
         return {label: code for code, label in enumerate(self)}
 
+    @cached_property
+    def _codes_by_spelling(self) -> dict[tuple[str, ...], int]:
+        several = len(self.names) > 1
+        return {
+            tuple(map(_spelling, label if several else (label,))): code
+            for code, label in enumerate(self)
+        }
+
+    @cached_property
+    def _bins(self) -> dict[str, list[_Bin]]:
+        """The bins, in order, of each column whose labels are all bins."""
+        bins = {}
+        for name, column in zip(self.names, self._columns, strict=False):
+            if len(column) and _BIN.fullmatch(str(column[0])):
+                found = [_BIN.fullmatch(str(label)) for label in set(column.tolist())]
+                if all(found):
+                    bins[name] = sorted(_Bin(float(m[1]), float(m[2]), m[0]) for m in found if m)
+        return bins
+
+    @property
+    def edges(self) -> dict[str, list[float]]:
+        """The finite edges of each binned column, by its name."""
+        return {
+            name: sorted({edge for bin in bins for edge in bin[:2] if np.isfinite(edge)})
+            for name, bins in self._bins.items()
+        }
+
     def find(self, label: Any) -> int:
-        """Return the label's code, or -1."""
+        """Return the label's code, or -1.
+
+        A number finds its bin. Failing an exact match, 7 and "7" find each other, since a file
+        need not say which it holds.
+        """
         if isinstance(label, np.ndarray | np.generic):
             label = label.tolist()
         if self.is_range:
+            if isinstance(label, str) and re.fullmatch(r"0|[1-9][0-9]{0,17}", label):
+                label = int(label)
             is_code = isinstance(label, int | float) and 0 <= label < len(self) and label % 1 == 0
             return int(label) if is_code else -1
-        return self._codes.get(tuple(label) if isinstance(label, list) else label, -1)
+        label = tuple(label) if isinstance(label, list) else label
+        if isinstance(label, Hashable) and (code := self._codes.get(label, -1)) >= 0:
+            return code
+        parts = label if isinstance(label, tuple) and len(self.names) > 1 else (label,)
+        if len(parts) != len(self.names):
+            return -1
+        spelled = (self._spell(name, part) for name, part in zip(self.names, parts, strict=True))
+        return self._codes_by_spelling.get(tuple(spelled), -1)
+
+    def _spell(self, name: str, part: Any) -> str:
+        if (bins := self._bins.get(name)) and isinstance(part, int | float | np.number):
+            nearest = bins[bisect_right(bins, part, key=lambda bin: bin.low) - 1]
+            if nearest.low <= part < nearest.high:
+                return nearest.label
+        return _spelling(part)
 
     def code(self, label: Any) -> int:
         """Return the label's code, or say that it is unknown."""
@@ -105,10 +172,16 @@ class Labels:
         return {prefix + name: column for name, column in zip(self.names, columns, strict=True)}
 
 
+def _spelling(label: Any) -> str:
+    return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
+
+
 def _column(labels: Sequence[Any]) -> NDArray[Any]:
     """Keep numbers of one type as numbers, and all else as it is."""
     if len({type(label) for label in labels}) == 1 and isinstance(
         labels[0], int | float | np.number
     ):
-        return np.array(labels)
+        numbers = np.array(labels)
+        if numbers.dtype.kind != "f" or not isinstance(labels[0], int):  # a huge id must not round
+            return numbers
     return np.fromiter(labels, object, len(labels))

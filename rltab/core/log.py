@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,14 +17,14 @@ from rltab.core.errors import InputError, RowError
 from rltab.core.jit import kernel
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs, check_rows
-from rltab.core.result import Tabular, counted, table
+from rltab.core.result import Storable, counted, table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Log(Tabular):
+class Log(Storable):
     """Transitions in episode order. Make one with `read_log` or `Log.from_arrays`.
 
     Episode e is rows `offsets[e]:offsets[e + 1]`, each of which starts where the last
@@ -201,6 +202,12 @@ class Log(Tabular):
             {"terminated": self.terminated, "truncated": self.truncated},
             {} if self.propensity is None else {"propensity": self.propensity},
         )
+
+    def _repr_html_(self) -> str:
+        """Show the notes, so that no inference goes unseen, and then the first rows."""
+        first = self.select(np.flatnonzero(self.offsets[:-1] < 10)).to_frame().head(10)
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        return f"<div><pre>{self!r}</pre><ul>{notes}</ul>{first.to_html(index=False)}</div>"
 
     def __repr__(self) -> str:
         return (

@@ -15,17 +15,21 @@ from rltab.core.arrays import Codes, Floats, Mask, frozen
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
-from rltab.core.result import Tabular, counted, table
+from rltab.core.result import Storable, counted, table
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     import pandas as pd
 
     from rltab.core.log import Log
     from rltab.core.mdp import MDP
 
+FALLBACK_NOTE, TERMINAL_NOTE = "no data: usual action", "terminal"
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Policy(Tabular):
+class Policy(Storable):
     """`actions` (S,) holds each state's action code, or its likeliest; `probs` is (S, A).
 
     A plan for a horizon also has a `schedule` of actions, (steps, S), and `actions` is its
@@ -106,17 +110,41 @@ class Policy(Tabular):
         """Return the label of the action for a state's label; the likeliest, if it is random."""
         return self.action_labels[int(self.actions_at(step)[self.state_labels.code(state)])]
 
-    def to_frame(self) -> pd.DataFrame:
-        """Return a row for each state, with its action."""
-        extra: dict[str, object] = {}
+    def apply(
+        self, states: Any, *, state: str | Sequence[str] | None = None, step: int = 0, **how: Any
+    ) -> pd.DataFrame:
+        """Return the state and action for each row of a table or file of states.
+
+        `state` names the columns, if not as in the log. Measurements fall into the policy's bins.
+        A state that the policy does not know gets no action, and a note. `how` takes
+        `read_log`'s `labels`, `decimal`, `encoding` and `sheet`.
+        """
+        from rltab.io.applying import apply_policy
+
+        return apply_policy(self, states, state=state, step=step, **how)
+
+    def to_csv(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a table that is safe to open in a spreadsheet. `read_policy` reads it back."""
+        from rltab.io.policy_table import write_policy
+
+        write_policy(self, path, overwrite=overwrite)
+
+    def details(self) -> dict[str, Any]:
+        """Return the columns that follow the action in a table: chances and notes, if any."""
+        extra: dict[str, Any] = {}
         if self.mixture is not None:
             extra = {f"p({name})": self.mixture[:, a] for a, name in enumerate(self.action_labels)}
         notes = np.full(self.n_states, "", object)
-        for mask, note in ((self.fallback, "no data: usual action"), (self.terminal, "terminal")):
+        for mask, note in ((self.fallback, FALLBACK_NOTE), (self.terminal, TERMINAL_NOTE)):
             if mask is not None and mask.any():
                 notes[mask] = note
                 extra["note"] = notes
-        return table(self.state_labels.columns(), self.action_labels.columns(self.actions), extra)
+        return extra
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each state, with its action."""
+        actions = self.action_labels.columns(self.actions)
+        return table(self.state_labels.columns(), actions, self.details())
 
     def __repr__(self) -> str:
         kind = "deterministic" if self.mixture is None else "random"

@@ -6,6 +6,9 @@ from html import escape
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from os import PathLike
+    from pathlib import Path
+
     import pandas as pd
 
 
@@ -18,6 +21,14 @@ class Tabular:
     def _repr_html_(self) -> str:
         table = self.to_frame().to_html(max_rows=20, index=False)
         return f"<div><pre>{escape(repr(self))}</pre>{table}</div>"
+
+
+class Storable(Tabular):
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write a folder that `rltab.load` reads back, and return its path."""
+        from rltab.io.stored import save
+
+        return save(self, folder, overwrite=overwrite)
 
 
 def table(*parts: dict[str, object]) -> pd.DataFrame:

@@ -1,0 +1,27 @@
+"""Reading back whatever was saved."""
+
+from importlib import import_module
+from typing import Any
+
+from rltab.core.errors import InputError
+from rltab.io.publish import PathLike
+from rltab.io.storage import reading
+from rltab.io.stored import READERS
+
+
+def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
+    """Return the log, model, policy, solution or fit that was saved in a folder.
+
+    Every file must match its checksum. `ignore_edits` excuses policy.csv, which people edit;
+    the result is then what was saved, without those edits.
+    """
+    reader = reading(folder, ignore_edits=ignore_edits)
+    if reader.kind == "fit":
+        with reader.checking():
+            return import_module("rltab.offline.stored_fit").load_fit(reader)
+    if reader.kind not in READERS:
+        raise InputError(
+            f"{folder} holds a {reader.kind!r}, which this version cannot load; upgrade with: "
+            "pip install --upgrade rltab"
+        )
+    return READERS[reader.kind](reader)

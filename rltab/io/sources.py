@@ -1,0 +1,237 @@
+"""Opening each kind of file or table as a `Source`."""
+
+import gzip
+import json
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rltab.core.errors import InputError
+from rltab.core.threads import thread_count
+from rltab.io.names import shown
+from rltab.io.options import option
+from rltab.io.table import HEAD_ROWS, Source, is_text
+from rltab.io.text import HEADER_ROWS, as_utf8, header_rank, open_text, title_note
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MOST_PARTS = 4096  # of a column of vectors
+
+
+def open_source(
+    given: Any, expected: Mapping[str, str], encoding: str | None = None, sheet: str | None = None
+) -> Source:
+    """Open a path or a table. `expected` gives the role of each name that a header may hold."""
+    if not isinstance(given, str | os.PathLike):
+        return from_columns("the table", _columns_of(given))
+    path, name = Path(given).expanduser(), os.fspath(given)
+    if not path.exists():
+        raise InputError(f"{name}: no such file or folder")
+    packed = path.suffix.lower() == ".gz"
+    suffix = (path.with_suffix("") if packed else path).suffix.lower()
+    if suffix in (".pkl", ".pickle"):
+        raise InputError(f"{name}: a pickle can run code, so it is never read; save it as Parquet")
+    with unreadable(name):
+        if path.is_dir() or suffix in (".parquet", ".pq"):
+            return _open_parquet(path, name)
+        if suffix in WORKBOOKS:
+            return _open_workbook(path, name, expected, sheet)
+        if suffix == ".npz":
+            with np.load(path, allow_pickle=False) as arrays:
+                return from_columns(name, list(arrays.items()), "Read as NumPy arrays.")
+        raw = gzip.decompress(path.read_bytes()) if packed else path.read_bytes()
+        if suffix in (".jsonl", ".ndjson", ".json"):
+            return _open_json_lines(raw, name, encoding)
+        return open_text(raw, name, expected, encoding)
+
+
+@contextmanager
+def unreadable(name: str) -> Iterator[None]:
+    """Turn a library's complaint about a file into ours."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, pa.ArrowException, zlib.error, zipfile.error) as error:
+        raise InputError(f"{name} cannot be read: {error}") from None
+
+
+def from_columns(name: str, columns: Sequence[tuple[Any, Any]], *notes: str) -> Source:
+    """Wrap columns in memory. One of vectors or records becomes `name[0]`, `name[1]`, ..."""
+    parts = [part for title, cells in columns for part in _parts(str(title).strip(), cells)]
+
+    def load(places: Sequence[int], numbers: Sequence[int], head: bool) -> list[pa.ChunkedArray]:
+        if not head and len({len(parts[place][1]) for place in places}) > 1:
+            sizes = ", ".join(f"{parts[place][0]} {len(parts[place][1]):,}" for place in places)
+            raise InputError(f"{name}: the columns must be equally long, but they are {sizes}")
+        return [parts[place][1][: HEAD_ROWS if head else None] for place in places]
+
+    return Source(name=name, header=[title for title, _ in parts], load=load, notes=notes)
+
+
+def _columns_of(table: Any) -> list[tuple[Any, Any]]:
+    if isinstance(table, Mapping):
+        return list(table.items())
+    if hasattr(table, "iloc") and hasattr(table, "columns"):
+        named = [level for level in table.index.names if level and level not in table.columns]
+        return [*((level, table.index.get_level_values(level)) for level in named), *table.items()]
+    if isinstance(table, np.ndarray) and table.dtype.names:
+        return [(name, table[name]) for name in table.dtype.names]
+    if isinstance(table, list) and all(isinstance(record, Mapping) for record in table):
+        names = dict.fromkeys(name for record in table for name in record)
+        return [(name, [record.get(name) for record in table]) for name in names]
+    if hasattr(table, "collect"):  # a lazy Polars frame
+        table = table.collect()
+    if hasattr(table, "columns") and hasattr(table, "__arrow_c_stream__"):
+        arrow = pa.table(table)
+        return list(zip(arrow.column_names, arrow.columns, strict=True))
+    raise InputError(
+        f"a {type(table).__name__} is not a table; give a path, a pandas, Polars or Arrow table, "
+        "or a dict of columns"
+    )
+
+
+def _parts(name: str, cells: Any) -> Iterator[tuple[str, pa.ChunkedArray]]:
+    parts: Mapping[Any, Any]
+    if isinstance(cells, Mapping):
+        parts = cells
+    elif isinstance(cells, str) or not hasattr(cells, "__len__") or getattr(cells, "ndim", 1) == 0:
+        return  # a setting stored beside the columns
+    elif getattr(cells, "ndim", 1) > 1:
+        rows = np.asarray(cells).reshape(len(cells), int(np.prod(cells.shape[1:])))
+        parts = dict(enumerate(rows.T)) if rows.shape[1] <= MOST_PARTS else {}
+    else:
+        cells = as_arrow(cells)
+        if not (parts := _nested_parts(cells)):
+            yield name, cells
+    for title, part in parts.items():
+        yield from _parts(name if list(parts) == [0] else f"{name}[{title}]", part)
+
+
+def _nested_parts(cells: pa.ChunkedArray) -> dict[Any, pa.ChunkedArray]:
+    if pa.types.is_struct(cells.type):
+        return dict(zip(cells.type.names, cells.flatten(), strict=True))
+    if isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        lengths = pc.unique(pc.list_value_length(cells)).drop_null().to_pylist()
+        if len(lengths) == 1 and lengths[0] <= MOST_PARTS:
+            return {place: pc.list_element(cells, place) for place in range(lengths[0])}
+    return {}
+
+
+def as_arrow(cells: Any) -> pa.ChunkedArray:
+    if hasattr(cells, "to_arrow"):
+        cells = cells.to_arrow()
+    if not isinstance(cells, pa.Array | pa.ChunkedArray):
+        try:
+            cells = pa.array(cells, from_pandas=True)
+        except (pa.ArrowException, OverflowError, TypeError):  # numbers and text in one column
+            cells = pa.array([_spelled(cell) for cell in cells], pa.string())
+    if isinstance(cells.type, pa.BaseExtensionType):  # such as the intervals of pandas.cut
+        cells = pa.array(map(_spelled, cells.to_pandas()), pa.string())
+    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+
+
+def _spelled(cell: Any) -> str | None:
+    import pandas as pd
+
+    if pd.isna(cell) is True:
+        return None
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _open_parquet(path: Path, name: str) -> Source:
+    import pyarrow.dataset as ds
+
+    files = [path]
+    if path.is_dir():
+        found = [file for file in path.rglob("*") if file.suffix.lower() in (".parquet", ".pq")]
+        files = [file for file in found if file.is_file() and file.name[0] not in "._"]
+        files.sort(key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)))
+    if not files:
+        raise InputError(f"{name} is a folder with no Parquet file, Minari dataset or saved log")
+    paths = [str(file) for file in files]
+    folders = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
+    whole = ds.dataset(paths, **folders)
+    schemas = [part.physical_schema for part in whole.get_fragments()]
+    schema = pa.unify_schemas([whole.schema, *schemas], promote_options="permissive")
+    text = [field.name for field in schemas[0] if is_text(field.type)]
+    for column in text:  # Parquet stores text as indices already, so keep them
+        coded = pa.field(column, pa.dictionary(pa.int32(), pa.string()))
+        schema = schema.set(schema.get_field_index(column), coded)
+    whole = ds.dataset(paths, schema, ds.ParquetFileFormat(dictionary_columns=text), **folders)
+    note = "Read as Parquet" + (f", {len(files)} files in order of name." if files[1:] else ".")
+    if any(pa.types.is_nested(field.type) for field in schema):
+        return from_columns(name, _columns_of(whole.to_table()), note)
+
+    def load(places: Sequence[int], numbers: Sequence[int], head: bool) -> list[pa.ChunkedArray]:
+        columns = [schema.names[place] for place in places]
+        with unreadable(name):
+            scan = whole.scanner(columns, batch_size=1 << 20, use_threads=thread_count() > 1)
+            return list((scan.head(HEAD_ROWS) if head else scan.to_table()).columns)
+
+    return Source(name=name, header=[n.strip() for n in schema.names], load=load, notes=(note,))
+
+
+def _open_workbook(path: Path, name: str, expected: Mapping[str, str], sheet: str | None) -> Source:
+    import fastexcel
+
+    def best_header(title: str) -> tuple[tuple[int, int], int]:
+        top = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+        columns = [column.to_pylist() for column in top.to_arrow()[:HEADER_ROWS].columns]
+        rows = [[cell or "" for cell in row] for row in zip(*columns, strict=True)]
+        ranked = [(header_rank(cells, expected), row) for row, cells in enumerate(rows)]
+        return max(ranked, key=lambda pair: pair[0], default=((0, 0), 0))
+
+    try:
+        book = fastexcel.read_excel(path)
+        titles = [title for title in book.sheet_names if sheet in (None, title)]
+        headers = {title: best_header(title) for title in titles}
+        logs = [title for title in titles if headers[title][0][0]]
+        logs = logs or [title for title in titles if any(headers[title][0])]
+        if len(logs) != 1:
+            raise InputError(
+                f"{name}: {'several sheets hold' if logs else 'found no'} data; choose among "
+                f"{shown(logs or book.sheet_names)} with {option('sheet')}"
+            )
+        row = headers[logs[0]][1]
+        # Loaded anew, because numbers that pass through text lose digits.
+        cells = book.load_sheet(logs[0], header_row=row, schema_sample_rows=None).to_arrow()
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from None
+    header = ["" if title.startswith("__UNNAMED__") else title for title in cells.schema.names]
+    columns = list(zip(header, cells.columns, strict=True))
+    source = from_columns(name, columns, f"Read sheet {logs[0]!r}.", *title_note(row))
+    return replace(source, first_row=row + 2, typed=False)
+
+
+def _open_json_lines(raw: bytes, name: str, encoding: str | None) -> Source:
+    data, encoding = as_utf8(raw, name, encoding)
+    note = f"Read as {encoding} JSON."
+    try:
+        if data.lstrip()[:1] == b"[":
+            return from_columns(name, _columns_of(json.loads(data)), note)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{name} is not a list of JSON objects: {error}") from None
+    # Not Arrow's reader: it turns text that looks like a date into one, and refuses a column
+    # that mixes numbers with text.
+    columns: dict[str, list[Any]] = {}
+    lines = data.splitlines()
+    for row, line in enumerate(lines):
+        try:
+            record = json.loads(line) if line.strip() else {}
+            for title, cell in record.items():
+                if title not in columns:
+                    columns[title] = [None] * len(lines)
+                columns[title][row] = cell
+        except (ValueError, AttributeError, RecursionError):
+            raise InputError(f"{name}, row {row + 1}: each line must be one JSON object") from None
+    return replace(from_columns(name, list(columns.items()), note), first_row=1)

@@ -1,0 +1,252 @@
+"""Stored folders: JSON and NumPy arrays under a manifest of checksums. No pickle."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from rltab import __version__
+from rltab.core.errors import InputError
+from rltab.core.labels import Labels
+from rltab.core.limits import check_pairs
+from rltab.io.publish import MANIFEST, PathLike, check_destination, publish_folder
+
+FORMAT, VERSION = "rltab", 1
+META = "meta.json"
+POLICY_TABLE = "policy.csv"
+
+
+@dataclass
+class Writer:
+    """A folder being filled. Any file put in `path` enters the manifest."""
+
+    path: Path
+    meta: dict[str, Any] = field(default_factory=dict)
+
+    def array(self, name: str, array: NDArray[Any] | None) -> None:
+        if array is not None:
+            stored = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+            np.save(self.path / f"{name}.npy", stored, allow_pickle=False)
+
+    def labels(self, name: str, labels: Labels) -> None:
+        _write_json(self.path / f"{name}.json", labels_to_json(labels), indent=None)
+
+
+@dataclass
+class Reader:
+    """A folder whose files match their checksums. What they hold still needs checking."""
+
+    path: Path
+    kind: str
+    meta: dict[str, Any]
+    files: frozenset[str]
+
+    def has(self, name: str) -> bool:
+        return bool({name, f"{name}.npy", f"{name}.json"} & self.files)
+
+    def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
+        """Return an array of this type and shape, where None stands for any length."""
+        with self.checking():
+            # Mapped first, so that a header that claims too much allocates nothing.
+            stored = np.load(self._file(f"{name}.npy"), mmap_mode="r", allow_pickle=False)
+            fits = stored.ndim == len(shape) and all(
+                wanted in (None, size) for wanted, size in zip(shape, stored.shape, strict=True)
+            )
+            if not fits or not np.can_cast(stored.dtype, dtype, "equiv"):
+                raise ValueError(f"{name}.npy is {stored.dtype} {stored.shape}, not as expected")
+            if stored.dtype == bool:  # a kernel may count on a true being exactly 1
+                return np.array(stored.view(np.uint8) != 0, order="C")
+            return np.array(stored, dtype, order="C")
+
+    def optional(
+        self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]
+    ) -> NDArray[Any] | None:
+        return self.array(name, dtype, shape) if self.has(name) else None
+
+    def labels(self, name: str, *, distinct: bool = True) -> Labels:
+        with self.checking():
+            return labels_from_json(_read_json(self._file(f"{name}.json")), distinct=distinct)
+
+    def _file(self, name: str) -> Path:
+        if name not in self.files:
+            raise ValueError(f"it has no {name}")
+        return self.path / name
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Report any complaint about the contents as damage."""
+        try:
+            yield
+        except DamagedError:
+            raise
+        except (ValueError, TypeError, LookupError, AttributeError, EOFError) as error:
+            what = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise DamagedError(self.path, str(what)) from None
+
+
+class DamagedError(InputError):
+    def __str__(self) -> str:
+        return f"{self.args[0]} is damaged: {self.args[1]}. Restore it from a copy or save it again"
+
+
+def check_folder(folder: PathLike, *, overwrite: bool = False) -> Path:
+    """Refuse a destination now that saving would refuse later.
+
+    A stored folder to which files were added is never replaced, since they would be lost.
+    """
+    target = check_destination(folder, overwrite=overwrite, folder=True)
+    if (target / MANIFEST).exists():
+        try:
+            ours = {MANIFEST, *_manifest(target)["files"]}
+        except InputError:
+            ours = set()
+        if added := [name for name in _files_in(target) if name not in ours and name[0] != "."]:
+            raise InputError(
+                f"{folder} holds {added[0]}, which rltab did not write or cannot account for; "
+                "move it out, or choose another folder"
+            )
+    return target
+
+
+@contextmanager
+def writing(folder: PathLike, kind: str, *, overwrite: bool = False) -> Iterator[Writer]:
+    """Yield a `Writer`. The folder appears, whole, if the block succeeds."""
+    check_folder(folder, overwrite=overwrite)
+    with publish_folder(folder, overwrite=overwrite) as staged:
+        writer = Writer(staged)
+        yield writer
+        _write_json(staged / META, writer.meta)
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "kind": kind,
+            "written_by": f"rltab {__version__}",
+            "files": {name: {"sha256": _sha256(staged / name)} for name in _files_in(staged)},
+        }
+        _write_json(staged / MANIFEST, manifest)
+
+
+def reading(folder: PathLike, *, ignore_edits: bool = False) -> Reader:
+    """Check a folder's version and every checksum."""
+    path = Path(folder).expanduser()
+    manifest = _manifest(path)
+    for name, entry in manifest["files"].items():
+        if name == POLICY_TABLE and ignore_edits:
+            continue
+        if not (path / name).is_file():
+            raise DamagedError(path, f"{name} is missing")
+        if _sha256(path / name) == entry["sha256"]:
+            continue
+        if name == POLICY_TABLE:
+            raise InputError(
+                f"{path / name} was edited or damaged after it was saved: its checksum differs. "
+                "Give that file to read_policy for the policy as it is now, or use "
+                "load(folder, ignore_edits=True) for what was saved"
+            )
+        raise DamagedError(path, f"{name} does not match its checksum")
+    reader = Reader(path, manifest["kind"], {}, frozenset(manifest["files"]))
+    with reader.checking():
+        reader.meta = dict(_read_json(reader._file(META)))
+    return reader
+
+
+def was_edited(folder: Path, name: str) -> bool:
+    entry = _manifest(folder)["files"].get(name)
+    return bool(entry) and (folder / name).is_file() and _sha256(folder / name) != entry["sha256"]
+
+
+def _manifest(path: Path) -> dict[str, Any]:
+    if not (path / MANIFEST).is_file():
+        problem = f"it has no {MANIFEST}" if path.exists() else "there is no such folder"
+        raise InputError(f"{path} is not a folder that rltab saved: {problem}")
+    try:
+        manifest: dict[str, Any] = _read_json(path / MANIFEST)
+        ours, version = manifest["format"] == FORMAT, manifest["version"]
+        if ours and version > VERSION:
+            raise InputError(
+                f"{path} is in format version {version}, newer than the {VERSION} that rltab "
+                f"{__version__} reads; upgrade with: pip install --upgrade rltab"
+            )
+        sound = isinstance(manifest["kind"], str) and all(
+            isinstance(entry["sha256"], str) and not (Path(name).anchor or ".." in Path(name).parts)
+            for name, entry in manifest["files"].items()
+        )
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+        ours = sound = False
+    if not (ours and sound):
+        raise DamagedError(path, f"{MANIFEST} is not one that rltab wrote")
+    return manifest
+
+
+def _files_in(folder: Path) -> list[str]:
+    return sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def _write_json(file: Path, value: Any, indent: int | None = 1) -> None:
+    file.write_text(json.dumps(_strict(value), indent=indent, allow_nan=False) + "\n", "utf-8")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity, so one is written as {"float": "inf"}."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if isinstance(value, dict):
+        return {name: _strict(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if type(item) in (int, str) else _strict(item) for item in value]
+    return value
+
+
+def _read_json(file: Path) -> Any:
+    def restore(item: dict[str, Any]) -> Any:
+        return float(item["float"]) if list(item) == ["float"] else item
+
+    return json.loads(file.read_bytes(), object_hook=restore)
+
+
+def labels_to_json(labels: Labels) -> dict[str, Any]:
+    if labels.is_range:
+        return {"name": labels.names[0], "count": len(labels)}
+    columns = labels.columns().items()
+    return {"columns": [{"name": n, "labels": list(map(_plain, c.tolist()))} for n, c in columns]}
+
+
+def _plain(label: Any) -> Any:
+    if isinstance(label, tuple):
+        return [_plain(part) for part in label]
+    label = label.item() if isinstance(label, np.generic) else label
+    if not (label is None or isinstance(label, str | int | float)):
+        raise InputError(f"the label {label!r} cannot be stored; use text, numbers or their tuples")
+    return label
+
+
+def labels_from_json(stored: dict[str, Any], *, distinct: bool = True) -> Labels:
+    def restore(label: Any) -> Any:
+        return tuple(map(restore, label)) if isinstance(label, list) else label
+
+    if "count" in stored:
+        if type(stored["count"]) is not int or stored["count"] < 1:
+            raise ValueError(f"{stored['count']!r} is not a number of labels")
+        check_pairs(stored["count"], 1)
+        return Labels.range(stored["count"], str(stored["name"]))
+    columns = {str(part["name"]): list(map(restore, part["labels"])) for part in stored["columns"]}
+    rows = list(zip(*columns.values(), strict=True))
+    if not rows or (distinct and len(set(rows)) < len(rows)):
+        raise ValueError("labels are missing or repeated")
+    return Labels.from_lists(columns)

@@ -10,6 +10,7 @@ from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy, allowed_probs, as_policy
+from rltab.planning.evaluation import effective_probs
 
 
 class Behaviour(NamedTuple):
@@ -60,19 +61,16 @@ def cut_offs(mdp: MDP) -> Mask:
 
 def behaviour(mdp: MDP, policy: Policy) -> Behaviour:
     """Resolve an aligned policy. In an estimated model, an unseen action goes on as logged."""
-    is_estimated = isinstance(mdp, EstimatedMDP)
     if policy.schedule is not None:
         allowed = mdp.available[np.arange(mdp.n_states), policy.schedule]
-        if not is_estimated:
+        if not isinstance(mdp, EstimatedMDP):
             for step in np.flatnonzero(~(allowed | mdp.terminal).all(axis=1)):
                 allowed_probs(policy, mdp, int(step))  # refuses, unless the policy only guessed
         plan, probs = np.where(allowed, policy.schedule, -1), stand_in(mdp)
     else:
-        if is_estimated:
-            unseen = (policy.probs * ~mdp.available).sum(axis=1, keepdims=True)
-            probs = policy.probs * mdp.available + unseen * stand_in(mdp)
-        else:
-            probs = allowed_probs(policy, mdp)
+        probs = effective_probs(mdp, policy)
+        if (idle := ~probs.any(axis=1)).any():  # an episode may still start in such a state
+            probs[idle] = stand_in(mdp)[idle]
         plan = np.where((probs > 0).sum(axis=1) == 1, probs.argmax(axis=1), -1)[None]
     return Behaviour(frozen(plan.astype(np.int32)), frozen(np.ascontiguousarray(probs)))
 

@@ -12,8 +12,8 @@ from rltab.core.limits import MAX_PAIRS
 
 Cells = NDArray[np.uint8]
 
-FLOOR, WALL, GOAL, HOLE, CLIFF = range(5)
-CELL_NAMES = ("floor", "wall", "goal", "hole", "cliff")
+FLOOR, WALL, GOAL, HOLE, CLIFF, END = range(6)
+CELL_NAMES = ("floor", "wall", "goal", "hole", "cliff", "end")
 OFFSETS = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 MAX_CELLS = MAX_PAIRS // 4
 
@@ -52,6 +52,14 @@ class Board:
             if array is not None:
                 frozen(array)
 
+    @classmethod
+    def of_states(cls, terminal: Mask) -> "Board":
+        """Lay out, in rows, the states of a model that has no geometry of its own."""
+        columns = int(np.ceil(np.sqrt(len(terminal))))
+        cells = np.full((-(-len(terminal) // columns), columns), WALL, np.uint8)
+        cells.flat[: len(terminal)] = np.where(terminal, END, FLOOR)
+        return cls("states", cells, np.zeros(cells.shape, bool))
+
     def __repr__(self) -> str:
         return f"Board({self.family}, {self.shape[0]:,} x {self.shape[1]:,})"
 
@@ -73,6 +81,12 @@ class Board:
     def kinds(self) -> Cells:
         """Each state's kind of cell."""
         return frozen(self.cells[self.cells != WALL])
+
+    @cached_property
+    def marked_starts(self) -> Mask:
+        """The starts worth drawing: none, if an episode may start on any of several floors."""
+        is_anywhere = self.starts.sum() == (self.cells == FLOOR).sum() > 1
+        return frozen(self.starts & (not is_anywhere))
 
     def spread(self, by_state: NDArray, fill: float) -> NDArray:
         """Lay a number for each state out on the board, with `fill` in the walls."""

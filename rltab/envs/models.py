@@ -163,7 +163,7 @@ def _from_block(
 ) -> MDP:
     """Build a model from arrays that broadcast to (S, A, outcomes). A target of -1 ends."""
     shape = np.broadcast_shapes(target.shape, prob.shape, reward.shape)
-    state, action, _ = np.indices(shape, np.int32, sparse=True)
+    state, action = np.indices(shape[:2], np.int32)[..., None]
     rows = [np.broadcast_to(part, shape).ravel() for part in (state, action, target, prob, reward)]
     return MDP.from_outcomes(
         *rows, terminated=rows[2] < 0, n_states=shape[0], n_actions=shape[1], start=start,

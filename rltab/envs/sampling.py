@@ -62,7 +62,7 @@ def _running_totals(indptr: Indices, prob: Floats) -> Floats:
 
 
 @inline
-def _find(total: Floats, first: int, stop: int, draw: float) -> int:
+def _find(total: Floats, first: Any, stop: Any, draw: float) -> Any:
     """Return the first place in [first, stop) whose running total is above `draw`."""
     size = stop - first
     while size > 1:
@@ -107,7 +107,7 @@ def walk(
     while episode < lengths.size and row < states.size:
         if step == 0:
             state = start_states[_find(start_total, 0, start_total.size, rng.random())]
-        action = np.int64(plan[min(step, len(plan) - 1), state])
+        action: Any = np.int64(plan[min(step, len(plan) - 1), state])
         if action < 0:
             action = _choose(probs, state, rng.random())
         pair = state * n_actions + action
@@ -155,3 +155,60 @@ def spell_out(
                 planned = plan[min(step, len(plan) - 1), state[row]] >= 0
                 propensity[row] = 1.0 if planned else min(probs[state[row], action[row]], 1.0)
             row += 1
+
+
+@kernel
+def step_all(
+    indptr: Indices,
+    total: Floats,
+    target: Indices,
+    outcome_reward: Floats,
+    start_states: Codes,
+    start_total: Floats,
+    cut_off: Mask,
+    max_steps: int,
+    actions: Counts,
+    draws: Floats,
+    recent: Counts,
+    clock: Counts,
+) -> tuple[int, Counts, Floats, Mask, Mask]:
+    """Step many episodes. One whose `clock` is -1 is over, and starts again instead.
+
+    An action is repeated once for each column of `recent`, which holds the latest states, newest
+    last. The first result is -1, or an episode whose action is out of range: then none moves.
+    """
+    n, repeat = recent.shape
+    n_states = cut_off.size
+    n_actions = (indptr.size - 1) // n_states
+    states, reward = np.empty(n, np.int64), np.zeros(n)
+    terminated, truncated = np.zeros(n, np.bool_), np.zeros(n, np.bool_)
+    for i in range(n):
+        if clock[i] >= 0 and not 0 <= actions[i] < n_actions:
+            return i, states, reward, terminated, truncated
+    for i in range(n):
+        state = recent[i, repeat - 1]
+        if clock[i] < 0:
+            state = start_states[_find(start_total, 0, start_total.size, draws[i, 0])]
+            for move in range(repeat):
+                recent[i, move] = state
+        else:
+            for move in range(repeat):
+                pair = state * n_actions + actions[i]
+                first, stop = np.int64(indptr[pair]), np.int64(indptr[pair + 1])
+                arrival: Any = n_states
+                if stop > first:
+                    k = _find(total, first, stop, draws[i, move])
+                    arrival = np.int64(target[k])
+                    reward[i] += outcome_reward[k]
+                ends = arrival >= n_states
+                state = state if arrival == n_states else arrival - ends * (n_states + 1)
+                for older in range(repeat - 1):
+                    recent[i, older] = recent[i, older + 1]
+                recent[i, repeat - 1] = state
+                if ends:
+                    terminated[i] = True
+                    break
+            truncated[i] = not terminated[i] and (clock[i] + 1 == max_steps or cut_off[state])
+        clock[i] = -1 if terminated[i] or truncated[i] else clock[i] + 1
+        states[i] = state
+    return -1, states, reward, terminated, truncated

@@ -1,0 +1,49 @@
+"""What every figure shares: a notebook view, safe saving, and the user's text as plain text."""
+
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from rltab.core.errors import InputError
+from rltab.io.publish import PathLike, check_destination, publish_file
+
+FORMATS = (".png", ".svg", ".pdf", ".jpg")
+
+
+class Picture(Figure):
+    """A Matplotlib figure that needs no pyplot, so none is left open and no screen is needed."""
+
+    def __init__(self, width: float = 6.4, height: float = 4.0) -> None:
+        super().__init__(figsize=(width, height), dpi=130, layout="compressed")
+
+    def _repr_png_(self) -> bytes:
+        buffer = BytesIO()
+        self.savefig(buffer, format="png", dpi=100, bbox_inches="tight")
+        return buffer.getvalue()
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write a PNG, SVG, PDF or JPEG file, whole or not at all."""
+        check_picture_path(path, FORMATS, overwrite)
+        with publish_file(path, overwrite=overwrite) as staged:
+            self.savefig(staged, bbox_inches="tight")
+
+
+def check_picture_path(path: PathLike, formats: tuple[str, ...], overwrite: bool) -> None:
+    if Path(path).suffix.lower() not in formats:
+        raise InputError(f"{path} must end in {' or '.join(formats)}")
+    check_destination(path, overwrite=overwrite)
+
+
+def axes_or_new(ax: Axes | None, width: float, height: float) -> tuple[Any, Axes]:
+    """Return the figure of the user's axes, or a new one."""
+    ax = ax or Picture(width, height).add_subplot()
+    return ax.get_figure(), ax
+
+
+def plain(label: Any, longest: int = 24) -> str:
+    """Return a label that Matplotlib neither reads as a formula nor lets fill the figure."""
+    text = " ".join(str(label).split())
+    return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")

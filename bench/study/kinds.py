@@ -15,7 +15,11 @@ from rltab.envs import models
 
 @dataclass(frozen=True)
 class Cell:
-    """Logs of one size under one logging policy: "clinicians", or the optimal action's share."""
+    """Logs of one size under one logging policy.
+
+    `logger` is "clinicians", or the share of steps given to the optimal action (if negative, to
+    the worst); the other steps are uniformly random.
+    """
 
     logger: str | float
     episodes: int
@@ -97,6 +101,10 @@ def sizes(*episodes, loggers=(0.0, 0.6)):
     return tuple(Cell(logger, count) for logger in loggers for count in episodes)
 
 
+def misguided(episodes):
+    return (Cell(-0.5, episodes),)
+
+
 SEPSIS_CELLS = (
     Cell("clinicians", 500, 200),
     Cell("clinicians", 5000, 60),
@@ -104,12 +112,13 @@ SEPSIS_CELLS = (
 )
 
 SETTLING = (
-    Kind("lake", models.lake, 0.99, (0, 1), sizes(20, 200, 2000)),
+    Kind("lake", models.lake, 0.99, (0, 1), sizes(20, 200) + misguided(2000)),
     Kind("sepsis", lambda: sepsis()[0], 1.0, (0, 1), SEPSIS_CELLS),
-    Kind("random", lambda: models.random_mdp(30, 4, ending=0.1), 0.95, (0, 1), sizes(20, 500)),
-    Kind("rare clicks", rare_clicks, 1.0, (0, 1), sizes(200, 5000)),
+    Kind("random", lambda: models.random_mdp(30, 4, ending=0.1), 0.95, (0, 1), sizes(20, 500) + misguided(100)),
+    Kind("rare clicks", rare_clicks, 1.0, (0, 1), sizes(200, 5000) + misguided(5000)),
     Kind("one long chain", models.chain, 0.95, (0, 1), sizes(1, loggers=(0.0, 0.3)), 400),
     Kind("grid", models.grid, 0.95, (-100, 100), sizes(20, 200), 50),
+    Kind("maze", models.maze, 0.95, (-1, 10), sizes(20), 200),
     Kind(
         "noise bandit", lambda: coin_flips(np.full((1, 20), 0.5)), 1.0, (0, 1),
         sizes(100, 5000, loggers=(0.0,)), is_noise=True,
@@ -118,10 +127,10 @@ SETTLING = (
 
 HELD_OUT = (
     Kind("cliff", lambda: models.cliff(slip=0.1), 0.95, (-100, -1), sizes(20, 200), 100),
-    Kind("queue", lambda: models.queue(20), 0.98, (-1.65, 0), sizes(20, 200), 100),
+    Kind("queue", lambda: models.queue(20), 0.98, (-1.65, 0), sizes(20, 200) + misguided(50), 100),
     Kind("large lake", lambda: models.lake("8x8", step_reward=0), 0.99, (0, 1), sizes(50, 1000)),
     Kind("rare losses", rare_losses, 1.0, (-20, 1), sizes(200, 5000)),
-    Kind("inventory", inventory, 1.0, (-4, 8), sizes(20, 200), 6, 6),
+    Kind("inventory", inventory, 1.0, (-4, 8), sizes(20, 200) + misguided(100), 6, 6),
     Kind("machine", machine, 0.95, (-20, 1), sizes(2, 20, loggers=(0.3,)), 250),
     Kind("noise walk", noise_walk, 1.0, (0, 1), sizes(50, 2000, loggers=(0.0,)), is_noise=True),
 )

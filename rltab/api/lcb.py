@@ -1,0 +1,79 @@
+"""The public `lcb_vi`, which chooses cb unless it is given."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from rltab.core import checks
+from rltab.core.errors import InputError
+from rltab.core.log import Log
+from rltab.core.mdp import MDP
+from rltab.core.solution import Solution
+from rltab.planning.penalty import Range
+from rltab.planning.pessimistic import lcb_path
+
+
+def lcb_vi(
+    mdp: MDP | Log,
+    *,
+    gamma: float = 0.99,
+    cb: float | str = "auto",
+    delta: float = 0.05,
+    tol: float = 1e-6,
+    horizon: int | None = None,
+    penalty: str = "scaled",
+    value_range: Range | None = None,
+    reward_range: Range | None = None,
+    grid: Iterable[float] | None = None,
+    scorer: str = "model",
+    folds: int = 2,
+    seed: int = 0,
+) -> Solution:
+    """Solve Q = max(mean(y) - b, V_min), where y = r + gamma·V(s') over a pair's n samples.
+
+        b = min(max(sqrt(cb·L·Var(y) / n), 2·cb·L·H / n), H)
+
+    Here H = V_max - V_min and L = log(N / delta). `penalty="paper"` is instead the formula of
+    Li, Shi, Chen, Chi and Wei (Annals of Statistics 52(1), 2024), for rewards in [0, 1].
+
+    With cb="auto", each cb of the `grid` is cross-validated by episode, and the result's `curve`
+    holds the scores. `scorer` is "model" (the held-out model) or "dr" (doubly robust).
+    """
+    path = partial(
+        lcb_path, gamma=gamma, delta=delta, tol=tol, horizon=horizon, penalty=penalty,
+        value_range=value_range, reward_range=reward_range,
+    )  # fmt: skip
+    if not isinstance(cb, str):
+        return path(mdp, [cb])[0]
+    if cb != "auto":
+        raise InputError(f"cb must be 'auto' or a number of at least 0, got {cb!r}")
+    if not isinstance(log := getattr(mdp, "log", mdp), Log):
+        path(mdp, [])  # refuses what is no counted model
+        raise InputError("cb='auto' needs the log, which a loaded model lacks; give it, or a cb")
+
+    from rltab.offline.candidates import CB_GRID, Menu
+    from rltab.offline.selection import Contest, TunedSolution
+    from rltab.offline.validation import SCORERS, Part, RobustFold
+    from rltab.ope.question import Question
+
+    cbs = CB_GRID if grid is None else _checked_grid(grid)
+    checks.check_choice("scorer", scorer, SCORERS)
+    rng = np.random.default_rng(checks.whole_number("seed", seed))
+    question = Question.about(
+        log, gamma=gamma, horizon=horizon, delta=delta, reward_range=reward_range,
+        value_range=value_range,
+    )  # fmt: skip
+    menu = Menu(question, path, cbs)
+    parts = Part(log, menu).split(checks.whole_number("folds", folds, least=2), rng)
+    if scorer == "dr":
+        parts = [RobustFold(fold.train, fold.held) for fold in parts]
+    contest = Contest(menu, parts)
+    (solution,) = path(mdp, [cbs[contest.best_cb]])
+    return TunedSolution.of(solution, contest.curve(contest.best_cb, scorer))
+
+
+def _checked_grid(grid: Iterable[float]) -> tuple[float, ...]:
+    if not isinstance(grid, Iterable) or not (given := list(grid)):
+        raise InputError(f"grid must list at least one cb, got {grid!r}")
+    return tuple(sorted({checks.number("each cb of the grid", cb, 0) for cb in given}))

@@ -1,0 +1,58 @@
+"""The policies that compete, each learned from one counted model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from rltab.core.errors import ConvergenceError, InfiniteValueError
+from rltab.core.estimated import EstimatedMDP
+from rltab.core.policy import Policy
+from rltab.core.solution import Solution
+from rltab.offline.shrinkage import shrunken_policy
+from rltab.ope.question import Question
+from rltab.planning.spibb import MIN_COUNT, improve_on, mixed_policy
+
+CB_GRID = (0.0, 0.001, 0.004, 0.016, 0.064, 0.25, 1.0)
+LCB, SHRINKAGE, SPIBB, CLONING = "lcb_vi", "shrinkage", "spibb", "behaviour cloning"
+
+
+@dataclass(frozen=True)
+class Menu:
+    """`lcb_vi` at each of `cbs`, solved by `path(model, cbs)`, and then the `others`."""
+
+    question: Question
+    path: Callable[[EstimatedMDP, Sequence[float]], list[Solution]]
+    cbs: tuple[float, ...] = CB_GRID
+    others: tuple[str, ...] = ()
+    weighs: bool = False  # whether single steps are weighted by their logged propensities
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return (LCB,) * len(self.cbs) + self.others
+
+    def policies(self, model: EstimatedMDP) -> list[Policy]:
+        """Learn every candidate from part of a log.
+
+        With gamma = 1, a part can hold an endless loop that the whole log does not. A candidate
+        that fails for it goes on as logged.
+        """
+        learners = [partial(self._along_path, model)]
+        learners += [lambda name=name: [self.other(name, model)] for name in self.others]
+        policies: list[Policy] = []
+        for learn in learners:
+            try:
+                policies += learn()
+            except (InfiniteValueError, ConvergenceError):
+                policies += [self.other(CLONING, model)] * (1 if policies else len(self.cbs))
+        return policies
+
+    def other(self, name: str, model: EstimatedMDP) -> Policy:
+        question, practice = self.question, model.logged_practice
+        if name == SHRINKAGE:
+            return shrunken_policy(model, question)
+        if name == SPIBB:
+            return improve_on(model, practice, MIN_COUNT, question.gamma, question.horizon, 1.0)[0]
+        return mixed_policy(model, practice)
+
+    def _along_path(self, model: EstimatedMDP) -> list[Policy]:
+        return [solution.policy for solution in self.path(model, self.cbs)]

@@ -1,0 +1,135 @@
+"""What `fit` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Counts, Floats, frozen
+from rltab.core.policy import Policy
+from rltab.core.result import Storable, table
+from rltab.offline.selection import ScoreCurve
+from rltab.offline.summary import ASSUMPTIONS, summary
+from rltab.ope.estimate import Estimate
+
+if TYPE_CHECKING:
+    from os import PathLike
+    from pathlib import Path
+
+    import pandas as pd
+
+ESTIMATES = ("value", "baseline", "gain", "doubly_robust", "value_over_log", "baseline_over_log")
+
+
+class StateTable(NamedTuple):
+    """For each state: its rows, those of the policy's action, and the commonest action.
+
+    `advantage` is the in-sample worth of the policy's action over the commonest, or NaN.
+    """
+
+    visits: Counts
+    count: Counts  # type: ignore[assignment]
+    usual: Codes
+    advantage: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Storable):
+    """A policy, what it is worth, and whether that is more than logged practice.
+
+    `value`, `gain` and `verdict` come from episodes that had no part in choosing the policy
+    being judged. `naive_value` and `pessimistic_value` are in-sample, and are not estimates.
+    """
+
+    policy: Policy
+    value: Estimate
+    baseline: Estimate  # logged practice
+    gain: Estimate  # value less baseline, paired
+    verdict: str  # "better", "worse" or "cannot tell"
+    reason: str
+    method: str  # the candidate that gave the policy
+    cb: float  # as cross-validated for lcb_vi
+    curve: ScoreCurve
+    naive_policy: Policy
+    naive_value: float
+    pessimistic_value: float
+    doubly_robust: Estimate | None  # held out; None without episodes that begin at the start
+    value_over_log: Estimate | None  # over the length at which episodes were cut off, if one
+    baseline_over_log: Estimate | None
+    states: StateTable
+    n_transitions: int
+    n_episodes: int
+    n_pairs: int
+    seed: int
+    notes: tuple[str, ...]
+
+    assumptions = ASSUMPTIONS
+
+    def __post_init__(self) -> None:
+        for column in self.states:
+            frozen(column)
+
+    @property
+    def gamma(self) -> float:
+        return self.value.gamma
+
+    @property
+    def horizon(self) -> int | None:
+        return self.value.horizon
+
+    def details(self) -> dict[str, Any]:
+        """Return the policy table's columns that follow the action."""
+        labels, states = np.fromiter(self.policy.action_labels, object), self.states
+        return {
+            "count": states.count,
+            "visits": states.visits,
+            "usual_action": labels[states.usual],
+            "advantage": states.advantage,
+            "naive_action": labels[self.naive_policy.actions],
+        }
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each state: the action, its count, the usual action, the advantage."""
+        policy = self.policy
+        actions = policy.action_labels.columns(policy.actions)
+        return table(policy.state_labels.columns(), actions, self.details(), policy.details())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return everything but the policy table."""
+        estimates = {name: getattr(self, name) for name in ESTIMATES}
+        return {
+            "verdict": self.verdict,
+            "reason": self.reason,
+            **{name: found and found.to_dict() for name, found in estimates.items()},
+            "naive_value": self.naive_value,
+            "pessimistic_value": self.pessimistic_value,
+            "method": self.method,
+            "cb": self.cb,
+            "curve": vars(self.curve).copy(),
+            "gamma": self.gamma,
+            "horizon": self.horizon,
+            "n_transitions": self.n_transitions,
+            "n_episodes": self.n_episodes,
+            "n_states": self.policy.n_states,
+            "n_actions": self.policy.n_actions,
+            "n_pairs": self.n_pairs,
+            "seed": self.seed,
+            "assumptions": self.assumptions,
+            "notes": self.notes,
+        }
+
+    def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write policy.csv, summary.txt and all that `rltab.load` needs, and return the path."""
+        from rltab.offline.stored_fit import save_fit
+
+        return save_fit(self, folder, overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        return summary(self)
+
+    def _repr_html_(self) -> str:
+        rows = self.to_frame().to_html(max_rows=20, index=False, float_format="{:.4g}".format)
+        return f"<div><pre>{escape(summary(self))}</pre>{rows}</div>"

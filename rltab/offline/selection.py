@@ -1,0 +1,111 @@
+"""Choosing among candidates by their cross-validated scores."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from rltab.core.result import Tabular, table
+from rltab.core.solution import Solution
+from rltab.offline.candidates import LCB, SHRINKAGE, Menu
+from rltab.offline.validation import Fold
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MARGIN = 0.25  # standard errors within which a larger cb is as good as the best
+MILD_CB = 0.004  # a larger one can drown a small log's values, so it has to earn its place
+UPSET = 1.5  # standard errors by which another candidate must beat shrinkage
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class ScoreCurve(Tabular):
+    """Each candidate's held-out score. `cbs` is None for those that are not `lcb_vi`.
+
+    The chosen one's score flatters it: `fit` gives a value that does not.
+    """
+
+    candidates: tuple[str, ...]
+    cbs: tuple[float | None, ...]
+    scores: tuple[float, ...]
+    chosen: int
+    scorer: str
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each candidate."""
+        return table(
+            {
+                "candidate": self.candidates,
+                "cb": np.array(self.cbs, float),
+                "score": self.scores,
+                "chosen": np.arange(len(self.scores)) == self.chosen,
+            }
+        )
+
+    def __repr__(self) -> str:
+        entries = (
+            f"{name if cb is None else f'cb={cb:g}'}: {score:.4g}{' (chosen)' * (i == self.chosen)}"
+            for i, (name, cb, score) in enumerate(
+                zip(self.candidates, self.cbs, self.scores, strict=True)
+            )
+        )
+        return f"ScoreCurve({', '.join(entries)})"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class TunedSolution(Solution):
+    """A `Solution` whose cb was chosen by cross-validation, with the scores that chose it."""
+
+    curve: ScoreCurve
+
+    @classmethod
+    def of(cls, solution: Solution, curve: ScoreCurve) -> Self:
+        return cls(**{f.name: getattr(solution, f.name) for f in fields(solution)}, curve=curve)
+
+
+class Contest:
+    """The candidates of a menu over some folds. With no folds, all tie."""
+
+    def __init__(self, menu: Menu, folds: Sequence[Fold]) -> None:
+        self.menu, self.folds = menu, folds
+        self.scores = np.full(len(menu.names), np.nan)
+        if folds:
+            self.scores = np.mean([fold.scores() for fold in folds], axis=0)
+        self._rounding = 1e-9 * np.abs(self.scores).max()
+
+    @cached_property
+    def best_cb(self) -> int:
+        """The largest cb within the margin of the best; past `MILD_CB`, the smallest such."""
+        cbs = self.menu.cbs
+        mild = [i for i, cb in enumerate(cbs) if cb <= MILD_CB]
+        order = [*mild[::-1], *range(len(mild), len(cbs))]
+        best = int(self.scores[: len(cbs)].argmax())
+        return next(i for i in order if not self._beats(best, i, MARGIN))
+
+    @cached_property
+    def winner(self) -> int:
+        """Shrinkage, unless others clearly beat it; then the best of those."""
+        default = self.menu.names.index(SHRINKAGE)
+        rivals = np.argsort(-self.scores, kind="stable").tolist()
+        return next((i for i in rivals if self._beats(i, default, UPSET)), default)
+
+    def curve(self, chosen: int, scorer: str) -> ScoreCurve:
+        names = self.menu.names
+        return ScoreCurve(
+            candidates=names,
+            cbs=tuple(self.menu.cbs[i] if name == LCB else None for i, name in enumerate(names)),
+            scores=tuple(self.scores.tolist()),
+            chosen=chosen,
+            scorer=scorer,
+        )
+
+    def _beats(self, one: int, other: int, errors: float) -> bool:
+        lead = self.scores[one] - self.scores[other]
+        if not lead > self._rounding:
+            return False
+        # The folds share their data, so their errors are not taken to average out.
+        return bool(lead > errors * np.mean([fold.error(one, other) for fold in self.folds]))

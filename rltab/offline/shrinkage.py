@@ -1,0 +1,160 @@
+"""Planning on advantages that are shrunk toward what the rest of the log suggests.
+
+An action's counted advantage in a state is believed in proportion to its count. The rest of the
+belief goes to patterns fitted over all states: whether the commoner actions do better, whether
+those with a higher sure reward do, and how each action does elsewhere. An action's uncertainty
+counts against choosing it, but is not charged to the values, so it does not pile up along a path.
+"""
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Floats
+from rltab.core.estimated import EstimatedMDP
+from rltab.core.jit import kernel
+from rltab.core.policy import Policy
+from rltab.ope.course import Course
+from rltab.ope.question import Question
+from rltab.planning.backup import action_values, target_variances
+from rltab.planning.chain import Chain
+from rltab.planning.problem import TIE, Problem
+from rltab.planning.spibb import mixed_policy
+
+PRIOR_COUNT = 30.0  # an advantage is half believed at this count, if outcomes are all noise
+CAUTION = 0.7  # standard errors that count against an action
+# The prior on the slopes of an advantage: against the action's share, and against its sure reward.
+SLOPES, SLOPE_DOUBTS = np.array([0.4, 0.5]), np.array([0.3, 0.5])
+ROUNDS = 5
+EXACT_ROUNDS = 50  # where nothing is shrunk, this is policy iteration, and so it ends
+
+
+def shrunken_policy(model: EstimatedMDP, question: Question) -> Policy:
+    """Improve on logged practice for a few rounds, or backwards over a horizon."""
+    gamma, horizon = question.gamma, question.horizon
+    chooser, labelled = _Chooser(model, gamma), Problem.of(model, gamma, None).policy
+    if horizon is not None:
+        V, schedule = np.zeros(model.n_states), np.empty((horizon, model.n_states), np.int32)
+        for step in range(horizon - 1, -1, -1):
+            chooser.choose(V)
+            schedule[step] = chooser.actions
+            V = np.einsum("sa,sa->s", chooser.probs, chooser.Q)
+            V[model.silent] = model.mean_value(gamma, horizon - step)
+        return labelled(schedule[0], schedule)
+    policy = None
+    for done in range(1, EXACT_ROUNDS + 1):
+        before = chooser.actions.copy()
+        chooser.choose(Course(model, policy, question).V[0])
+        settled = done > 1 and np.array_equal(before, chooser.actions)
+        if settled or (done >= ROUNDS and chooser.is_noisy):
+            break
+        policy = mixed_policy(model, chooser.probs)
+    return labelled(chooser.without_idling() if question.seen_to_end else chooser.actions)
+
+
+class _Chooser:
+    """Holds the chosen `actions`, and the `probs` whose values are the shrunken ones."""
+
+    def __init__(self, model: EstimatedMDP, gamma: float) -> None:
+        self.model, self.gamma = model, gamma
+        self.actions: Codes = model.logged_practice.argmax(axis=1).astype(np.int32)
+        self.probs, self.is_noisy = model.logged_practice, False
+        self.favour, self.pay = _favour(model), _sure_pay(model)
+        self.counts = model.counts.astype(float)
+        self.repeats = model.state_counts - model.available.sum(axis=1)
+        self.freedom = np.maximum(model.state_counts - 1, 0)
+
+    def choose(self, V: Floats) -> None:
+        model, counts = self.model, self.counts
+        self.Q = np.where(model.available, action_values(model, V, self.gamma), 0.0)
+        advantage = self.Q - np.einsum("sa,sa->s", model.logged_practice, self.Q)[:, None]
+        within = np.einsum("sa,sa->s", counts, target_variances(model, V, self.gamma))
+        total = within + np.einsum("sa,sa,sa->s", counts, advantage, advantage)
+        tie, pooled = TIE * np.abs(self.Q).max(), total.sum() / max(self.freedom.sum(), 1)
+        if pooled <= tie**2:
+            return  # nothing tells the actions apart
+        noise = within.sum() / self.repeats.sum() if self.repeats.any() else pooled
+        self.is_noisy = noise > tie**2
+        # Each state's variances borrow two degrees of freedom from the whole log.
+        total = (total + 2 * pooled) / (self.freedom + 2)
+        noisiness = np.minimum((within + 2 * noise) / (self.repeats + 2) / total, 1.0)
+        deviation = np.sqrt(total)
+        advantage /= deviation[:, None]
+        prior = self._prior(advantage, noisiness, self.pay / deviation[:, None])
+        self.probs = np.array(model.logged_practice)
+        _choose(counts, advantage, prior, noisiness, tie / deviation, self.actions, self.probs)
+
+    def _prior(self, advantage: Floats, noisiness: Floats, pay: Floats) -> Floats:
+        """Fit the patterns to advantages, in units of each state's deviation."""
+        counts, features = self.counts, np.array([self.favour.ravel(), pay.ravel()])
+        precision = counts / (np.maximum(noisiness, 1e-9)[:, None] + 0.1 * counts)
+        precision[self.model.state_counts - self.repeats < 2] = 0  # one action shows no contrast
+        weighted = features * precision.ravel()
+        slopes = np.linalg.solve(
+            np.einsum("ip,jp->ij", weighted, features) + np.diag(SLOPE_DOUBTS**-2),
+            np.einsum("ip,p->i", weighted, advantage.ravel()) + SLOPES * SLOPE_DOUBTS**-2,
+        )
+        trend = slopes[0] * self.favour + slopes[1] * pay
+        weight = precision.sum(axis=0)
+        effect = np.einsum("sa,sa->a", precision, advantage - trend)
+        excess = (effect[weight > 0] ** 2 / weight[weight > 0] - 1).sum()
+        effect *= excess / (weight * excess + weight.sum()) if excess > 0 else 0.0
+        return trend + effect - (self.model.logged_practice @ effect)[:, None]
+
+    def without_idling(self) -> Codes:
+        """Return the actions, but the best-looking ones wherever caution would never end."""
+        model, actions = self.model, self.actions
+        chain = Chain.of_policy(model, actions[:, None] == np.arange(model.n_actions))
+        Q = np.where(model.available, self.Q, -np.inf)
+        worse = Q[np.arange(len(Q)), actions] < Q.max(axis=1) - TIE * np.abs(self.Q).max()
+        return np.where(chain.endless() & worse, Q.argmax(axis=1), actions).astype(np.int32)
+
+
+def _favour(model: EstimatedMDP) -> Floats:
+    """Return how much more than others each action is logged, beyond what chance explains."""
+    rows, used = model.state_counts, np.count_nonzero(model.counts.any(axis=0))
+    shares, freedom = model.logged_practice, np.count_nonzero(rows) * (used - 1)
+    evenness = np.einsum("sa,sa->s", shares, shares)
+    excess = rows @ (used * evenness - 1) - freedom - 2 * np.sqrt(2 * freedom)  # of Pearson's χ²
+    clumping = min(max(excess, 0) / max(np.maximum(rows - 1, 0).sum() * (used - 1), 1), 0.999)
+    trust = rows * clumping / (1 - clumping + rows * clumping)
+    return trust[:, None] * (shares - evenness[:, None])
+
+
+def _sure_pay(model: EstimatedMDP) -> Floats:
+    """Return each reward less its state's mean, if no pair's reward ever varies; else zeros."""
+    if (
+        target_variances(model, np.zeros(model.n_states), 0.0).max()
+        > TIE * np.square(model.R).max()
+    ):
+        return np.zeros(model.R.shape)
+    return model.R - np.einsum("sa,sa->s", model.logged_practice, model.R)[:, None]
+
+
+@kernel
+def _choose(
+    counts: Floats,
+    advantage: Floats,
+    prior: Floats,
+    noisiness: Floats,
+    tie: Floats,
+    actions: Codes,
+    probs: Floats,
+) -> None:
+    """Choose each state's action, and move the believed part of `probs` to it.
+
+    A tie keeps the action, so that with gamma = 1 no loop replaces a path that ends.
+    """
+    n_states, n_actions = counts.shape
+    for s in range(n_states):
+        prior_count, best, choice, belief = PRIOR_COUNT * noisiness[s], -np.inf, actions[s], 0.0
+        for a in range(n_actions):
+            if counts[s, a] > 0:
+                evidence = counts[s, a] + prior_count
+                score = (counts[s, a] * advantage[s, a] + prior_count * prior[s, a]) / evidence
+                score -= CAUTION * np.sqrt(noisiness[s] / evidence)
+                score += tie[s] * (2.0 if a == actions[s] else probs[s, a])
+                if score > best:
+                    best, choice, belief = score, a, counts[s, a] / evidence
+        for a in range(n_actions):
+            probs[s, a] *= 1 - belief
+        probs[s, choice] += belief
+        actions[s] = choice

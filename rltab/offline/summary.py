@@ -1,0 +1,107 @@
+"""A fit in words and figures, for a terminal or a notebook."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rltab.core.result import counted
+from rltab.ope.estimate import Estimate, figure
+
+if TYPE_CHECKING:
+    from rltab.offline.result import Fit
+
+ASSUMPTIONS = (
+    "This assumes that the state holds all that matters for what happens next (it is Markov), "
+    "and that nothing outside the log swayed both the actions and the outcomes (no hidden "
+    "confounding)."
+)
+WIDTH = 96
+
+
+def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
+    """Return the verdict and the values. `truth` gives true values, by the fit's field names."""
+    value, known = fit.value, truth or {}
+    rows = [["", "value", f"{value.level} interval", "true value" if known else ""]]
+
+    def add(label: str, name: str) -> None:
+        if (found := getattr(fit, name)) is not None:
+            true = figure(known[name]) if name in known else ""
+            rows.append([f"  {label}", figure(float(found)), _interval(found), true])
+
+    rows[0][0] = f"Estimates ({value.scope})"
+    add("this policy, cross-fitted", "value")
+    add("logged practice", "baseline")
+    add("gain, paired", "gain")
+    add("this policy, held-out doubly robust", "doubly_robust")
+    if fit.value_over_log is not None:
+        rows.append([f"Over the {fit.value_over_log.horizon:,} steps logged", "", "", ""])
+        add("this policy, cross-fitted", "value_over_log")
+        add("logged practice", "baseline_over_log")
+    rows.append(["In-sample, so not estimates", "", "", ""])
+    add("what naive value iteration claims", "naive_value")
+    add(f"the pessimistic value, at cb = {fit.cb:g}", "pessimistic_value")
+
+    sizes = (
+        f"{counted(fit.n_transitions, 'transition')}, {counted(fit.n_episodes, 'episode')}, "
+        f"{counted(fit.policy.n_states, 'state')}, {counted(fit.policy.n_actions, 'action')}, "
+        f"{counted(fit.n_pairs, 'pair')} seen"
+    )
+    evidence = (
+        f"Cross-validation chose {fit.method}. Its effective sample size is {value.ess:,.0f}, and "
+        f"{value.uncovered:.1%} of its path is not in the held-out episodes."
+    )
+    warnings = [f"Warning: {warning}" for warning in value.warnings if "path" not in warning]
+    if fit.doubly_robust is not None and not fit.doubly_robust.reliable:
+        warnings.append(f"Doubly robust is unreliable here: {' '.join(fit.doubly_robust.warnings)}")
+    head = paragraphs([f"Verdict: {fit.verdict}. {fit.reason}"])
+    notes = paragraphs([f"Log: {sizes}.", evidence, *warnings, *fit.notes, ASSUMPTIONS])
+    return "\n\n".join([head, aligned(rows, "<>>>"), notes])
+
+
+def policy_table(fit: Fit, most: int | None) -> str:
+    """Return the policy's rows, or those of the `most` visited states."""
+    policy = fit.policy
+    states = np.arange(policy.n_states)
+    states = states if policy.terminal is None else states[~policy.terminal]
+    title = "Policy" if policy.schedule is None else "Policy at the first step"
+    if most is not None and len(states) > most:
+        title += f", in the {most} most visited of {len(states):,} states"
+        states = np.sort(states[np.argsort(-fit.states.visits[states], kind="stable")[:most]])
+    actions = np.fromiter(policy.action_labels, object)[policy.actions]
+    columns = [*policy.state_labels.columns(states).items(), ("action", actions[states])]
+    extra = fit.details() | {k: v for k, v in policy.details().items() if k == "note"}
+    if policy.mixture is not None:
+        extra = {"chance": policy.mixture.max(axis=1)} | extra
+    columns += [(name.replace("_", " "), column[states]) for name, column in extra.items()]
+    columns = [(name, column) for name, column in columns if name != "note" or column.any()]
+    cells = [[_cell(name), *map(_cell, column.tolist())] for name, column in columns]
+    sides = "".join(">" if column.dtype.kind in "iuf" else "<" for _, column in columns)
+    return f"{title}\n{textwrap.indent(aligned(list(zip(*cells, strict=True)), sides), '  ')}"
+
+
+def paragraphs(texts: Sequence[str]) -> str:
+    return "\n".join(textwrap.fill(text, WIDTH, subsequent_indent="  ") for text in texts)
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
+    """Lay out rows of text in columns, each flush to its side: "<" or ">"."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = (zip(row, sides, widths, strict=True) for row in rows)
+    return "\n".join(
+        "  ".join(f"{cell:{side}{width}}" for cell, side, width in line).rstrip() for line in lines
+    )
+
+
+def _interval(found: Estimate | float) -> str:
+    return f"{figure(found.low)} to {figure(found.high)}" if isinstance(found, Estimate) else ""
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "" if np.isnan(value) else figure(value)
+    text = str(value)
+    return text if text.isprintable() else ascii(text)  # so that no label steers the terminal

@@ -1,0 +1,122 @@
+"""What the policy of a procedure is worth, judged on episodes that it never saw."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Floats
+from rltab.core.log import Log
+from rltab.core.policy import Policy
+from rltab.offline.validation import Part
+from rltab.ope.doubly_robust import robust
+from rltab.ope.estimate import Estimate, figure
+from rltab.ope.evaluate import is_weighted_bandit
+from rltab.ope.finding import MUCH_UNCOVERED, Finding
+from rltab.ope.importance import importance_sampling
+from rltab.ope.intervals import Evidence, average, student_factor, variance_of_mean
+from rltab.ope.question import Question, Range
+from rltab.planning.spibb import mixed_policy
+
+BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
+# Each half both chooses and judges, so the halves' errors are related: with two equal actions,
+# by 2/π. Taking them as independent would say "better" of pure noise too often.
+CORRELATION = 0.64
+STATE_PRIOR = 10  # rows of the overall mean that steady each state's mean reward
+
+
+class Judgement(NamedTuple):
+    value: Evidence
+    gain: Evidence
+
+
+def judge(policy: Policy, held: Part, train: Log) -> Judgement:
+    """Weigh up a policy, and its gain over logged practice, on one part of a log."""
+    question = held.menu.question
+    if not is_weighted_bandit(held.log):
+        own = held.influence(policy)
+        gain = own - held.influence(None)
+        return Judgement(*(each.evidence(question.delta, held_out=True) for each in (own, gain)))
+    finding = robust(held.log, policy, question, "wdr", _state_means(train), 0)
+    value, reward = finding.evidence, held.log.reward
+    assert finding.terms is not None
+    variance = variance_of_mean(finding.terms - reward) * student_factor(value.ess, question.delta)
+    return Judgement(value, value._replace(value=value.value - reward.mean(), variance=variance))
+
+
+def logged_value(whole: Part) -> Estimate:
+    """Return the value of logged practice itself."""
+    log, question = whole.log, whole.menu.question
+    if not is_weighted_bandit(log):
+        evidence = whole.influence(None).evidence(question.delta)
+        finding = Finding(
+            method="model", evidence=evidence, question=question, interval="influence"
+        )
+        return finding.estimate()
+    # Weighted by its own clone, every row counts once.
+    clone = mixed_policy(whole.model, whole.model.logged_practice)
+    finding = importance_sampling(replace(log, propensity=None), clone, question, "wis")
+    return replace(finding, method="logged mean", notes=()).estimate()
+
+
+def cross_fitted(
+    held_out: list[Judgement], in_sample: Judgement, baseline: Estimate, question: Question
+) -> tuple[Estimate, Estimate]:
+    """Return the delivered policy's value and gain.
+
+    Both come from the halves' policies, each judged on the other half. The delivered policy saw
+    more data and may well be better, so its in-sample interval can widen these, never narrow them.
+    """
+    low, high = possible = question.possible(may_end=in_sample.value.uncovered > 0)
+    value = gain = None
+    if held_out:
+        value, gain = (average(side, CORRELATION) for side in zip(*held_out, strict=True))
+    else:
+        value = gain = Evidence(0.0, np.inf, (0.0, 0.0), (0.0, 0.0), 0.0, 1.0)
+    # The paired gain is the steadier figure, so the value is built on it.
+    centre = min(max(baseline.value + gain.value, low), high)
+    value, gain = value._replace(value=centre), gain._replace(value=centre - baseline.value)
+    gains = low - baseline.high, high - baseline.low
+    return (
+        _widened(value, in_sample.value, question, possible),
+        _widened(gain, in_sample.gain, question, gains),
+    )
+
+
+def verdict_of(gain: Estimate, question: Question, had_choice: bool) -> tuple[str, str]:
+    """Return the verdict, and its reason in a sentence."""
+    low, high, sure = figure(gain.low), figure(gain.high), f"with {gain.level} confidence"
+    rounding = 1e-9 * max(map(abs, question.ending))
+    if gain.low > rounding:
+        return BETTER, f"On episodes it never saw, the policy gains at least {low}, {sure}."
+    if gain.high < -rounding:
+        return WORSE, f"The policy loses at least {figure(-gain.high)}, {sure}."
+    if question.unbounded:
+        why = "Every logged reward is the same, so nothing bounds the rewards or sets actions apart"
+    elif not had_choice:
+        why = "The log never tries two actions in one state, so it shows no alternative"
+    else:
+        why = f"The gain could be anywhere from {low} to {high}"
+        if gain.uncovered > MUCH_UNCOVERED:
+            why += (
+                f", and {gain.uncovered:.0%} of the policy's path is not in the held-out episodes"
+            )
+    return CANNOT_TELL, f"{why}."
+
+
+def _widened(
+    held_out: Evidence, in_sample: Evidence, question: Question, possible: Range
+) -> Estimate:
+    finding = Finding(method="cross-fitted", evidence=held_out, question=question)
+    estimate = finding.estimate(possible=possible)
+    low, high = in_sample.interval(question.delta, possible)
+    return replace(
+        estimate, low=float(min(estimate.low, low)), high=float(max(estimate.high, high))
+    )
+
+
+def _state_means(log: Log) -> Floats:
+    """Return each state's mean reward as an (S, A) table: a Q that adds next to no noise."""
+    totals = np.bincount(log.state, log.reward, log.n_states) + STATE_PRIOR * log.reward.mean()
+    means = totals / (np.bincount(log.state, minlength=log.n_states) + STATE_PRIOR)
+    return np.repeat(means[:, None], log.n_actions, axis=1)

@@ -1,0 +1,97 @@
+"""From an estimator's raw finding to an `Estimate`, with its interval and its warnings."""
+
+import math
+from dataclasses import dataclass
+
+from rltab.core import checks
+from rltab.core.arrays import Floats
+from rltab.core.errors import InputError
+from rltab.ope.bootstrap import MAX_RESAMPLES, bootstrap_interval
+from rltab.ope.estimate import Estimate
+from rltab.ope.intervals import Evidence, bernstein_interval, t_interval
+from rltab.ope.question import UNBOUNDED, Question, Range
+
+INTERVALS = ("auto", "t", "bootstrap", "bernstein", "influence")
+SMALL_ESS = 20
+MUCH_UNCOVERED = 0.05
+NO_BOUNDS = (
+    "Every logged reward is the same, so nothing bounds the rewards or the interval; "
+    "give reward_range."
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    method: str
+    evidence: Evidence
+    question: Question  # as answered, which may be over fewer steps than were asked for
+    interval: str = "score"  # the name of the evidence's own interval
+    terms: Floats | None = None  # one for each episode; their mean is the value
+    ratio: tuple[Floats, Floats] | None = None  # what a self-normalised mean averages, and weights
+    span: float | None = None  # a bound on the range of a term
+    notes: tuple[str, ...] = ()
+
+    def estimate(
+        self,
+        interval: str = "auto",
+        *,
+        resamples: int = 10_000,
+        seed: int = 0,
+        possible: Range | None = None,
+    ) -> Estimate:
+        question, evidence = self.question, self.evidence
+        possible = possible or question.possible(may_end=evidence.uncovered > 0)
+        low, high = self._interval(interval, possible, resamples, seed)
+        if question.unbounded or low > possible[1] or high < possible[0]:
+            low, high = UNBOUNDED
+        margin = 1e-6 * max(abs(evidence.value), 1e-6)
+        inside = min(max(evidence.value, possible[0]), possible[1])
+        is_outside = abs(inside - evidence.value) > margin
+        return Estimate(
+            value=float(evidence.value if is_outside else inside),
+            low=float(max(low, possible[0])),
+            high=float(min(high, possible[1])),
+            standard_error=math.sqrt(evidence.variance),
+            method=self.method,
+            interval=self.interval if interval == "auto" else interval,
+            gamma=question.gamma,
+            horizon=question.horizon,
+            delta=question.delta,
+            ess=float(evidence.ess),
+            uncovered=float(evidence.uncovered),
+            warnings=self._warnings(is_outside),
+            notes=self.notes + question.notes,
+        )
+
+    def _interval(self, kind: str, possible: Range, resamples: int, seed: int) -> Range:
+        delta = self.question.delta
+        if kind in ("auto", self.interval):
+            return self.evidence.interval(delta, possible)
+        if kind == "t" and self.terms is not None:
+            return t_interval(self.terms, delta)
+        if kind == "bootstrap" and self.terms is not None:
+            terms, weights = self.ratio or (self.terms, None)
+            return bootstrap_interval(terms, delta, resamples, seed, weights)
+        if kind == "bernstein" and self.terms is not None and self.span is not None:
+            return bernstein_interval(self.terms, self.span, delta)
+        methods = "is, pdis or dr" if kind == "bernstein" else "model"
+        raise InputError(f"interval {kind!r} needs method {methods}, not {self.method!r}")
+
+    def _warnings(self, is_outside: bool) -> tuple[str, ...]:
+        ess, uncovered = self.evidence.ess, self.evidence.uncovered
+        reasons = (
+            (self.question.unbounded, NO_BOUNDS),
+            (ess < SMALL_ESS, f"The log tells as much of this policy as {ess:.1f} episodes would."),
+            (
+                uncovered > MUCH_UNCOVERED,
+                f"{uncovered:.0%} of the policy's path is not in the log.",
+            ),
+            (is_outside, "The estimate lies outside the returns that are possible."),
+        )
+        return tuple(reason for applies, reason in reasons if applies)
+
+
+def check_interval(interval: str, resamples: int) -> None:
+    checks.check_choice("interval", interval, INTERVALS)
+    if checks.whole_number("resamples", resamples, least=1) > MAX_RESAMPLES:
+        raise InputError(f"{resamples:,} resamples is past the limit of {MAX_RESAMPLES:,}")

@@ -1,0 +1,104 @@
+"""Importance sampling: plain, per-decision and weighted. Each values the logged steps only."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from rltab.core.arrays import Floats
+from rltab.core.estimated import discounted_steps
+from rltab.core.log import Log
+from rltab.core.policy import Policy
+from rltab.ope.finding import Finding
+from rltab.ope.intervals import Evidence, student_factor, variance_of_mean
+from rltab.ope.question import Question
+from rltab.ope.weights import Weighted, effective_size, pair_of
+
+ESTIMATED = "The log has no propensities, so each action's share in its state stands in."
+
+
+def importance_sampling(
+    log: Log, policy: Policy, question: Question, method: str, interval: str = "auto"
+) -> Finding:
+    """Return mean(w·G) for "is", mean(Σ γᵗ wₜ rₜ) for "pdis", or Σ w·G / Σ w for "wis"."""
+    walk = Weighted(log, policy, question)
+    walk.walk()
+    ratio = None
+    if method == "pdis":
+        terms = walk.terms
+    elif method == "is":
+        terms = walk.final * walk.returns
+    else:
+        ratio = walk.returns, walk.final
+        terms = np.full(log.n_episodes, walk.returns.mean())  # if no episode follows the policy
+        if walk.final.any():
+            value = np.average(walk.returns, weights=walk.final)
+            terms = value + walk.final / walk.final.mean() * (walk.returns - value)
+    notes: tuple[str, ...] = ()
+    cut = log.lengths[~log.terminated[log.offsets[1:] - 1]]
+    if len(cut) and cut.min() < (question.horizon or math.inf):
+        notes = ("Importance sampling values the logged steps only, and none past a cut-off.",)
+        ends_early = question.seen_to_end or bool(cut.min() < walk.steps)
+        question = replace(question, horizon=walk.steps, seen_to_end=ends_early)
+    weights = walk.faded if method == "pdis" else walk.final
+    finding = weighted_finding(method, walk, terms, weights, question, notes)
+    span = term_span(walk) if interval == "bernstein" and method != "wis" else None
+    return replace(finding, ratio=ratio, span=span)
+
+
+def weighted_finding(
+    method: str,
+    walk: Weighted,
+    terms: Floats,
+    weights: Floats,
+    question: Question,
+    notes: tuple[str, ...] = (),
+) -> Finding:
+    """Weigh up one term for each episode."""
+    value, ess, uncovered = float(terms.mean()), effective_size(weights), _uncovered(walk, weights)
+    variance = variance_of_mean(terms) * student_factor(ess, question.delta)
+    # One more episode could differ from the logged ones by a reward that they never met.
+    stride = question.ending[1] - question.ending[0]
+    least, most = min(walk.returns.min(), value - stride), max(walk.returns.max(), value + stride)
+    low, high = question.off_the_log(question.horizon, np.array([least, most]))
+    inside, size = min(max(value, low), high), max(ess, 1.0)
+    jolt = max(inside - max(least, low), 0) / size, max(min(most, high) - inside, 0) / size
+    slack = uncovered * (high - low), uncovered * (high - low)
+    return Finding(
+        method=method,
+        evidence=Evidence(value, variance, jolt, slack, ess, uncovered),
+        question=question,
+        terms=terms,
+        notes=notes + ((ESTIMATED,) if walk.log.propensity is None else ()),
+    )
+
+
+def term_span(walk: Weighted, largest_Q: float = 0.0) -> float:
+    """Bound the range of an episode's term, taking the largest logged ratio as the largest."""
+    question = walk.question
+    log, steps = walk.log, walk.steps
+    ratio = max((walk.probs.max(axis=0)[log.state, log.action] / walk.propensity).max(), 1.0)
+    if steps * math.log(ratio) > 300:
+        return math.inf
+    rewards = max(question.ending[1], 0) - min(question.ending[0], 0)
+    length = discounted_steps(question.gamma, steps)
+    return float(ratio**steps * length * (rewards + 4 * largest_Q) + 2 * largest_Q)
+
+
+def _uncovered(walk: Weighted, weights: Floats) -> float:
+    """Return the share of the policy's episodes that no logged one stands for.
+
+    Weights have mean 1 if all are stood for, so this is their shortfall beyond chance.
+    """
+    if not weights.any():
+        return 1.0
+    shortfall = max(1 - float(weights.mean()) - 2 * math.sqrt(variance_of_mean(weights)), 0.0)
+    if walk.steps > 1:
+        return shortfall if shortfall > 1e-9 else 0.0
+    # In one step more is known: an action is out of reach if the others' chances sum to 1.
+    log = walk.log
+    pair, shape = pair_of(log), (log.n_states, log.n_actions)
+    counts = np.bincount(pair, minlength=math.prod(shape)).reshape(shape)
+    chances = np.bincount(pair, walk.propensity, counts.size).reshape(shape) / np.maximum(counts, 1)
+    unseen = log.start * (walk.probs[0] * (counts == 0)).sum(axis=1)
+    return float(min(unseen.sum(), max(shortfall, unseen[chances.sum(axis=1) > 0.999].sum())))

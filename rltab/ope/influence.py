@@ -1,0 +1,213 @@
+"""How each observation sways the value that a counted model gives a policy.
+
+To first order, the error of that value is the sum over logged rows of
+occupancy(s, a) / n(s, a) · (r + γV(s′) − Q(s, a)), plus the error of the start distribution.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Counts, Floats, Indices
+from rltab.core.estimated import EstimatedMDP
+from rltab.core.jit import kernel
+from rltab.ope.course import Course, Moves
+from rltab.ope.intervals import Evidence, student_factor
+from rltab.planning.backup import target_variances
+from rltab.planning.chain import Chain
+from rltab.planning.problem import padded
+
+
+class Stage(NamedTuple):
+    """One step of a course, or all steps at once where there is no horizon.
+
+    `visits` are discounted. `fresh` are those made before the policy first left the log.
+    """
+
+    moves: Moves
+    visits: Floats
+    fresh: Floats
+    V: Floats
+    V_next: Floats
+    steps_left: int | None
+
+
+def stages(course: Course) -> Iterator[Stage]:
+    model, gamma, horizon = course.model, course.question.gamma, course.question.horizon
+    visits = fresh = np.array(model.start)
+    if horizon is None:
+        visits = fresh = _above_rounding(course.chain.visits(model.start, gamma))
+        if course.policy is not None and course.moves.rest @ visits > 0:
+            on_the_log = Chain.of_policy(model, course.moves.own)
+            fresh = _above_rounding(on_the_log.visits(model.start, gamma))
+        yield Stage(course.moves, visits, fresh, course.V[0], course.V[0], None)
+        return
+    for step in range(horizon):
+        course.go_to(step)
+        moves = course.moves
+        yield Stage(moves, visits, fresh, course.V[step], course.V[step + 1], horizon - step)
+        on_the_log = onward = course.chain.transposed()
+        if course.policy is not None and moves.rest.any():
+            on_the_log = Chain.of_policy(model, moves.own).transposed()
+        visits, fresh = gamma * onward.step(visits), gamma * on_the_log.step(fresh)
+
+
+def _above_rounding(visits: Floats) -> Floats:
+    return np.where(visits > 1e-13 * visits.max(), visits, 0.0)
+
+
+@dataclass(frozen=True)
+class Influence:
+    """A value, and its change for each observation. A difference of two is a paired gain."""
+
+    model: EstimatedMDP
+    V: Floats  # at the first step
+    by_outcome: Floats  # the change that one observation of the outcome makes
+    weight: Floats  # by pair: the change for each unit of reward
+    worst: Floats  # by pair: the change if the observation were as bad as can be
+    best: Floats
+    spread: float  # the variance of r + γV(s′) within a pair, pooled over all pairs
+    slack: Floats  # (2, S): how far down and up leaving the log in each state could move it
+    uncovered: float
+    ess: float
+
+    def __sub__(self, other: "Influence") -> "Influence":
+        return Influence(
+            self.model,
+            self.V - other.V,
+            self.by_outcome - other.by_outcome,
+            self.weight - other.weight,
+            self.worst - other.worst,
+            self.best - other.best,
+            max(self.spread, other.spread),
+            self.slack + other.slack[::-1],
+            max(self.uncovered, other.uncovered),
+            min(self.ess, other.ess),
+        )
+
+    def evidence(self, delta: float, *, held_out: bool = False) -> Evidence:
+        """Add up the influences. Each pair counts one more observation, of the pooled spread.
+
+        Off the log, a given policy may meet the worst everywhere. A `held_out` one takes actions
+        that another part of the log saw, and that this part lacks by the luck of the split. Those
+        gaps are added as independent errors, until they make up much of the path.
+        """
+        model, outcomes = self.model, self.model.outcomes
+        counts, log = model.counts.ravel(), model.log
+        squares = np.square(self.weight)
+        variance = _sum_of_squares(outcomes.indptr, outcomes.prob, counts, self.by_outcome)
+        variance += squares @ (counts * outcomes.pair_noise) + self.spread * squares.sum()
+        down = -min(self.worst.min(), self.best.min(), 0.0)
+        up = max(self.worst.max(), self.best.max(), 0.0)
+        value = float(model.start @ self.V)
+        if log is not None and log.given_start is None and (model.start > 0).sum() > 1:
+            gaps, starts = self.V - value, log.n_episodes
+            variance += model.start @ gaps**2 / (starts - 1) * student_factor(starts, delta)
+            down = max(down, -gaps[model.start > 0].min() / starts)
+            up = max(up, gaps[model.start > 0].max() / starts)
+        slack = self.slack.sum(axis=1)
+        if held_out:
+            slack = np.maximum(np.linalg.norm(self.slack, axis=1), slack * self.uncovered)
+        return Evidence(value, variance, (down, up), tuple(slack), self.ess, self.uncovered)
+
+
+def influence(course: Course) -> Influence:
+    model, question, outcomes = course.model, course.question, course.model.outcomes
+    counts, live = model.counts.ravel(), ~model.terminal
+    by_outcome = np.zeros(len(outcomes.prob))
+    weight, worst, best = np.zeros((3, counts.size))
+    slack, uncovered = np.zeros((2, model.n_states)), 0.0
+    for stage in stages(course):
+        as_logged = np.where(course.unknown, stage.V, 0.0)
+        _accumulate(
+            outcomes.indptr, outcomes.target, outcomes.prob, outcomes.reward, model.counts,
+            *stage.moves, stage.visits, padded(stage.V_next), question.gamma,
+            *question.targets(stage.V_next[live]), by_outcome, weight, worst, best, as_logged,
+        )  # fmt: skip
+        leaving = stage.fresh * (course.unknown + stage.moves.rest * (course.policy is not None))
+        if (mass := leaving.sum()) > 0:
+            low, high = question.off_the_log(stage.steps_left, stage.V[live])
+            slack += leaving * np.maximum([as_logged - low, high - as_logged], 0)
+            uncovered += mass
+    uncovered = min(uncovered, 1.0)
+    squares = counts @ np.square(weight)
+    ess = (1 - uncovered) * (counts @ weight) / squares if squares else 0.0
+    spread = _pooled_spread(course)
+    return Influence(
+        model, course.V[0], by_outcome, weight, worst, best, spread, slack, uncovered, ess
+    )
+
+
+def _pooled_spread(course: Course) -> float:
+    """Pool the pairs' variances, with one degree of freedom for the widest that is possible."""
+    model, question = course.model, course.question
+    V = course.V[min(1, len(course.V) - 1)]
+    variances = np.where(model.available, target_variances(model, V, question.gamma), 0.0)
+    low, high = question.targets(V[~model.terminal])
+    freedom = model.n_transitions - np.count_nonzero(model.available)
+    return float(np.vdot(model.counts, variances) + (high - low) ** 2 / 4) / (freedom + 1)
+
+
+@kernel
+def _sum_of_squares(indptr: Indices, prob: Floats, counts: Counts, by_outcome: Floats) -> float:
+    total = 0.0
+    for pair in range(counts.size):
+        for k in range(indptr[pair], indptr[pair + 1]):
+            total += counts[pair] * prob[k] * by_outcome[k] * by_outcome[k]
+    return total
+
+
+@kernel
+def _accumulate(
+    indptr: Indices,
+    target: Indices,
+    prob: Floats,
+    reward: Floats,
+    counts: Counts,
+    own: Floats,
+    rest: Floats,
+    visits: Floats,
+    V: Floats,
+    gamma: float,
+    lowest: float,
+    highest: float,
+    by_outcome: Floats,
+    weight: Floats,
+    worst: Floats,
+    best: Floats,
+    as_logged: Floats,
+) -> None:
+    """Add one stage's influences, and note the value of going on as logged where that is done.
+
+    What is done as logged is measured against the state's mean and not the pair's, since the
+    shares of the actions are estimates too.
+    """
+    n_states, n_actions = counts.shape
+    Q = np.zeros(n_actions)
+    for s in range(n_states):
+        if visits[s] <= 0:
+            continue
+        rows, mean = 0, 0.0
+        for a in range(n_actions):
+            pair, total = s * n_actions + a, 0.0
+            if own[s, a] > 0 or rest[s] > 0:
+                for k in range(indptr[pair], indptr[pair + 1]):
+                    total += prob[k] * (reward[k] + gamma * V[target[k]])
+            Q[a] = total
+            rows += counts[s, a]
+            mean += counts[s, a] * total
+        share = 0.0
+        if rest[s] > 0:
+            mean /= rows
+            as_logged[s], share = mean, visits[s] * rest[s] / rows
+        for a in range(n_actions):
+            if counts[s, a] > 0 and (own[s, a] > 0 or share > 0):
+                pair, chosen = s * n_actions + a, visits[s] * own[s, a] / counts[s, a]
+                unit, centre = chosen + share, chosen * Q[a] + share * mean
+                for k in range(indptr[pair], indptr[pair + 1]):
+                    by_outcome[k] += unit * (reward[k] + gamma * V[target[k]]) - centre
+                weight[pair] += unit
+                worst[pair] += unit * lowest - centre
+                best[pair] += unit * highest - centre

@@ -1,0 +1,91 @@
+"""Intervals: from an estimator's error terms, and from one number for each episode."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Floats
+from rltab.ope.question import UNBOUNDED, Range
+
+
+class Evidence(NamedTuple):
+    """An estimate and the three ways in which it can be wrong.
+
+    `variance` is the noise that the log shows. `jolt` is how far down and up one more
+    observation could move it, if that were as bad or as good as can be: this is the noise that
+    the log may be too small to show. `slack` is how far down and up the part of the policy's
+    path that is off the log could move it.
+    """
+
+    value: float
+    variance: float
+    jolt: Range
+    slack: Range
+    ess: float
+    uncovered: float
+
+    def interval(self, delta: float, possible: Range = UNBOUNDED) -> Range:
+        """Return the score interval, widened by the slack and held within what is possible."""
+        z = NormalDist().inv_cdf(1 - delta / 2)
+        value = min(max(self.value, possible[0]), possible[1])
+        down = _reach(z, self.variance, self.jolt[0], value - possible[0]) + self.slack[0]
+        up = _reach(z, self.variance, self.jolt[1], possible[1] - value) + self.slack[1]
+        return max(value - down, possible[0]), min(value + up, possible[1])
+
+
+def _reach(z: float, variance: float, jolt: float, room: float) -> float:
+    """Return the distance t at which t² = z² (variance + jolt·t) (1 − t/room).
+
+    The right side is the variance that the estimate would have if rare extreme outcomes put
+    the truth t away. For a share of successes this is Wilson's interval.
+    """
+    if room <= 0 or not math.isfinite(variance):
+        return max(room, 0.0)
+    a, b = 1 + z * z * jolt / room, z * z * (jolt - variance / room)
+    return (b + math.sqrt(b * b + 4 * a * z * z * variance)) / (2 * a)
+
+
+def average(parts: Sequence[Evidence], correlation: float) -> Evidence:
+    """Average estimates whose errors have the given correlation."""
+    share = correlation + (1 - correlation) / len(parts)
+    value, variance, *rest = np.mean(
+        [(p.value, p.variance, *p.jolt, *p.slack, p.ess, p.uncovered) for p in parts], axis=0
+    ).tolist()
+    down, up, below, above, ess, uncovered = rest
+    jolt = (share * down, share * up)
+    return Evidence(value, share * variance, jolt, (below, above), ess * len(parts), uncovered)
+
+
+def variance_of_mean(terms: Floats) -> float:
+    return float(terms.var(ddof=1)) / len(terms) if len(terms) > 1 else math.inf
+
+
+def student_factor(count: float, delta: float) -> float:
+    """Return (t/z)²: what a variance from `count` samples must grow by to serve as known."""
+    from scipy.special import stdtrit
+
+    level = 1 - delta / 2
+    return float(stdtrit(max(count - 1, 1), level) / NormalDist().inv_cdf(level)) ** 2
+
+
+def t_interval(terms: Floats, delta: float) -> Range:
+    """Return Student's interval for the mean."""
+    variance = variance_of_mean(terms) * student_factor(len(terms), delta)
+    reach = NormalDist().inv_cdf(1 - delta / 2) * math.sqrt(variance)
+    return float(terms.mean()) - reach, float(terms.mean()) + reach
+
+
+def bernstein_interval(terms: Floats, span: float, delta: float) -> Range:
+    """Return Maurer and Pontil's (COLT 2009) empirical Bernstein interval for the mean.
+
+    It holds at any sample size, if the terms are independent and confined to a range of `span`.
+    """
+    if len(terms) < 2:
+        return UNBOUNDED
+    logarithm = math.log(4 / delta)  # half of delta for each end
+    reach = math.sqrt(2 * variance_of_mean(terms) * logarithm)
+    reach += 7 * span * logarithm / (3 * (len(terms) - 1))
+    return float(terms.mean()) - reach, float(terms.mean()) + reach

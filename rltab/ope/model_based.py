@@ -1,0 +1,72 @@
+"""Estimators that need no propensities, but assume that the state is Markov."""
+
+import numpy as np
+
+from rltab.core.arrays import Counts, Floats
+from rltab.core.counting import estimate_model
+from rltab.core.errors import InfiniteValueError
+from rltab.core.log import Log
+from rltab.core.policy import Policy
+from rltab.ope.course import Course
+from rltab.ope.doubly_robust import Q_FOLDS
+from rltab.ope.finding import Finding
+from rltab.ope.folds import deal, in_blocks, without
+from rltab.ope.influence import influence, stages
+from rltab.ope.intervals import variance_of_mean
+from rltab.ope.question import Question
+from rltab.ope.weights import pair_of
+
+
+def model_value(log: Log, policy: Policy, question: Question, *, by_episode: bool) -> Finding:
+    """Return the policy's value in the counted model, where fitted Q evaluation converges."""
+    course = _finite_course(log, policy, question)
+    terms = None
+    if by_episode:
+        blocks = in_blocks(log)
+        terms = _corrected_values(course, blocks, blocks.n_episodes, course.model.counts)
+    evidence = influence(course).evidence(question.delta)
+    return Finding(
+        method="model", evidence=evidence, question=question, interval="influence", terms=terms
+    )
+
+
+def occupancy_dr(log: Log, policy: Policy, question: Question, seed: int) -> Finding:
+    """Correct the other folds' model with each row's residual, weighted by occupancy over count.
+
+    The weight belongs to a state and action, so it does not grow with the length of an episode.
+    """
+    whole, blocks = _finite_course(log, policy, question), in_blocks(log)
+    terms = np.full(blocks.n_episodes, whole.value)
+    for episodes in deal(len(terms), Q_FOLDS, np.random.default_rng(seed)) * (len(terms) > 1):
+        course = Course(estimate_model(without(blocks, episodes)), policy, question)
+        held = blocks.select(episodes)
+        terms[episodes] = _corrected_values(course, held, len(terms), whole.model.counts)
+    evidence = influence(whole).evidence(question.delta)
+    variance = max(evidence.variance, variance_of_mean(terms))
+    evidence = evidence._replace(value=float(terms.mean()), variance=variance)
+    return Finding(method="occupancy_dr", evidence=evidence, question=question, terms=terms)
+
+
+def _finite_course(log: Log, policy: Policy, question: Question) -> Course:
+    course = Course(estimate_model(log), policy, question)
+    if course.diverging.any():
+        reached = course.diverging & course.chain.reachable_from(log.start > 0)
+        if reached.any():
+            raise InfiniteValueError(
+                f"with gamma = 1 the policy has no finite value: by the log it never ends from "
+                f"state {log.state_labels[int(reached.argmax())]!r}; lower gamma or give a horizon"
+            )
+    return course
+
+
+def _corrected_values(course: Course, log: Log, n_episodes: int, counts: Counts) -> Floats:
+    """Return each episode's V(s₀) plus its residuals, out of `n_episodes` that gave `counts`."""
+    pair, corrections = pair_of(log), np.zeros(len(log))
+    for stage in stages(course):
+        weight = stage.visits[:, None] * stage.moves.probs(course.model) / np.maximum(counts, 1)
+        after = np.where(log.terminated, 0.0, stage.V_next[log.next_state])
+        target = log.reward + course.question.gamma * after
+        corrections += weight.ravel()[pair] * (target - course.seen_Q(stage.V_next).ravel()[pair])
+    firsts = log.offsets[:-1]
+    starts = course.V[0, log.state[firsts]] if log.given_start is None else course.value
+    return starts + n_episodes * np.add.reduceat(corrections, firsts)

@@ -31,7 +31,7 @@ class StateTable(NamedTuple):
     """
 
     visits: Counts
-    count: Counts  # type: ignore[assignment]
+    counts: Counts
     usual: Codes
     advantage: Floats
 
@@ -84,7 +84,7 @@ class Fit(Storable):
         """Return the policy table's columns that follow the action."""
         labels, states = np.fromiter(self.policy.action_labels, object), self.states
         return {
-            "count": states.count,
+            "count": states.counts,
             "visits": states.visits,
             "usual_action": labels[states.usual],
             "advantage": states.advantage,
@@ -96,6 +96,15 @@ class Fit(Storable):
         policy = self.policy
         actions = policy.action_labels.columns(policy.actions)
         return table(policy.state_labels.columns(), actions, self.details(), policy.details())
+
+    def records(self) -> list[dict[str, Any]]:
+        """Return the policy table as a plain dictionary for each state."""
+        policy = self.policy
+        actions = np.fromiter(policy.action_labels, object)[policy.actions]
+        states = np.fromiter(policy.state_labels, object)
+        columns = {"state": states, "action": actions, **self.details(), **policy.details()}
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
 
     def to_dict(self) -> dict[str, Any]:
         """Return everything but the policy table."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
+from rltab.core.estimated import discounted_steps
 from rltab.core.result import Tabular, table
 from rltab.core.solution import Solution
 from rltab.offline.candidates import LCB, SHRINKAGE, Menu
@@ -79,9 +80,9 @@ class Contest:
 
     @cached_property
     def best_cb(self) -> int:
-        """The largest cb within the margin of the best; past `MILD_CB`, the smallest such."""
-        cbs = self.menu.cbs
-        mild = [i for i, cb in enumerate(cbs) if cb <= MILD_CB]
+        """The largest cb within the margin of the best; past the mild ones, the smallest such."""
+        cbs, limit = self.menu.cbs, self._mild_limit()
+        mild = [i for i, cb in enumerate(cbs) if cb <= limit]
         order = [*mild[::-1], *range(len(mild), len(cbs))]
         best = int(self.scores[: len(cbs)].argmax())
         return next(i for i in order if not self._beats(best, i, MARGIN))
@@ -102,6 +103,16 @@ class Contest:
             chosen=chosen,
             scorer=scorer,
         )
+
+    def _mild_limit(self) -> float:
+        """Return `MILD_CB`, or less if that would take half the range of values over an episode."""
+        if not self.folds:
+            return MILD_CB
+        model, question = self.folds[0].train.model, self.menu.question
+        rows, ending = model.n_transitions, self.folds[0].train.log.terminated.mean()
+        steps = discounted_steps(question.gamma * (1 - ending), question.horizon)
+        per_step = 2 * np.log(rows / question.delta) * model.available.sum() / rows
+        return min(MILD_CB, 0.5 / (per_step * steps))
 
     def _beats(self, one: int, other: int, errors: float) -> bool:
         lead = self.scores[one] - self.scores[other]

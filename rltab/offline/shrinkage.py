@@ -97,7 +97,7 @@ class _Chooser:
         effect = np.einsum("sa,sa->a", precision, advantage - trend)
         excess = (effect[weight > 0] ** 2 / weight[weight > 0] - 1).sum()
         effect *= excess / (weight * excess + weight.sum()) if excess > 0 else 0.0
-        return trend + effect - (self.model.logged_practice @ effect)[:, None]
+        return trend + effect - np.einsum("sa,a->s", self.model.logged_practice, effect)[:, None]
 
     def without_idling(self) -> Codes:
         """Return the actions, but the best-looking ones wherever caution would never end."""
@@ -113,7 +113,7 @@ def _favour(model: EstimatedMDP) -> Floats:
     rows, used = model.state_counts, np.count_nonzero(model.counts.any(axis=0))
     shares, freedom = model.logged_practice, np.count_nonzero(rows) * (used - 1)
     evenness = np.einsum("sa,sa->s", shares, shares)
-    excess = rows @ (used * evenness - 1) - freedom - 2 * np.sqrt(2 * freedom)  # of Pearson's χ²
+    excess = (rows * (used * evenness - 1)).sum() - freedom - 2 * np.sqrt(2 * freedom)  # of χ²
     clumping = min(max(excess, 0) / max(np.maximum(rows - 1, 0).sum() * (used - 1), 1), 0.999)
     trust = rows * clumping / (1 - clumping + rows * clumping)
     return trust[:, None] * (shares - evenness[:, None])

@@ -15,7 +15,7 @@ from rltab.offline.result import ESTIMATES, Fit, StateTable
 from rltab.offline.selection import ScoreCurve
 from rltab.ope.estimate import Estimate
 
-_COLUMNS = {"visits": np.int64, "count": np.int64, "usual": np.int32, "advantage": np.float64}
+_COLUMNS = {"visits": np.int64, "counts": np.int64, "usual": np.int32, "advantage": np.float64}
 _PLAIN = {
     str: ("verdict", "reason", "method"),
     float: ("cb", "naive_value", "pessimistic_value"),

@@ -90,18 +90,20 @@ class Fold:
         one, other = (self.held.influence(self.train.policies[i]) for i in (first, second))
         return math.sqrt((one - other).evidence(self.held.menu.question.delta).variance)
 
+    def walk(self, policy: Policy, log: Log | None = None) -> Weighted:
+        """Return the doubly robust terms of the held-out episodes, with Q from `train`."""
+        walk = Weighted(log or self.held.log, policy, self.held.menu.question)
+        walk.walk(stacked_Q(self.train.course(policy), walk))
+        return walk
+
 
 class RobustFold(Fold):
-    """Scores them by Jiang and Li's doubly robust estimator, with Q from `train`."""
+    """Scores them by Jiang and Li's doubly robust estimator."""
 
     @cached_property
     def _terms(self) -> list[Floats]:
-        log, terms = replace(self.held.log, given_start=None), []
-        for policy in self.train.policies:
-            walk = Weighted(log, policy, self.held.menu.question)
-            walk.walk(stacked_Q(self.train.course(policy), walk))
-            terms.append(walk.terms)
-        return terms
+        log = replace(self.held.log, given_start=None)  # a block counts as an episode
+        return [self.walk(policy, log).terms for policy in self.train.policies]
 
     def scores(self) -> list[float]:
         return [float(terms.mean()) for terms in self._terms]

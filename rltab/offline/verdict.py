@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Floats
+from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.policy import Policy
-from rltab.offline.validation import Part
+from rltab.offline.validation import Fold, Part
 from rltab.ope.doubly_robust import robust
 from rltab.ope.estimate import Estimate, figure
 from rltab.ope.evaluate import is_weighted_bandit
 from rltab.ope.finding import MUCH_UNCOVERED, Finding
-from rltab.ope.importance import importance_sampling
+from rltab.ope.importance import importance_sampling, weighted_finding
 from rltab.ope.intervals import Evidence, average, student_factor, variance_of_mean
 from rltab.ope.question import Question, Range
 from rltab.planning.spibb import mixed_policy
@@ -28,6 +29,12 @@ STATE_PRIOR = 10  # rows of the overall mean that steady each state's mean rewar
 class Judgement(NamedTuple):
     value: Evidence
     gain: Evidence
+
+
+class Appraisal(NamedTuple):
+    value: Estimate
+    baseline: Estimate
+    gain: Estimate
 
 
 def judge(policy: Policy, held: Part, train: Log) -> Judgement:
@@ -59,28 +66,43 @@ def logged_value(whole: Part) -> Estimate:
     return replace(finding, method="logged mean", notes=()).estimate()
 
 
-def cross_fitted(
-    held_out: list[Judgement], in_sample: Judgement, baseline: Estimate, question: Question
-) -> tuple[Estimate, Estimate]:
-    """Return the delivered policy's value and gain.
+def appraise(policy: Policy, whole: Part, halves: list[Fold], learned: list[Policy]) -> Appraisal:
+    """Return the delivered policy's value and gain, from the policies `learned` on the halves.
 
-    Both come from the halves' policies, each judged on the other half. The delivered policy saw
-    more data and may well be better, so its in-sample interval can widen these, never narrow them.
+    Each of those is judged on the other half. The delivered policy saw more data and may well be
+    better, so its in-sample interval can widen theirs, but never narrows it.
     """
+    question, baseline = whole.menu.question, logged_value(whole)
+    in_sample = judge(policy, whole, whole.log)
     low, high = possible = question.possible(may_end=in_sample.value.uncovered > 0)
-    value = gain = None
-    if held_out:
+    value = gain = Evidence(0.0, np.inf, (0.0, 0.0), (0.0, 0.0), 0.0, 1.0)
+    if halves:
+        held_out = (judge(p, f.held, f.train.log) for p, f in zip(learned, halves, strict=True))
         value, gain = (average(side, CORRELATION) for side in zip(*held_out, strict=True))
-    else:
-        value = gain = Evidence(0.0, np.inf, (0.0, 0.0), (0.0, 0.0), 0.0, 1.0)
     # The paired gain is the steadier figure, so the value is built on it.
     centre = min(max(baseline.value + gain.value, low), high)
     value, gain = value._replace(value=centre), gain._replace(value=centre - baseline.value)
     gains = low - baseline.high, high - baseline.low
-    return (
+    return Appraisal(
         _widened(value, in_sample.value, question, possible),
+        baseline,
         _widened(gain, in_sample.gain, question, gains),
     )
+
+
+def held_out_doubly_robust(halves: list[Fold], learned: list[Policy]) -> Estimate | None:
+    """Score each half's policy on the other half, with its own half's Q."""
+    found = []
+    try:
+        for fold, policy in zip(halves, learned, strict=True):
+            walk = fold.walk(policy)
+            found.append(weighted_finding("dr", walk, walk.terms, walk.faded, walk.question))
+    except InputError:  # blocks that do not begin at the start, or weights that overflow
+        return None
+    if not found:
+        return None
+    evidence = average([finding.evidence for finding in found], CORRELATION)
+    return replace(found[0], evidence=evidence, terms=None).estimate()
 
 
 def verdict_of(gain: Estimate, question: Question, had_choice: bool) -> tuple[str, str]:
@@ -88,7 +110,7 @@ def verdict_of(gain: Estimate, question: Question, had_choice: bool) -> tuple[st
     low, high, sure = figure(gain.low), figure(gain.high), f"with {gain.level} confidence"
     rounding = 1e-9 * max(map(abs, question.ending))
     if gain.low > rounding:
-        return BETTER, f"On episodes it never saw, the policy gains at least {low}, {sure}."
+        return BETTER, f"Judged on held-out episodes, the gain is at least {low}, {sure}."
     if gain.high < -rounding:
         return WORSE, f"The policy loses at least {figure(-gain.high)}, {sure}."
     if question.unbounded:

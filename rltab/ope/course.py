@@ -14,6 +14,7 @@ from rltab.core.estimated import TRAP_TRANSITIONS, EstimatedMDP
 from rltab.core.graph import small_closed_classes
 from rltab.core.limits import check_dense
 from rltab.core.policy import Policy
+from rltab.ope.intervals import dot
 from rltab.ope.question import Question
 from rltab.planning.backup import action_values
 from rltab.planning.chain import Chain
@@ -52,7 +53,7 @@ class Course:
 
     @property
     def value(self) -> float:
-        return float(self.model.start @ self.V[0])
+        return dot(self.model.start, self.V[0])
 
     def go_to(self, step: int) -> None:
         """Make `moves` and `chain` those of a step, if the policy is a plan."""
@@ -80,7 +81,7 @@ class Course:
         if probs is None:
             return Moves(np.zeros(model.counts.shape), live.astype(float))
         own = np.multiply(probs, model.available & live[:, None], dtype=float)
-        rest = 1 - own @ np.ones(model.n_actions)
+        rest = 1 - np.einsum("sa->s", own)
         return Moves(own, np.where(live & (rest > 1e-12), rest, 0.0))
 
     def _mean_value(self, steps: int | None) -> float:

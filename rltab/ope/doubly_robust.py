@@ -120,4 +120,4 @@ def _normalised_terms(walk: Weighted) -> Floats:
     sway = discounts[step] * (walk.row_weight / totals[step]) * (walk.row_residual - means[step])
     after = np.append((discounts * means / totals)[::-1].cumsum()[::-1], 0.0)
     sways = np.bincount(episode, sway) - walk.final * after[lengths]
-    return walk.first_value + discounts @ means + log.n_episodes * sways
+    return walk.first_value + (discounts * means).sum() + log.n_episodes * sways

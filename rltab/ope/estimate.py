@@ -53,6 +53,16 @@ class Estimate(Tabular):
         """Return "0.81 [0.78, 0.84]"."""
         return f"{figure(self.value)} [{figure(self.low)}, {figure(self.high)}]"
 
+    def report(self) -> str:
+        """Return the estimate in sentences, with all its warnings and notes."""
+        lines = [
+            f"Value {figure(self.value)} ({self.scope}), by method {self.method}.",
+            f"{self.level} {self.interval} interval: {figure(self.low)} to {figure(self.high)}.",
+            f"Effective sample size {self.ess:,.1f}; {self.uncovered:.1%} of the policy's path is "
+            "not in the log.",
+        ]
+        return "\n".join([*lines, *(f"Unreliable: {why}" for why in self.warnings), *self.notes])
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"reliable": self.reliable}
 

@@ -14,7 +14,7 @@ from rltab.core.arrays import Counts, Floats, Indices
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel
 from rltab.ope.course import Course, Moves
-from rltab.ope.intervals import Evidence, student_factor
+from rltab.ope.intervals import Evidence, dot, student_factor
 from rltab.planning.backup import target_variances
 from rltab.planning.chain import Chain
 from rltab.planning.problem import padded
@@ -39,7 +39,7 @@ def stages(course: Course) -> Iterator[Stage]:
     visits = fresh = np.array(model.start)
     if horizon is None:
         visits = fresh = _above_rounding(course.chain.visits(model.start, gamma))
-        if course.policy is not None and course.moves.rest @ visits > 0:
+        if course.policy is not None and dot(course.moves.rest, visits) > 0:
             on_the_log = Chain.of_policy(model, course.moves.own)
             fresh = _above_rounding(on_the_log.visits(model.start, gamma))
         yield Stage(course.moves, visits, fresh, course.V[0], course.V[0], None)
@@ -98,13 +98,13 @@ class Influence:
         counts, log = model.counts.ravel(), model.log
         squares = np.square(self.weight)
         variance = _sum_of_squares(outcomes.indptr, outcomes.prob, counts, self.by_outcome)
-        variance += squares @ (counts * outcomes.pair_noise) + self.spread * squares.sum()
+        variance += dot(squares, counts * outcomes.pair_noise) + self.spread * squares.sum()
         down = -min(self.worst.min(), self.best.min(), 0.0)
         up = max(self.worst.max(), self.best.max(), 0.0)
-        value = float(model.start @ self.V)
+        value = dot(model.start, self.V)
         if log is not None and log.given_start is None and (model.start > 0).sum() > 1:
             gaps, starts = self.V - value, log.n_episodes
-            variance += model.start @ gaps**2 / (starts - 1) * student_factor(starts, delta)
+            variance += dot(model.start, gaps**2) / (starts - 1) * student_factor(starts, delta)
             down = max(down, -gaps[model.start > 0].min() / starts)
             up = max(up, gaps[model.start > 0].max() / starts)
         slack = self.slack.sum(axis=1)
@@ -132,8 +132,8 @@ def influence(course: Course) -> Influence:
             slack += leaving * np.maximum([as_logged - low, high - as_logged], 0)
             uncovered += mass
     uncovered = min(uncovered, 1.0)
-    squares = counts @ np.square(weight)
-    ess = (1 - uncovered) * (counts @ weight) / squares if squares else 0.0
+    squares = dot(counts, np.square(weight))
+    ess = (1 - uncovered) * dot(counts, weight) / squares if squares else 0.0
     spread = _pooled_spread(course)
     return Influence(
         model, course.V[0], by_outcome, weight, worst, best, spread, slack, uncovered, ess
@@ -147,7 +147,7 @@ def _pooled_spread(course: Course) -> float:
     variances = np.where(model.available, target_variances(model, V, question.gamma), 0.0)
     low, high = question.targets(V[~model.terminal])
     freedom = model.n_transitions - np.count_nonzero(model.available)
-    return float(np.vdot(model.counts, variances) + (high - low) ** 2 / 4) / (freedom + 1)
+    return (dot(model.counts, variances) + (high - low) ** 2 / 4) / (freedom + 1)
 
 
 @kernel

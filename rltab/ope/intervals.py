@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rltab.core.arrays import Floats
 from rltab.ope.question import UNBOUNDED, Range
@@ -57,6 +58,11 @@ def average(parts: Sequence[Evidence], correlation: float) -> Evidence:
     down, up, below, above, ess, uncovered = rest
     jolt = (share * down, share * up)
     return Evidence(value, share * variance, jolt, (below, above), ess * len(parts), uncovered)
+
+
+def dot(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Return the sum of products. BLAS would start threads, and its sum would depend on them."""
+    return float(np.einsum("i,i->", first.ravel(), second.ravel()))
 
 
 def variance_of_mean(terms: Floats) -> float:

@@ -1,12 +1,12 @@
 """What is asked of a log: the discount, the horizon, the confidence, and what returns can be."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from rltab.core import checks
-from rltab.core.arrays import Floats, Mask
+from rltab.core.arrays import Counts, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.estimated import discounted_steps
 from rltab.core.jit import kernel
@@ -16,6 +16,8 @@ from rltab.core.policy import Policy, as_policy
 Range = tuple[float, float]
 UNBOUNDED = (-np.inf, np.inf)
 FEW_REWARDS = 100
+LONGEST_CUT = 2000  # steps; each costs a backup
+NOTICEABLE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,6 +136,22 @@ class Question:
         if self.seen_to_end:
             return min(low, self.ending[0]), max(high, self.ending[1])
         return low, high
+
+
+def over_logged_steps(log: Log, question: Question) -> Question | None:
+    """Return the question over the one length at which episodes were cut off, if that matters."""
+    cut = cut_lengths(log)
+    if question.horizon or log.given_start is not None or not len(cut):
+        return None
+    steps, share = int(cut.max()), len(cut) / log.n_episodes
+    if not 1 < cut.min() == steps <= LONGEST_CUT or share * question.gamma**steps < NOTICEABLE:
+        return None
+    return replace(question, horizon=steps, value_range=UNBOUNDED if question.unbounded else None)
+
+
+def cut_lengths(log: Log) -> Counts:
+    """Return the lengths of the episodes that were cut off."""
+    return log.lengths[~log.terminated[log.offsets[1:] - 1]]
 
 
 def policy_for(log: Log, policy: Any, question: Question) -> Policy:

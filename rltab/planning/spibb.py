@@ -67,9 +67,10 @@ def improve_on(
     with Progress("improving") as progress:
         for rounds in range(1, 100 + model.counts.size):
             V, ahead = _values(model, policy, gamma, horizon)
-            if horizon is not None and best is not None and model.start @ V <= best[0]:
+            value = (model.start * V).sum()
+            if horizon is not None and best is not None and value <= best[0]:
                 return best[1], rounds
-            best = model.start @ V, policy
+            best = value, policy
             Q = np.where(trusted, problem.backup(ahead)[1], 0.0)
             choice = np.where(trusted, Q, -np.inf).argmax(axis=1)
             gain = free * Q[states, choice] - (policy.probs * Q).sum(axis=1)

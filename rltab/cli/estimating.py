@@ -1,0 +1,23 @@
+"""The flags that `fit` and `evaluate` share."""
+
+import argparse
+from typing import Any
+
+from rltab.cli.output import add_json_flag
+
+
+def add_question_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--gamma", type=float, default=0.99, help="the discount, from 0 to 1 (default 0.99)")
+    add("--horizon", type=int, metavar="STEPS", help="count only this many steps")
+    add("--delta", type=float, default=0.05, help="an interval's chance of missing (default 0.05)")
+    for name, what in (("reward", "one reward"), ("value", "a return")):
+        meaning = f"the least and most that {what} can be"
+        add(f"--{name}-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help=meaning)
+    add("--seed", type=int, default=0, help="fixes how episodes are split (default 0)")
+    add_json_flag(parser)
+
+
+def question_settings(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("gamma", "horizon", "delta", "reward_range", "value_range")
+    return {name: getattr(args, name) for name in names}

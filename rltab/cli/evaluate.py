@@ -1,0 +1,52 @@
+"""`rltab evaluate FILE POLICY`: what a policy is worth, by a log."""
+
+import argparse
+
+from rltab.cli.estimating import add_question_arguments, question_settings
+from rltab.cli.output import print_json
+from rltab.cli.reading import add_reading_arguments, log_from_arguments
+from rltab.core.errors import InputError
+
+POLICY = "a policy.csv, a saved folder, or 'uniform'; not one that was learned from this log"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_reading_arguments(parser)
+    add = parser.add_argument
+    add("policy_file", nargs="?", metavar="policy", help=POLICY)
+    add("--policy", help="the same, as a flag")
+    add("--method", default="auto", help="auto, is, pdis, wis, dr, wdr, model or occupancy_dr")
+    add("--interval", default="auto", help="auto, t, bootstrap, bernstein or influence")
+    add("--resamples", type=int, default=10_000, help="for the bootstrap (default 10,000)")
+    add_question_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    import numpy as np
+
+    from rltab.io.policy_table import read_policy
+    from rltab.offline.summary import ASSUMPTIONS, paragraphs
+    from rltab.ope.evaluate import evaluate
+    from rltab.ope.question import Question, over_logged_steps, policy_for
+
+    if (args.policy is None) == (args.policy_file is None):
+        raise InputError(f"name one policy after the log: {POLICY}")
+    source, settings = args.policy or args.policy_file, question_settings(args)
+    given = None if source == "uniform" else read_policy(source)
+    log = log_from_arguments(args, policy=given)
+    question = Question.about(log, **settings)
+    uniform = np.broadcast_to(1 / log.n_actions, (log.n_states, log.n_actions))
+    policy = policy_for(log, uniform if given is None else given, question)
+    how = {name: getattr(args, name) for name in ("method", "interval", "resamples", "seed")}
+    found, shorter = evaluate(log, policy, **settings, **how), None
+    if found.horizon is None and (cut := over_logged_steps(log, question)):
+        settings |= {"horizon": cut.horizon, "value_range": None}
+        shorter = evaluate(log, policy, **settings, **how)
+    if args.json:
+        rest = {"over_log": shorter and shorter.to_dict(), "log_notes": log.notes}
+        print_json(found.to_dict() | rest | {"assumptions": ASSUMPTIONS})
+        return
+    lines = found.report().splitlines()
+    if shorter is not None:
+        lines.insert(2, f"Over the {shorter.horizon:,} steps logged: {shorter.brief()}.")
+    print(paragraphs([*lines, *log.notes, ASSUMPTIONS]))

@@ -27,7 +27,7 @@ class Drawing:
     @classmethod
     def of(cls, text: str, source: str) -> "Drawing":
         lines = [line.rstrip().replace("\xa0", " ") for line in re.split(r"\r\n?|\n", text)]
-        drawn = [number for number, line in enumerate(lines) if line]
+        drawn = [n for n, line in enumerate(lines) if line and not line.lstrip().startswith("```")]
         if not drawn:
             raise InputError(f"{source} is empty; draw a map in it")
         rows = lines[drawn[0] : drawn[-1] + 1]

@@ -1,7 +1,7 @@
 """Frames of a board, put together from tiles."""
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from rltab.core import checks
 from rltab.core.arrays import Codes
@@ -75,7 +75,17 @@ class Painter:
         pixels = np.ascontiguousarray(tiled).reshape(rows * size, columns * size, 3)
         if board.wall_right is not None:
             pixels[wall_pixels(board, size, area)] = ImageColor.getrgb(COLOURS["wall"])
+        if not board.directions and area is None and size >= 7 * len(str(board.cells.size)):
+            return self._numbered(pixels)
         return pixels
+
+    def _numbered(self, pixels: Pixels) -> Pixels:
+        """Write each state's code in its cell, since a board of bare states shows nothing else."""
+        picture, font = Image.fromarray(pixels), ImageFont.load_default(max(10, self.size // 3))
+        pen = ImageDraw.Draw(picture)
+        for state, (y, x) in enumerate(((self.board.positions + 0.5) * self.size).tolist()):
+            pen.text((x, y), str(state), COLOURS["wall"], font, anchor="mm")
+        return np.array(picture)
 
     def put_agent(self, pixels: Pixels, place: np.ndarray) -> None:
         """Draw the agent at a (row, column), which may lie between cells."""
@@ -107,7 +117,9 @@ def wall_pixels(board: Board, size: int, area: Area | None = None) -> np.ndarray
     def places(first: int, count: int) -> np.ndarray:
         cell, within = np.divmod(np.arange(count * size) + first * size + thickness // 2, size)
         found = 2 * cell + (within >= thickness)
-        found[:thickness], found[len(found) - thickness :] = 2 * first, 2 * (first + count)
+        found[:thickness] = 2 * first
+        if size > 2:  # or the far wall would cover the last cells
+            found[-thickness:] = 2 * (first + count)
         return found
 
     return lattice[np.ix_(places(top, rows), places(left, columns))]

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rltab.envs.tiles import GivenTiles
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
+DRAWS_AHEAD = 128  # random numbers cost a tenth as much in bulk
 
 
 class ModelEnv(Displayed):
@@ -66,6 +67,9 @@ class ModelEnv(Displayed):
         self._sizes = model.n_states, model.n_actions
         self._tables: tuple[Any, ...] = ()
         self._is_live, self.steps = False, 0
+        self._common_mask = self.masks[0] if model.available.all() else None
+        self._rng: Any = None
+        self._draws: list[float] = []
         super().__init__(board or Board.of_states(model.terminal), render_mode, cell_size, tiles)
 
     @cached_property
@@ -77,68 +81,66 @@ class ModelEnv(Displayed):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode, in `options["state"]` if that is given."""
-        super().reset(seed=seed)
+        if seed is not None:
+            super().reset(seed=seed)
+        if (rng := self.np_random) is not self._rng:
+            self._rng, self._draws = rng, []
         starts, start_total = (self._tables or self._open_tables())[-2:]
-        state = starts[bisect_right(start_total, self.np_random.random())]
+        state = starts[bisect_right(start_total, (self._draws or self._draw_more()).pop())]
         if options:
             state = self.chosen_start(options)
         self.state, self.steps, self._is_live = state, 0, True
+        self._recent = [state] * self.repeat
         if self.render_mode == "human":
             self.render()
-        if self.observer is not None:
-            self._recent = [state] * self.repeat
         return self._observe(), {"state": state, "action_mask": self.masks[state].copy()}
 
     def step(self, action: Any) -> Step:
+        # One flat function, since a call to a helper would be a tenth of its time.
         if not self._is_live:
             return self._step_outside_episode()
         n_states, n_actions = self._sizes
         if type(action) is not int or not 0 <= action < n_actions:
             action = self.action_code(action)
         indptr, total, target, pay, cut_off, noise, _, _ = self._tables or self._open_tables()
-        rng: Any = self._np_random
         state: Any = self.state
         info: dict[str, Any] = {}
-        reward, moves = 0.0, self.repeat
-        while moves:
+        reward, moves, arrival = 0.0, self.repeat, 0
+        while moves and arrival < n_states:
             pair = state * n_actions + action
             first, stop = indptr[pair], indptr[pair + 1]
-            if first == stop:
-                if not self.masks[state].any():  # a start with nothing to do
-                    arrival = n_states
-                    break
-                action = info["action_taken"] = int(self.replace(np.array([state]), action, rng)[0])
+            if first == stop and self.masks[state].any():
+                (code,) = self.replace(np.array([state]), action, self._rng).tolist()
+                action = info["action_taken"] = code
                 continue
-            k = bisect_right(total, rng.random(), first, stop)
-            arrival = target[k]
-            reward += pay[k]
-            if noise[pair]:
-                reward += noise[pair] ** 0.5 * rng.standard_normal()
-            moves -= 1
-            if arrival < n_states:
-                state = arrival
-            else:
-                state, moves = (state if arrival == n_states else arrival - n_states - 1), 0
-            if self.observer is not None:
+            arrival = n_states  # what a start with no action comes to
+            if first < stop:
+                k = bisect_right(total, (self._draws or self._draw_more()).pop(), first, stop)
+                arrival = target[k]
+                reward += pay[k]
+            if noise and noise[pair]:
+                reward += noise[pair] ** 0.5 * self._rng.standard_normal()
+            if arrival != n_states:
+                state = arrival if arrival < n_states else arrival - n_states - 1
+            if self.observer:
                 self._recent = [*self._recent[1:], state]
+            moves -= 1
         self.state = info["state"] = state
-        self.steps += 1
-        info["action_mask"] = self.masks[state].copy()
-        terminated = arrival >= n_states
-        if terminated:
-            self._is_live, info["ending"] = False, self.ending_names[state]
+        self.steps = steps = self.steps + 1
+        mask = self._common_mask
+        info["action_mask"] = (self.masks[state] if mask is None else mask).copy()
         if self.render_mode == "human":
             self.render()
-        truncated = not terminated and (
-            cut_off[state] or self.steps >= (self.max_steps or float("inf"))
-        )
-        return (
-            state if self.observer is None else self._observe(),
-            reward,
-            terminated,
-            truncated,
-            info,
-        )
+        observation = self._observe() if self.observer else state
+        if arrival >= n_states:
+            self._is_live, info["ending"] = False, self.ending_names[state]
+            return observation, reward, True, False, info
+        limit = self.max_steps
+        return observation, reward, False, cut_off[state] or steps >= (limit or steps + 1), info
+
+    def _draw_more(self) -> list[float]:
+        self._draws = self._rng.random(DRAWS_AHEAD).tolist()
+        return self._draws
 
     def _step_outside_episode(self) -> Step:
         if self.state is None:
@@ -152,7 +154,8 @@ class ModelEnv(Displayed):
     def _open_tables(self) -> tuple[Any, ...]:
         """Memory views give Python numbers several times faster than arrays do, with no copy."""
         drawn = sampler_of(self.move_model)
-        arrays = *drawn[:4], drawn.cut_off, self.move_model.outcomes.pair_noise, *drawn[4:6]
+        noise = self.move_model.outcomes.pair_noise
+        arrays = *drawn[:4], drawn.cut_off, noise if noise.any() else noise[:0], *drawn[4:6]
         self._tables = tuple(array.data for array in arrays)
         return self._tables
 

@@ -171,22 +171,25 @@ def step_all(
     draws: Floats,
     recent: Counts,
     clock: Counts,
-) -> tuple[int, Counts, Floats, Mask, Mask]:
+    states: Counts,
+    reward: Floats,
+    terminated: Mask,
+    truncated: Mask,
+) -> int:
     """Step many episodes. One whose `clock` is -1 is over, and starts again instead.
 
     An action is repeated once for each column of `recent`, which holds the latest states, newest
-    last. The first result is -1, or an episode whose action is out of range: then none moves.
+    last. Returns -1, or an episode whose action is out of range, and then none has moved.
     """
     n, repeat = recent.shape
     n_states = cut_off.size
     n_actions = (indptr.size - 1) // n_states
-    states, reward = np.empty(n, np.int64), np.zeros(n)
-    terminated, truncated = np.zeros(n, np.bool_), np.zeros(n, np.bool_)
     for i in range(n):
         if clock[i] >= 0 and not 0 <= actions[i] < n_actions:
-            return i, states, reward, terminated, truncated
+            return i
     for i in range(n):
         state = recent[i, repeat - 1]
+        reward[i], terminated[i], truncated[i] = 0.0, False, False
         if clock[i] < 0:
             state = start_states[_find(start_total, 0, start_total.size, draws[i, 0])]
             for move in range(repeat):
@@ -211,4 +214,4 @@ def step_all(
             truncated[i] = not terminated[i] and (clock[i] + 1 == max_steps or cut_off[state])
         clock[i] = -1 if terminated[i] or truncated[i] else clock[i] + 1
         states[i] = state
-    return -1, states, reward, terminated, truncated
+    return -1

@@ -10,7 +10,7 @@ from gymnasium.vector.utils import batch_space
 
 from rltab import envs
 from rltab.core import checks
-from rltab.core.arrays import Counts, Mask
+from rltab.core.arrays import Counts, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.limits import check_dense
 from rltab.envs.model_env import ModelEnv
@@ -18,6 +18,8 @@ from rltab.envs.sampling import sampler_of, step_all
 from rltab.envs.simulator import step_limit
 
 Info = dict[str, Any]
+CODE, FLAG = np.dtype(np.int64), np.dtype(bool)
+DRAWS_AHEAD = 1024
 
 
 class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
@@ -56,6 +58,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         self._recent = np.zeros((n, single.repeat), np.int64)
         self._clock = np.full(n, -1, np.int64)
         self._everyone, self._is_reset = np.ones(n, bool), False
+        self._draws: list[Floats] = []
         self._all_actions = np.ones((n, model.n_actions), np.int8)
 
     def reset(
@@ -67,28 +70,27 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         marked = options.pop("reset_mask", self._everyone)
         chosen = checks.flags("reset_mask", marked, (self.num_envs,)) | (not self._is_reset)
         states = self._restart(chosen, self.single.chosen_start(options) if options else None)
-        self._is_reset = True
+        self._is_reset, self._draws = True, []
         return self._observe(states), self._info(states)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         if not self._is_reset:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
+        n = self.num_envs
         actions = np.array(actions)
-        if actions.shape != self._clock.shape or actions.dtype.kind not in "iu":
-            raise InputError(
-                f"step needs {self.num_envs:,} whole numbers, got {actions.dtype} {actions.shape}"
-            )
-        actions, rng = actions.astype(np.int64, copy=False), self.np_random
+        if actions.dtype is not CODE or actions.shape != (n,):
+            actions = self._checked(actions)
         replaced = self._replace_unavailable(actions) if self._is_masked else None
-        if self._spread is not None:
-            spread = self._spread[self._recent[:, -1], actions % self._spread.shape[1]]
-            noise = spread * (self._clock >= 0) * rng.standard_normal(self.num_envs)
-        wrong, states, reward, terminated, truncated = step_all(
-            *self._settings, actions, rng.random(self._recent.shape), self._recent, self._clock
-        )
+        noise = None if self._spread is None else self._noise(self._spread, actions)
+        states, reward = np.empty(n, CODE), np.empty(n)
+        terminated, truncated = np.empty(n, FLAG), np.empty(n, FLAG)
+        wrong = step_all(
+            *self._settings, actions, (self._draws or self._draw_more()).pop(), self._recent,
+            self._clock, states, reward, terminated, truncated,
+        )  # fmt: skip
         if wrong >= 0:
             self.single.action_code(int(actions[wrong]))  # raises
-        if self._spread is not None:
+        if noise is not None:
             reward += noise
         info = self._info(states)
         if self._is_same_step and (over := terminated | truncated).any():
@@ -98,6 +100,22 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         if replaced is not None:
             info.update(action_taken=actions, _action_taken=replaced)
         return self._observe(states), reward, terminated, truncated, info
+
+    def _checked(self, actions: Any) -> Counts:
+        if actions.shape != (self.num_envs,) or actions.dtype.kind not in "iu":
+            raise InputError(
+                f"step needs {self.num_envs:,} whole numbers, got {actions.dtype} {actions.shape}"
+            )
+        return actions.astype(CODE)
+
+    def _draw_more(self) -> list[Floats]:
+        steps = 1 + DRAWS_AHEAD // self._recent.size
+        self._draws = list(self.np_random.random((steps, *self._recent.shape)))
+        return self._draws
+
+    def _noise(self, spread: Floats, actions: Counts) -> Floats:
+        size = spread[self._recent[:, -1], actions % spread.shape[1]] * (self._clock >= 0)
+        return size * self.np_random.standard_normal(self.num_envs)
 
     def _restart(self, chosen: Mask, state: int | None = None) -> Counts:
         if state is None:
@@ -125,10 +143,8 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
 
     def _info(self, states: Counts) -> Info:
         masks = self.single.masks.take(states, 0) if self._is_masked else self._all_actions.copy()
-        return {
-            "state": states, "_state": self._everyone.copy(),
-            "action_mask": masks, "_action_mask": self._everyone.copy(),
-        }  # fmt: skip
+        present = self._everyone.copy()
+        return {"state": states, "_state": present, "action_mask": masks, "_action_mask": present}
 
     def render(self) -> Any:
         """Return each copy's text or frame. A window shows the first copy."""

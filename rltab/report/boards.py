@@ -127,6 +127,10 @@ def _draw(
 
 def _colour_bar(ax: Axes, board: Board, shown: Floats, name: str) -> ScalarMappable:
     low, high = shown.min(), shown.max()
+    # A few cut-off cells, worth far less than the rest, should not use up the colours.
+    fifth = np.quantile(shown, 0.05, method="lower")
+    is_cut = name != "visits" and fifth - low > high - fifth > 0
+    low = fifth if is_cut else low
     if high - low <= 1e-9 * abs(high):
         low, high = low - 0.5, high + 0.5
     is_wide = name == "visits" and low > 0 and high > 30 * low
@@ -134,7 +138,7 @@ def _colour_bar(ax: Axes, board: Board, shown: Floats, name: str) -> ScalarMappa
     scale = ScalarMappable(norm, VISIT_COLOURS if name == "visits" else VALUE_COLOURS)
     width = board_inches(board)[0]
     place = ax.inset_axes((1 + 0.12 / width, 0, 0.16 / width, 1))
-    bar = ax.figure.colorbar(scale, cax=place, label=name)
+    bar = ax.figure.colorbar(scale, cax=place, label=name, extend="min" if is_cut else "neither")
     if is_wide:
         bar.set_ticks(LogLocator())
         place.yaxis.set_major_formatter(lambda number, _: f"{number:,.10g}")
@@ -179,18 +183,18 @@ def _draw_arrows(ax: Axes, board: Board, policy: Policy, ink: Any, lift: float) 
     else:  # an arrow for each action, from the middle, as long as the root of its chance
         state, action = np.nonzero(probs > 0.01)
         places, pivot = places[state], "tail"
-        moves = 0.72 * length * np.sqrt(probs[state, action])[:, None] * ways[action]
+        moves = 0.8 * length * np.sqrt(probs[state, action])[:, None] * ways[action]
     ax.quiver(
         places[:, 1], places[:, 0] + lift, moves[:, 1], moves[:, 0], pivot=pivot,
         color=ink[tuple(np.rint(places).astype(int).T)], angles="xy", scale_units="xy", scale=1,
-        units="xy", width=(0.06 if lift else 0.08) * block * (0.7 if pivot == "tail" else 1),
+        units="xy", width=(0.06 if lift else 0.08) * block * (0.5 if pivot == "tail" else 1),
         headwidth=3.8, headlength=3.6, headaxislength=3.2, minlength=0.5,
     )  # fmt: skip
 
 
 def _draw_features(ax: Axes, board: Board, points: float) -> None:
     """Mark goals, holes and starts, and draw a maze's walls."""
-    for kind, marker in (("goal", "*"), ("hole", "X"), ("cliff", "v")):
+    for kind, marker in (("goal", "*"), ("hole", "X"), ("cliff", "X")):
         rows, columns = np.nonzero(board.cells == CELL_NAMES.index(kind))
         size = (0.7 if kind == "goal" else 0.42) * points
         if points >= 8:

@@ -17,16 +17,16 @@ def plot_convergence(solution: Solution, *, ax: Axes | None = None) -> Picture:
     changes = np.array(solution.history, float)
     rounds = np.arange(1, len(changes) + 1)
     moved = changes > 0
-    ax.plot(rounds[moved], changes[moved], "o-" if len(changes) <= 60 else "-", markersize=4)
     if moved.any():
-        ax.set_yscale("log")
+        # A log scale has no 0, so no change is drawn where rounding would leave one.
+        shown = np.where(moved, changes, min(1e-16 * changes.max(), changes[moved].min()))
+        ax.semilogy(rounds, shown, "o-" if len(changes) <= 60 else "-", markersize=4)
+        if not moved.all():
+            ax.plot(rounds[~moved], shown[~moved], "o", color="C0", mfc="white", label="no change")
+            ax.legend(frameon=False, loc="lower left")
     else:
         ax.set_yticks([])
-        ax.text(0.5, 0.5, "no iteration changed a value", ha="center", transform=ax.transAxes)
-    if moved.any() and not moved.all():  # a log scale has no 0, so those sit on the axis
-        on_axis: Any = {"transform": ax.get_xaxis_transform(), "clip_on": False}
-        ax.plot(rounds[~moved], changes[~moved], "v", color="C0", label="no change", **on_axis)
-        ax.legend(frameon=False)
+        ax.text(0.5, 0.5, "no changes were recorded", ha="center", transform=ax.transAxes)
     ax.set(
         xlabel="iteration", ylabel="largest change in value", xlim=(0.5, max(len(rounds), 1) + 0.5)
     )

@@ -1,6 +1,7 @@
 """The user's own names for states and actions."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
@@ -161,6 +162,9 @@ class Labels:
 
     def codes_of(self, other: "Labels") -> Codes:
         """Return our code for each of `other`'s labels, or -1."""
+        ours, theirs = ([name.casefold() for name in each.names] for each in (self, other))
+        if ours != theirs and sorted(ours) == sorted(theirs):  # the same columns, reordered
+            other = Labels({name: other._columns[theirs.index(name)] for name in ours})
         return np.fromiter(map(self.find, other), np.int32, len(other))
 
     def columns(self, codes: NDArray[Any] | None = None, prefix: str = "") -> dict[str, Any]:
@@ -168,12 +172,17 @@ class Labels:
         codes = np.arange(len(self)) if codes is None else codes
         columns = [column[codes] for column in self._columns] or [codes]
         if (missing := codes < 0).any():
-            columns = [np.where(missing, None, column.astype(object)) for column in columns]  # type: ignore[call-overload]
+            columns = [column.astype(object) for column in columns]
+            for column in columns:
+                column[missing] = None
         return {prefix + name: column for name, column in zip(self.names, columns, strict=True)}
 
 
 def _spelling(label: Any) -> str:
-    return str(label).removesuffix(".0") if isinstance(label, float) else str(label)
+    """Return the text that a file's cell would be read as."""
+    if isinstance(label, float):
+        return str(label).removesuffix(".0")
+    return unicodedata.normalize("NFKC", str(label)).strip()
 
 
 def _column(labels: Sequence[Any]) -> NDArray[Any]:

@@ -232,7 +232,7 @@ def allowed_probs(policy: Policy, mdp: MDP, step: int = 0) -> Floats:
         probs = policy.probs
     else:
         probs = (policy.actions_at(step)[:, None] == np.arange(mdp.n_actions)).astype(float)
-    forbidden = (probs > 0) & ~mdp.available
+    forbidden: Any = (probs > 0) & ~mdp.available
     if not forbidden.any():
         return frozen(probs)
     changed = forbidden.any(axis=1)

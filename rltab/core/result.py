@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from html import escape
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, SupportsInt
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -31,7 +32,7 @@ class Storable(Tabular):
         return save(self, folder, overwrite=overwrite)
 
 
-def table(*parts: dict[str, object]) -> pd.DataFrame:
+def table(*parts: Mapping[str, object]) -> pd.DataFrame:
     """Join groups of columns. A repeated name gains an underscore, so no column is lost."""
     import pandas as pd
 
@@ -44,6 +45,6 @@ def table(*parts: dict[str, object]) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: SupportsInt, noun: str) -> str:
     """Return "1 state" or "2,763 states"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{int(count):,} {noun}{'' if int(count) == 1 else 's'}"

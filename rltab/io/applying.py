@@ -13,7 +13,7 @@ from rltab.io.coding import Coded, code_columns, combine
 from rltab.io.names import USUAL, expected_keys, find, key, named, shown
 from rltab.io.options import Columns, Options, option
 from rltab.io.sources import open_source
-from rltab.io.table import Column, Source
+from rltab.io.table import Column, Source, load_columns
 from rltab.io.values import value_numbers
 
 if TYPE_CHECKING:
@@ -35,31 +35,41 @@ def apply_policy(
     options = Options(state=known.names if state is None else state, labels=labels, decimal=decimal)
     source = open_source(states, expected_keys(options), encoding, sheet)
     places = _places(source, known, state)
-    loaded = zip(places, source.load(places, (), False), strict=True)
-    columns = [Column(source, place, cells) for place, cells in loaded]
+    # A frame keeps its index. A file's other columns, such as ids, are kept beside the action.
+    is_frame = hasattr(states, "iloc")
+    others = [] if source.typed else [p for p, name in enumerate(source.header) if name]
+    if others:
+        loaded, _ = load_columns(source, sorted({*places, *others}))
+    else:
+        cells = source.load(places, (), False)
+        loaded = {p: Column(source, p, column) for p, column in zip(places, cells, strict=True)}
+    columns = [loaded[place] for place in places]
     if not len(columns[0]):
         raise source.error("there are no rows to apply the policy to")
     parts = [
         _coded(column, ours, name in known.edges, options)
         for column, (name, ours) in zip(columns, known.columns().items(), strict=True)
     ]
-    (codes,), given = combine(parts, [column.name for column in columns])
+    (codes,), given = combine(parts, known.names)
     found = np.append(known.codes_of(given), -1)[codes]
-    details = {name: np.where(found < 0, None, a[found]) for name, a in policy.details().items()}
+    details = {name: _at(cells.tolist(), found) for name, cells in policy.details().items()}
     if (found < 0).any():
-        details["note"] = np.where(found < 0, "unknown state", details.get("note", ""))
+        notes = policy.details().get("note", np.full(len(known), ""))
+        details["note"] = np.append(notes, "unknown state")[found].tolist()
+    shown_as = dict(zip(places, parts, strict=True))
     frame = table(
-        *(
-            Labels({c.name: p.labels}).columns(p.codes[0])
-            for c, p in zip(columns, parts, strict=True)
-        ),
-        {"action": _labels_of(policy.action_labels, np.where(found < 0, -1, actions[found]))},
+        *({column.name: _cells(column, shown_as.get(p))} for p, column in loaded.items()),
+        {"action": _at(list(policy.action_labels), np.where(found < 0, -1, actions[found]))},
         details,
     )
-    return frame.set_axis(states.index) if hasattr(states, "iloc") else frame
+    return frame.set_axis(states.index) if is_frame else frame
 
 
-def _labels_of(labels: Labels, codes: Any) -> Any:
+def _cells(column: Column, coded: Coded | None) -> list[Any]:
+    return column.cells.to_pylist() if coded is None else _at(coded.labels.tolist(), coded.codes[0])
+
+
+def _at(labels: list[Any], codes: Any) -> list[Any]:
     return np.fromiter([*labels, None], object, len(labels) + 1)[codes].tolist()
 
 

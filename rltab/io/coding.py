@@ -13,10 +13,16 @@ from rltab.core.arrays import Codes
 from rltab.core.labels import Labels
 from rltab.io.options import Options, option
 from rltab.io.table import Column, array_of, is_number, is_text, matches, tidy
+from rltab.io.values import NOTHING
 
 WHOLE = r"0|-?[1-9]\d{0,18}"
-PLAIN = r"-?(0|[1-9]\d{0,14})(\.\d+)?|-?\d(\.\d+)?[eE][-+]\d\d"  # as programs print numbers
+PLAIN = r"-?(0|[1-9]\d{0,14})(\.\d+)?|-?\d(\.\d+)?[eE][-+]?\d\d?"  # as programs print numbers
 ANY_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+
+_DAMAGE = {
+    r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)": "is a spreadsheet's error",
+    r"\d[.,]\d{1,5}E\+[1-9]\d": "is a long id that a spreadsheet has rounded",
+}
 
 
 class Coded(NamedTuple):
@@ -56,7 +62,7 @@ def combine(parts: Sequence[Coded], names: Sequence[str]) -> tuple[list[Codes], 
 
 def _one_type(columns: Sequence[Column], options: Options) -> pa.Array:
     """Return all the columns' values, as whole numbers, as decimals or as text."""
-    arrays = [_simple(column) for column in columns]
+    arrays = [_simple(column, options) for column in columns]
     kinds = {array.type for array in arrays if array.null_count < len(array)}
     if options.labels != "text" and kinds <= {pa.int64(), pa.float64(), pa.bool_()}:
         kind = kinds.pop() if len(kinds) == 1 else pa.float64()
@@ -68,8 +74,12 @@ def _one_type(columns: Sequence[Column], options: Options) -> pa.Array:
     return _numbers_in(text, columns[0], options)
 
 
-def _simple(column: Column) -> pa.Array:
+def _simple(column: Column, options: Options) -> pa.Array:
     values = column.values
+    if is_text(values.type) and options.labels != "text":
+        for pattern, problem in _DAMAGE.items():
+            remedy = f"restore it, or say {option('labels', 'text')} if it is a label"
+            column.refuse(matches(values, pattern), f"{problem}; {remedy}")
     if is_text(values.type) or pa.types.is_boolean(values.type):
         return values
     try:
@@ -133,7 +143,7 @@ def _refuse_two_spellings(spelled: pa.Array, numbers: pa.Array, column: Column) 
     if len(spelled.unique()) == len(numbers.unique()):
         return
     seen: dict[float, str] = {}
-    for label in spelled.unique().drop_null().to_pylist():
+    for label in spelled.filter(~matches(spelled, ".*[eE].*")).unique().drop_null().to_pylist():
         if (other := seen.setdefault(float(label), label)) != label:
             raise column.source.error(
                 f"column {column.name!r} has both {other!r} and {label!r}. If they are one label, "
@@ -141,11 +151,15 @@ def _refuse_two_spellings(spelled: pa.Array, numbers: pa.Array, column: Column) 
             )
 
 
-def near_twins(labels: NDArray[Any], column: Column, options: Options) -> list[str]:
-    """Warn of labels that differ only in case, spacing or a closing stop, and return the note."""
+def doubtful_labels(labels: NDArray[Any], column: Column, options: Options) -> list[str]:
+    """Warn of an NA among numbers, or of labels that differ only in case, spacing or a stop."""
     if labels.dtype != object or options.labels == "text" or not len(labels):
         return []
     text = pa.array(labels, pa.string())
+    gaps = matches(text, NOTHING)
+    if gaps.any() and not gaps.all() and (gaps | matches(text, ANY_NUMBER)).all():
+        doubt = f"{labels[gaps.argmax()]!r} among numbers, which was kept as a label"
+        return _warn(column, f"{doubt}. If it marks a gap, fill that in")
     folded = pc.utf8_lower(text)
     if not pc.all(pc.utf8_is_alnum(text)).as_py():
         folded = pc.replace_substring_regex(folded, r"\s+", " ")
@@ -154,9 +168,12 @@ def near_twins(labels: NDArray[Any], column: Column, options: Options) -> list[s
     if (sizes := np.bincount(groups)).max() == 1:
         return []
     one, other = labels[groups == sizes.argmax()][:2]
-    note = (
-        f"Column {column.name!r} has both {one!r} and {other!r}, which were kept as two labels. "
-        f"If they are one, spell them alike; if not, {option('labels', 'text')} stops this warning."
-    )
-    warnings.warn(f"{column.source.name}: {note}", stacklevel=5)
+    doubt = f"both {one!r} and {other!r}, which were kept as two labels"
+    return _warn(column, f"{doubt}. If they are one, spell them alike")
+
+
+def _warn(column: Column, doubt: str) -> list[str]:
+    silencer = option("labels", "text")
+    note = f"Column {column.name!r} has {doubt}; if not, {silencer} stops this warning."
+    warnings.warn(f"{column.source.name}: {note}", stacklevel=6)
     return [note]

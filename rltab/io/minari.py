@@ -25,7 +25,7 @@ from rltab.core.progress import Progress
 from rltab.io.names import table_names
 from rltab.io.options import Options
 from rltab.io.publish import PathLike, publish_folder
-from rltab.io.sources import from_columns, unreadable
+from rltab.io.sources import from_columns, natural, unreadable
 from rltab.io.storage import labels_from_json, labels_to_json
 from rltab.io.table import Source
 
@@ -88,7 +88,7 @@ def _read_hdf5(
         if not isinstance(group[path], h5py.Group):
             yield path
             return
-        for part in sorted(group[path], key=lambda part: (len(part) * ("_index_" in part), part)):
+        for part in sorted(group[path], key=natural):
             yield from leaves(group, f"{path}/{part}")
 
     def values(episode: int, path: str) -> NDArray[Any]:

@@ -30,7 +30,7 @@ USUAL = {
         "istruncated timelimittruncated",
         "done": "done dones isdone",
         "propensity": "propensity propensities propensityscore pscore actionprob actionprobs "
-        "actionprobability behaviorprob behaviourprob loggingprob prob probability",
+        "actionprobability behaviorprob behaviourprob loggingprob",
     }.items()
 }
 SEVERAL = ("state", "next_state", "episode", "step", "ignore")
@@ -224,7 +224,23 @@ def _step(roles: Roles, role: str) -> list[str]:
     return found[:2] if [key(name) for name in found[:2]] == ["date", "time"] else found[:1]
 
 
-_GUESSES = {"state": _state, "next_state": _next_state, "action": _action, "step": _step}
+def _propensity(roles: Roles, role: str) -> list[str]:
+    found, vague = _usual(roles, role), roles.spare_named(["prob", "probability"])
+    if vague and not found:
+        raise roles.source.error(
+            f"if {vague[0]!r} is the chance with which the logged action was taken, say "
+            f"{option(role, vague[0])}; if not, {option('ignore', vague[0])}"
+        )
+    return found
+
+
+_GUESSES = {
+    "propensity": _propensity,
+    "state": _state,
+    "next_state": _next_state,
+    "action": _action,
+    "step": _step,
+}
 
 
 def _check_shapes(roles: Roles) -> None:

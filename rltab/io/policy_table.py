@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow.compute as pc
@@ -16,7 +17,7 @@ from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
 from rltab.core.policy import FALLBACK_NOTE, TERMINAL_NOTE, Policy
-from rltab.io.coding import Coded, code_columns, combine, near_twins
+from rltab.io.coding import Coded, code_columns, combine, doubtful_labels
 from rltab.io.names import (
     USUAL,
     expected_keys,
@@ -103,7 +104,8 @@ def read_policy(
         source = folder / POLICY_TABLE
     options = Options(state=state, action=action, labels=labels, decimal=decimal)
     table = open_source(source, expected_keys(options), encoding, sheet)
-    table = replace(table, header=[name.removeprefix("'") for name in table.header])
+    header = [normalize("NFKC", name).removeprefix("'") for name in table.header]
+    table = replace(table, header=header)
     chances = _numbered(table, r"p ?\((.*)\)")
     later = {int(step): place for step, place in _numbered(table, rf"{_LATER}(\d+)").items()}
     if sorted(later) != list(range(1, len(later) + 1)):
@@ -124,7 +126,7 @@ def read_policy(
         assert given is not None
         for place, codes in zip(steps, given.codes, strict=True):
             _refuse_empty(columns[place], codes, "action")
-        near_twins(given.labels, columns[steps[0]], options)
+        doubtful_labels(given.labels, columns[steps[0]], options)
         action_labels = Labels({"action": given.labels})
         mixture, schedule = None, np.array([codes[order] for codes in given.codes])
     check_pairs(len(state_labels), len(action_labels))
@@ -175,8 +177,10 @@ def _state_places(table: Source, given: Columns, stop: int) -> list[int]:
     else:
         before = [place for place in range(stop) if not is_nameless(table.header[place])]
         places = find(table, "state") or before
+        if any(key(table.header[place]) in ("value", "note") for place in places):
+            places = []  # the columns were reordered, so their places say nothing
     if not places:
-        raise missing(table, ["state"], ", or put it before the action")
+        raise missing(table, ["state"], ", or put only its columns before the action")
     return places
 
 
@@ -224,12 +228,15 @@ def _read_mixture(
 ) -> tuple[Labels, Floats]:
     """Return the chances. A row with none takes its action for certain."""
     names: list[Any] = list(shares)
+    if given is not None and len({name.casefold() for name in names}) == len(names):
+        spelled = {str(label).casefold(): str(label) for label in given.labels}
+        names = [spelled.get(name.casefold(), name) for name in names]  # headers change case
     is_numeric = given is None or given.labels.dtype != object
     if is_numeric and all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names):
         names = list(map(int, names))
     labels, first = Labels.from_lists({"action": names}), next(iter(shares.values()))
     mixture = np.stack([numbers(column, options.decimal) for column in shares.values()], axis=1)
-    certain = np.isnan(mixture).all(axis=1)
+    certain: Any = np.isnan(mixture).all(axis=1)
     mixture = np.nan_to_num(mixture)
     if given is not None:
         column, rows = columns[chosen[0]], np.flatnonzero(given.codes[0] >= 0)

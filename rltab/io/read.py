@@ -1,24 +1,32 @@
 """`read_log`: from a table as its owner keeps it to a `Log`."""
 
 import os
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from rltab.core import checks
-from rltab.core.arrays import Codes, Counts, Floats, Mask
+from rltab.core.arrays import Codes
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs, check_rows
 from rltab.core.log import Log
 from rltab.core.result import counted
-from rltab.io.coding import code_columns, combine, near_twins
-from rltab.io.episodes import Assembler, Rows, Transitions
+from rltab.io.draft import Draft, Rows, Transitions
+from rltab.io.episodes import assemble
+from rltab.io.fields import (
+    check_rewards,
+    file_rows,
+    has_no_action,
+    read_actions,
+    read_flags,
+    read_ids,
+    read_propensities,
+    read_start,
+)
 from rltab.io.minari import minari_folder, open_minari
 from rltab.io.names import Roles, assign_roles, expected_keys
 from rltab.io.options import ENDS, LABELS, Columns, Options, option
@@ -26,9 +34,9 @@ from rltab.io.ordering import Order, order_rows
 from rltab.io.publish import MANIFEST
 from rltab.io.sources import open_source
 from rltab.io.states import States, read_states
-from rltab.io.suspects import refuse_suspects
+from rltab.io.suspects import refuse_placeholder_action, refuse_suspects
 from rltab.io.table import Column, Source, load_columns
-from rltab.io.values import flags, numbers, shows_decimal_comma, spells_nothing
+from rltab.io.values import numbers, shows_decimal_comma
 
 
 def read_log(
@@ -113,7 +121,7 @@ def _read(source: Source, options: Options) -> Log:
     if options.decimal is None and shows_decimal_comma(reward):
         options = replace(options, decimal=",")
     states = _states(columns, roles, options)
-    ids, episode_labels = _episode_ids(columns["episode"], options)
+    ids, episode_labels = read_ids(columns["episode"], options)
     found = _transitions(columns, roles, states, ids, options)
     refuse_suspects(roles, action.source, found, options)
 
@@ -121,17 +129,17 @@ def _read(source: Source, options: Options) -> Log:
     assert rows.next_state is not None
     assert rows.ended is not None
     decided = rows.place if rows.action_place is None else rows.action_place
-    actions, action_labels, twins = _actions(columns["action"], decided, roles, options)
+    actions, action_labels, twins = read_actions(columns["action"], decided, roles, options)
     check_pairs(len(states.labels), len(action_labels))
-    _check_rewards(rows, reward)
+    check_rewards(rows, reward)
     offsets = np.append(0, np.flatnonzero(rows.last) + 1)
     if ids is not None and episode_labels is not None and found.kind != "loose":
-        episode_labels = episode_labels[ids[_at(rows.place, offsets[:-1])]]
+        episode_labels = episode_labels[ids[file_rows(rows.place, offsets[:-1])]]
     summary = f"{counted(len(action), 'row')} gave {counted(len(actions), 'transition')}" + (
         f"; skipped {counted(blank, 'empty row')}." if blank else "."
     )
-    start, start_notes = _start(options.start, states.labels, found)
-    return Log(
+    start, start_notes = read_start(options.start, states.labels, found)
+    log = Log(
         state=rows.state,
         action=actions,
         reward=rows.reward,
@@ -140,7 +148,7 @@ def _read(source: Source, options: Options) -> Log:
         offsets=offsets,
         state_labels=states.labels,
         action_labels=action_labels,
-        propensity=_propensities(columns["propensity"], decided, options),
+        propensity=read_propensities(columns["propensity"], decided, options),
         episode_labels=None if found.kind == "loose" else episode_labels,
         given_start=start,
         notes=(
@@ -148,10 +156,9 @@ def _read(source: Source, options: Options) -> Log:
             *(*twins, *found.notes, *start_notes),
         ),
     )
-
-
-def _at(places: Counts | None, rows: Any) -> Any:
-    return rows if places is None else places[rows]
+    if options.lagged is None and rows.reward_place is None and "next_state" not in roles:
+        refuse_placeholder_action(log, action)
+    return log
 
 
 def _load(roles: Roles, options: Options) -> tuple[dict[str, list[Column]], int]:
@@ -180,26 +187,6 @@ def _states(columns: dict[str, list[Column]], roles: Roles, options: Options) ->
     return States(codes, None, labels, ["With no state column, every row is in the state 'all'."])
 
 
-def _episode_ids(
-    columns: list[Column], options: Options
-) -> tuple[Codes, NDArray[Any]] | tuple[None, None]:
-    if not columns:
-        return None, None
-    for column in columns:
-        if (empty := column.empty()).any():
-            raise column.error(int(empty.argmax()), "the episode id is empty; give every row one")
-    parts = [code_columns([column], options) for column in columns]
-    (ids,), labels = combine(parts, [column.name for column in columns])
-    return ids, _single(labels)
-
-
-def _single(labels: Labels) -> NDArray[Any]:
-    """Return labels as one column, joining the parts of those that have several."""
-    if len(labels.names) == 1:
-        return labels.columns()[labels.names[0]]
-    return np.array([str(label) for label in labels], object)
-
-
 def _transitions(
     columns: dict[str, list[Column]],
     roles: Roles,
@@ -208,120 +195,29 @@ def _transitions(
     options: Options,
 ) -> Transitions:
     reward = numbers(columns["reward"][0], options.decimal)
-    bare = _has_no_action(columns["action"][0], reward)
-    ended, cut, notes = _flags(columns, bare)
+    bare = has_no_action(columns["action"][0], reward)
+    ended, cut, notes = read_flags(columns, bare)
     first = {role: found[0] for role, found in columns.items() if found}
 
-    def assemble(order: Order) -> Transitions:
+    def in_order(order: Order) -> Transitions:
         changed: list[Any] = [states.next_state, ended, cut]
         if hunch:  # a second try must find them as they were
             changed = [None if array is None else array.copy() for array in changed]
         rows = Rows(states.state, changed[0], reward, bare, changed[1], changed[2])
-        found = Assembler(rows, first, states.labels, options).assemble(order)
+        found = assemble(Draft(rows, first, states.labels, options), order)
         return found._replace(notes=notes + found.notes)
 
     hunch = roles.step_is_a_hunch and "step" in roles
     try:
-        return assemble(order_rows(ids, columns["step"], options, hunch=hunch))
+        return in_order(order_rows(ids, columns["step"], options, hunch=hunch))
     except InputError as error:
         # A column that only sounds like a step is let go if the rows need no ordering.
         unrelated = ids is None and ended is None and cut is None
         if not hunch or not (states.next_state is not None or unrelated):
             raise
         try:
-            found = assemble(order_rows(ids, [], options, hunch=False))
+            found = in_order(order_rows(ids, [], options, hunch=False))
         except InputError:
             raise error from None
         roles.spare += roles.places.pop("step")
         return found
-
-
-def _has_no_action(action: Column, reward: Floats) -> Mask:
-    """An action called NA or None is an action, unless the reward is missing too."""
-    bare, words = action.empty(), spells_nothing(action)
-    return bare | (action.spread(words) & np.isnan(reward)) if words.any() else bare
-
-
-def _flags(
-    columns: dict[str, list[Column]], bare: Mask
-) -> tuple[Mask | None, Mask | None, list[str]]:
-    ended, cut, done = (
-        flags(columns[role][0], bare) if columns[role] else None
-        for role in ("terminated", "truncated", "done")
-    )
-    if done is None:
-        return ended, cut, []
-    name = columns["done"][0].name
-    if ended is not None:
-        cut = done if cut is None else done | cut
-        return ended, cut, [f"{name!r} stops an episode, but only the terminated flag ends it."]
-    if cut is not None:
-        return done & ~cut, cut, [f"{name!r} is taken as an ending, except at a cut-off."]
-    return done, None, [f"{name!r} is taken as an ending, after which nothing follows."]
-
-
-def _actions(
-    columns: list[Column], places: Counts | None, roles: Roles, options: Options
-) -> tuple[Codes, Labels, list[str]]:
-    if places is not None and len(places) < len(columns[0]):
-        columns = [column.only(places) for column in columns]
-    parts = [code_columns([column], options) for column in columns]
-    (codes,), labels = combine(parts, roles.label_names("action"))
-    codes = codes if places is None else codes[places]
-    if codes.min() < 0:
-        row = _at(places, int(codes.argmin()))
-        raise columns[0].error(row, "the action is empty; fill it in or remove the row")
-    if len(parts) > 1:
-        labels = Labels({"action": _single(labels)})
-    if len(labels) > max(100, 0.9 * len(codes)):
-        raise columns[0].source.error(
-            f"column {columns[0].name!r} has {len(labels):,} actions in {len(codes):,} rows; "
-            f"group them into a few choices, or name another column with {option('action')}"
-        )
-    return codes, labels, near_twins(parts[0].labels, columns[0], options)
-
-
-def _check_rewards(rows: Rows, column: Column) -> None:
-    if (finite := np.isfinite(rows.reward)).all():
-        return
-    row = int(finite.argmin())
-    place = _at(rows.place if rows.reward_place is None else rows.reward_place, row)
-    if np.isinf(rows.reward[row]):
-        raise column.error(place, "the reward is infinite; give a finite number")
-    remedy = ""
-    if rows.reward_place is None and np.isnan(rows.reward[np.roll(rows.last, 1)]).all():
-        remedy = f". If rewards are logged on arrival, say {option('lagged_reward', True)}"
-    raise column.error(place, f"the reward is missing; give a number, or 0 for none{remedy}")
-
-
-def _propensities(columns: list[Column], places: Counts | None, options: Options) -> Floats | None:
-    if not columns:
-        return None
-    chance = numbers(columns[0], options.decimal)
-    chance = chance if places is None else chance[places]
-    if not (good := (chance > 0) & (chance <= 1)).all():
-        row = int(good.argmin())
-        problem = "is missing" if np.isnan(chance[row]) else f"{chance[row]:g} is not in (0, 1]"
-        raise columns[0].error(
-            _at(places, row),
-            f"the propensity {problem}; give the chance with which the logged action was taken, "
-            f"or do without by saying {option('ignore', columns[0].name)}",
-        )
-    return chance
-
-
-def _start(given: Any, labels: Labels, found: Transitions) -> tuple[Floats | None, list[str]]:
-    if given is None:
-        if found.kind != "loose":
-            return None, []
-        visits = np.bincount(found.rows.state, minlength=len(labels))
-        return visits / visits.sum(), ["Episodes are taken to begin in any logged row's state."]
-    if not isinstance(given, Mapping):
-        given = dict.fromkeys(given if isinstance(given, list) else [given], 1)
-    weights = np.zeros(len(labels))
-    for label, weight in given.items():
-        is_joined = isinstance(label, str) and len(labels.names) > 1
-        if (code := labels.find(tuple(label.split(",")) if is_joined else label)) < 0:
-            raise InputError(f"{option('start')} names {label!r}, but the states are {labels}")
-        weights[code] += checks.number("each weight in start", weight, 0)
-    return weights / checks.positive("the sum of the weights in start", float(weights.sum())), []

@@ -18,10 +18,8 @@ import pyarrow.compute as pc
 
 from rltab.core.errors import InputError
 from rltab.core.threads import thread_count
-from rltab.io.names import shown
-from rltab.io.options import option
 from rltab.io.table import HEAD_ROWS, Source, is_text
-from rltab.io.text import HEADER_ROWS, as_utf8, header_rank, open_text, title_note
+from rltab.io.text import as_utf8, file_bytes, open_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MOST_PARTS = 4096  # of a column of vectors
@@ -44,13 +42,15 @@ def open_source(
         if path.is_dir() or suffix in (".parquet", ".pq"):
             return _open_parquet(path, name)
         if suffix in WORKBOOKS:
-            return _open_workbook(path, name, expected, sheet)
+            from rltab.io.workbook import open_workbook
+
+            return open_workbook(path, name, expected, sheet)
         if suffix == ".npz":
             with np.load(path, allow_pickle=False) as arrays:
                 return from_columns(name, list(arrays.items()), "Read as NumPy arrays.")
-        raw = gzip.decompress(path.read_bytes()) if packed else path.read_bytes()
+        raw = gzip.decompress(path.read_bytes()) if packed else file_bytes(path)
         if suffix in (".jsonl", ".ndjson", ".json"):
-            return _open_json_lines(raw, name, encoding)
+            return _open_json_lines(raw[:], name, encoding)
         return open_text(raw, name, expected, encoding)
 
 
@@ -117,9 +117,15 @@ def _parts(name: str, cells: Any) -> Iterator[tuple[str, pa.ChunkedArray]]:
         yield from _parts(name if list(parts) == [0] else f"{name}[{title}]", part)
 
 
+def natural(name: object) -> str:
+    """Return a key that sorts 10 after 9."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
+
+
 def _nested_parts(cells: pa.ChunkedArray) -> dict[Any, pa.ChunkedArray]:
     if pa.types.is_struct(cells.type):
-        return dict(zip(cells.type.names, cells.flatten(), strict=True))
+        parts = zip(cells.type.names, cells.flatten(), strict=True)
+        return dict(sorted(parts, key=lambda part: natural(part[0])))
     if isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         lengths = pc.unique(pc.list_value_length(cells)).drop_null().to_pylist()
         if len(lengths) == 1 and lengths[0] <= MOST_PARTS:
@@ -154,8 +160,11 @@ def _open_parquet(path: Path, name: str) -> Source:
     files = [path]
     if path.is_dir():
         found = [file for file in path.rglob("*") if file.suffix.lower() in (".parquet", ".pq")]
-        files = [file for file in found if file.is_file() and file.name[0] not in "._"]
-        files.sort(key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)))
+        hidden = re.compile(r"(^|/)[._]")  # where writers keep their own records
+        files = [
+            f for f in found if f.is_file() and not hidden.search(f.relative_to(path).as_posix())
+        ]
+        files.sort(key=natural)
     if not files:
         raise InputError(f"{name} is a folder with no Parquet file, Minari dataset or saved log")
     paths = [str(file) for file in files]
@@ -163,6 +172,9 @@ def _open_parquet(path: Path, name: str) -> Source:
     whole = ds.dataset(paths, **folders)
     schemas = [part.physical_schema for part in whole.get_fragments()]
     schema = pa.unify_schemas([whole.schema, *schemas], promote_options="permissive")
+    for column in set(re.findall(r"([^/\\]+)=0\d", "/".join(paths))) & set(schema.names):
+        if column not in schemas[0].names:  # a folder called state=007 holds text
+            schema = schema.set(schema.get_field_index(column), pa.field(column, pa.string()))
     text = [field.name for field in schemas[0] if is_text(field.type)]
     for column in text:  # Parquet stores text as indices already, so keep them
         coded = pa.field(column, pa.dictionary(pa.int32(), pa.string()))
@@ -179,38 +191,6 @@ def _open_parquet(path: Path, name: str) -> Source:
             return list((scan.head(HEAD_ROWS) if head else scan.to_table()).columns)
 
     return Source(name=name, header=[n.strip() for n in schema.names], load=load, notes=(note,))
-
-
-def _open_workbook(path: Path, name: str, expected: Mapping[str, str], sheet: str | None) -> Source:
-    import fastexcel
-
-    def best_header(title: str) -> tuple[tuple[int, int], int]:
-        top = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
-        columns = [column.to_pylist() for column in top.to_arrow()[:HEADER_ROWS].columns]
-        rows = [[cell or "" for cell in row] for row in zip(*columns, strict=True)]
-        ranked = [(header_rank(cells, expected), row) for row, cells in enumerate(rows)]
-        return max(ranked, key=lambda pair: pair[0], default=((0, 0), 0))
-
-    try:
-        book = fastexcel.read_excel(path)
-        titles = [title for title in book.sheet_names if sheet in (None, title)]
-        headers = {title: best_header(title) for title in titles}
-        logs = [title for title in titles if headers[title][0][0]]
-        logs = logs or [title for title in titles if any(headers[title][0])]
-        if len(logs) != 1:
-            raise InputError(
-                f"{name}: {'several sheets hold' if logs else 'found no'} data; choose among "
-                f"{shown(logs or book.sheet_names)} with {option('sheet')}"
-            )
-        row = headers[logs[0]][1]
-        # Loaded anew, because numbers that pass through text lose digits.
-        cells = book.load_sheet(logs[0], header_row=row, schema_sample_rows=None).to_arrow()
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from None
-    header = ["" if title.startswith("__UNNAMED__") else title for title in cells.schema.names]
-    columns = list(zip(header, cells.columns, strict=True))
-    source = from_columns(name, columns, f"Read sheet {logs[0]!r}.", *title_note(row))
-    return replace(source, first_row=row + 2, typed=False)
 
 
 def _open_json_lines(raw: bytes, name: str, encoding: str | None) -> Source:

@@ -9,10 +9,10 @@ import numpy as np
 from rltab.core.arrays import Codes, Floats
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels, bin_label
-from rltab.io.coding import ANY_NUMBER, Coded, code_columns, combine, near_twins
+from rltab.io.coding import ANY_NUMBER, Coded, code_columns, combine, doubtful_labels
 from rltab.io.names import key, shown, stem
 from rltab.io.options import Options, option
-from rltab.io.table import Column, is_text, matches
+from rltab.io.table import Column, array_of, is_text, matches
 from rltab.io.values import numbers, spells_nothing
 
 MOST_BINS = 10_000
@@ -36,12 +36,13 @@ def read_states(
     settings = _bins_by_column(options.bins, columns, names)
     for place, (column, bins) in enumerate(zip(columns, settings, strict=True)):
         if (empty := column.empty()).any():
-            raise column.error(int(empty.argmax()), "the state is empty; fill it or remove the row")
-        pair = [column, *(_less_placeholders(a, column) for a in arrivals[place : place + 1])]
+            problem = "the state is empty; fill it in, or remove the row if it is a total or note"
+            raise column.error(int(empty.argmax()), problem)
+        pair = [column, *(less_placeholders(a, column) for a in arrivals[place : place + 1])]
         is_for_all = isinstance(options.bins, Integral)
         if bins is None or _is_off(bins) or (is_for_all and not _needs_bins(column, bins)):
             parts.append(code_columns(pair, options))
-            notes += near_twins(parts[-1].labels, column, options)
+            notes += doubtful_labels(parts[-1].labels, column, options)
         else:
             parts.append(_binned(pair, bins, options.decimal))
             notes.append(f"Binned {column.name!r} into {shown(parts[-1].labels, 12)}.")
@@ -51,18 +52,18 @@ def read_states(
     return States(codes[0], codes[1] if arrivals else None, labels, notes)
 
 
-def _less_placeholders(arrival: Column, state: Column) -> Column:
-    """Among numbered states, a next state of NA that is never acted in is no state at all."""
-    if not is_text(arrival.values.type) or not (nothing := spells_nothing(arrival)).any():
-        return arrival
-    if is_text(state.values.type) and not _all_numbers(state):
-        return arrival
-    return arrival.without(nothing)
+def less_placeholders(column: Column, like: Column) -> Column:
+    """Empty the cells that say NA or the like, if the labels in `like` are numbers."""
+    if not is_text(column.values.type) or not (nothing := spells_nothing(column)).any():
+        return column
+    is_numbered = not is_text(like.values.type) or _all_numbers(like, like is column)
+    return column.without(nothing) if is_numbered else column
 
 
-def _all_numbers(column: Column) -> bool:
+def _all_numbers(column: Column, but_for_gaps: bool = False) -> bool:
     numeric = matches(column.values, ANY_NUMBER.replace(r"\.", "[.,]"))
-    return bool(numeric.sum() == len(numeric) - column.values.null_count)
+    gaps = spells_nothing(column) if but_for_gaps else array_of(column.values.is_null())
+    return bool(numeric.any() and (numeric | gaps).all())
 
 
 def _is_off(bins: Any) -> bool:

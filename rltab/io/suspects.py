@@ -7,8 +7,9 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Mask
 from rltab.core.errors import InputError
+from rltab.core.log import Log
 from rltab.io.coding import code_columns
-from rltab.io.episodes import Transitions
+from rltab.io.draft import Transitions
 from rltab.io.names import USUAL, Roles, key
 from rltab.io.options import Options, option
 from rltab.io.ordering import last_of_runs
@@ -42,7 +43,10 @@ def refuse_suspects(roles: Roles, source: Source, found: Transitions, options: O
     unflagged = not ("terminated" in roles or "done" in roles or options.ends)
     if options.one_step or found.kind == "loose" or not roles.spare:
         return
-    if not (unordered or unflagged or "episode" not in roles):
+    # A `session` may be a patient's step, and an `episode` may be numbered anew in each run.
+    unchained = "episode" in roles.guessed and "next_state" not in roles
+    unnamed = "episode" not in roles or (unchained and found.kind == "episodes")
+    if not (unordered or unflagged or unnamed):
         return
     places = roles.spare[:MOST_COLUMNS]
     for place, cells in zip(places, source.load(places, (), True), strict=True):
@@ -56,10 +60,24 @@ def refuse_suspects(roles: Roles, source: Source, found: Transitions, options: O
         if flag is not None and _is_flag(column, flag, head, roles, unflagged):
             what = f"{option('terminated', column.name)} or {option('truncated', column.name)}"
             raise _question(column, "marks where episodes stop", what)
-        if "episode" not in roles and _is_id(column, head, found.kind == "one step"):
+        if unnamed and _is_id(column, head, found.kind == "one step"):
             raise _question(column, "is an episode id", option("episode", column.name))
         if unordered and flag is None and _is_step(column, head, options):
             raise _question(column, "orders each episode's rows", option("step", column.name))
+
+
+def refuse_placeholder_action(log: Log, column: Column) -> None:
+    """An unpaid action on every first row and no other may stand for none, in a lagged log."""
+    first = log.offsets[:-1]
+    opening = log.action[0]
+    if not 1 < len(first) < len(log) or (log.action[first] != opening).any():
+        return
+    if not log.reward[first].any() and np.count_nonzero(log.action == opening) == len(first):
+        raise column.source.error(
+            f"every episode opens with {log.action_labels[int(opening)]!r}, which earns nothing "
+            f"and is never taken again. If {column.name!r} is the action that led into its row, "
+            f"say {option('lagged', True)}; if not, {option('lagged', False)}"
+        )
 
 
 def _question(column: Column, guess: str, remedy: str) -> InputError:
@@ -75,7 +93,7 @@ def _head(found: Transitions, size: int) -> Head:
     if rows.place is None:
         return Head(np.arange(size), rows.last[:size], rows.ended[:size])
     inside = rows.place < size
-    episode = (np.cumsum(rows.last) - rows.last)[inside]
+    episode: Counts = (np.cumsum(rows.last) - rows.last)[inside]
     return Head(rows.place[inside], last_of_runs(episode), rows.ended[inside])
 
 
@@ -83,7 +101,7 @@ def _is_flag(column: Column, flag: Mask, head: Head, roles: Roles, unflagged: bo
     if not flag.any() or flag.all():
         return False
     named, raised = STOP.fullmatch(key(column.name)) is not None, flag[head.place]
-    if head.last.all():
+    if head.ended.all():  # each row is an episode
         return named and "episode" not in roles
     if (raised & ~head.last).any():  # it would split episodes, as only a log with no ids allows
         stops = raised[:-1][head.last[:-1]]
@@ -104,11 +122,11 @@ def _is_id(column: Column, head: Head, one_step: bool) -> bool:
         return False
     named = bool(name and WHO.fullmatch(name))
     changes = last_of_runs(ids)[:-1]
-    in_runs = np.count_nonzero(changes) + 1 == distinct
+    in_runs = int(changes.sum()) + 1 == distinct
     if one_step:
         return named or (in_runs and name.endswith("id"))
-    missed = np.count_nonzero(changes & ~head.last[:-1])
-    return missed > 0 and (named or (in_runs and missed <= 2 / 3 * np.count_nonzero(changes)))
+    missed = int(np.count_nonzero(changes & ~head.last[:-1]))
+    return missed > 0 and (named or (in_runs and missed <= 2 / 3 * int(changes.sum())))
 
 
 def _is_step(column: Column, head: Head, options: Options) -> bool:
@@ -120,7 +138,7 @@ def _is_step(column: Column, head: Head, options: Options) -> bool:
     inside = ~head.last[:-1]
     if (keys[1:] > keys[:-1])[inside].all():
         return False
-    episode = np.cumsum(head.last) - head.last
+    episode: Counts = np.cumsum(head.last) - head.last
     rises = np.diff(keys[np.lexsort((keys, episode))])[inside]
     is_date = re.search(r"\d[-/:]\d", str(column.cell(head.place[0]))) is not None
     # The row that was set aside, or those beyond the head, may leave gaps.

@@ -2,19 +2,23 @@
 
 import csv
 import io
+import mmap
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from rltab.core.errors import InputError
 from rltab.core.progress import Progress
 from rltab.core.result import counted
 from rltab.core.threads import parallel_map
+from rltab.io.interning import interned
 from rltab.io.names import key
 from rltab.io.options import option
 from rltab.io.table import Source, tidy
@@ -22,21 +26,33 @@ from rltab.io.table import Source, tidy
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 HEADER_ROWS = 50  # how far down the column names may be
 HEAD_BYTES = 1 << 20
-BLOCK_BYTES = 12 << 20
+BLOCK_BYTES = 8 << 20
+FEW_NUMBERS = 4096
 
 
-def as_utf8(raw: bytes, name: str, encoding: str | None) -> tuple[bytes, str]:
+Bytes = TypeVar("Bytes", bound=bytes | mmap.mmap)
+
+
+def file_bytes(path: Path) -> bytes | mmap.mmap:
+    """Return a file's contents. A large one is mapped, which is quicker than a copy."""
+    with path.open("rb") as file:
+        if path.stat().st_size <= BLOCK_BYTES:
+            return file.read()
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def as_utf8(raw: Bytes, name: str, encoding: str | None = None) -> tuple[Bytes | bytes, str]:
     """Return a file's text as UTF-8, and the encoding that it had."""
     if encoding is not None:
         try:
-            return raw.decode(encoding).removeprefix("\ufeff").encode(), encoding
+            return str(raw, encoding).removeprefix("\ufeff").encode(), encoding
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{name}: {error}; check {option('encoding')}") from None
-    if raw.isascii():  # nothing to convert, which spares a large file two copies
+    if np.frombuffer(raw, np.uint8).max(initial=0) < 128:  # ASCII needs no converting
         return raw, "utf-8"
     from bs4 import UnicodeDammit
 
-    decoded = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"])
+    decoded = UnicodeDammit(raw[:], user_encodings=["utf-8", "cp1252"])
     return (decoded.unicode_markup or "").encode(), str(decoded.original_encoding)
 
 
@@ -50,7 +66,9 @@ def title_note(rows: int) -> tuple[str, ...]:
     return (f"Skipped {counted(rows, 'row')} above the column names.",) if rows else ()
 
 
-def open_text(raw: bytes, name: str, expected: Mapping[str, str], encoding: str | None) -> Source:
+def open_text(
+    raw: bytes | mmap.mmap, name: str, expected: Mapping[str, str], encoding: str | None
+) -> Source:
     data, encoding = as_utf8(raw, name, encoding)
     if b"\0" in data[:HEAD_BYTES]:
         raise InputError(
@@ -104,7 +122,7 @@ class _BadRowError(Exception):
 class _Body:
     """The rows below the header. Blocks are parsed on threads, and shrunk as they come."""
 
-    def __init__(self, data: bytes, name: str, header: _Header) -> None:
+    def __init__(self, data: bytes | mmap.mmap, name: str, header: _Header) -> None:
         self.data, self.name, self.header = data, name, header
         self.quoted = data.find(b'"', header.stop) >= 0
         names = header.names
@@ -213,13 +231,15 @@ class _Body:
 
 
 def _shrunk(cells: pa.ChunkedArray, numeric: bool) -> pa.Array:
-    """Return plain numbers as numbers, and anything else as indices into its distinct cells."""
-    if numeric:
-        try:
-            return cells.cast(pa.float64()).combine_chunks()
-        except pa.ArrowInvalid:
-            pass
-    return cells.dictionary_encode().combine_chunks()
+    """Return indices into the distinct cells, or numbers if those are many and plain."""
+    if (coded := interned(cells, FEW_NUMBERS if numeric else None)) is not None:
+        return coded
+    try:
+        text = cells.combine_chunks()
+        gaps = pc.equal(pc.binary_length(text), 0)
+        return (pc.if_else(gaps, None, text) if gaps.true_count else text).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return interned(cells)
 
 
 def _joined(blocks: list[pa.Array]) -> pa.ChunkedArray:

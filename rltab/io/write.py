@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
+from numpy.typing import NDArray
 
 from rltab.core import checks
-from rltab.core.arrays import Codes
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.progress import Progress
@@ -59,7 +59,7 @@ def write_log(
 
 
 def _table(log: Log) -> pa.Table:
-    def labelled(labels: Any, codes: Codes) -> pa.ChunkedArray:
+    def labelled(labels: Any, codes: NDArray[Any]) -> pa.ChunkedArray:
         return as_arrow(labels).take(pa.array(codes, mask=codes < 0))
 
     states = dict(
@@ -97,6 +97,8 @@ def _write_text(table: pa.Table, file: Any, format: str) -> None:
             else:
                 delimiter = "\t" if format == "tsv" else ","
                 pyarrow.csv.write_csv(
-                    batch, file, pyarrow.csv.WriteOptions(not start, delimiter=delimiter)
+                    batch,
+                    file,
+                    pyarrow.csv.WriteOptions(include_header=not start, delimiter=delimiter),
                 )
             progress.advance(len(batch))

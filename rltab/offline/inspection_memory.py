@@ -57,7 +57,7 @@ def check_memory(log: Log, seed: int = 0) -> MemoryCheck:
     outcome = np.where(log.terminated[rows], log.n_states, 0) + log.next_state[rows] + 1
     after = _dense(pair * (2 * log.n_states + 1) + outcome)
     varied = np.bincount(pair[np.unique(before, return_index=True)[1]]) > 1
-    if (usable := np.count_nonzero(varied[pair])) < LEAST_ROWS:
+    if (usable := int(varied[pair].sum())) < LEAST_ROWS:
         return MemoryCheck(usable)
 
     observed = _concentration(before * len(rows) + after)

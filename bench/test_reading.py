@@ -1,0 +1,189 @@
+"""From a file to a counted model, against pandas and Polars; and reading Minari."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import pytest
+from scipy.sparse import coo_array
+
+import rltab
+from rltab.io.write import write_log
+
+ROWS = int(os.environ.get("RLTAB_BENCH_ROWS", 10_000_000))
+STATES, ACTIONS, LENGTH = 1_000, 8, 50
+CASES = [(form, labels) for form in ("csv", "parquet") for labels in ("integer", "text")]
+
+
+@pytest.fixture(scope="module")
+def walk():
+    """Episodes of a walk on a ring, which moves by up to 20 states a step."""
+    rng = np.random.default_rng(0)
+    moves = rng.integers(-20, 21, (ROWS // LENGTH, LENGTH + 1))
+    moves[:, 0] = rng.integers(0, STATES, len(moves))
+    path = moves.cumsum(axis=1) % STATES
+    return {
+        "episode": np.arange(ROWS) // LENGTH,
+        "state": path[:, :-1].ravel(),
+        "action": rng.integers(0, ACTIONS, ROWS),
+        "reward": rng.normal(size=ROWS).round(2),
+        "next_state": path[:, 1:].ravel(),
+        "done": (np.arange(ROWS) % LENGTH == LENGTH - 1).astype(np.int64),
+    }
+
+
+@pytest.fixture(scope="module")
+def file_of(walk, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("logs")
+
+    def write(form, labels):
+        if (path := folder / f"{labels}.{form}").exists():
+            return path
+        columns = dict(walk)
+        if labels == "text":
+            for name, word in (("state", "room"), ("next_state", "room"), ("action", "move")):
+                columns[name] = pa.array([f"{word}_{n}" for n in range(STATES)]).take(walk[name])
+        if form == "csv":
+            unquoted = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+            pyarrow.csv.write_csv(pa.table(columns), path, unquoted)
+        else:
+            pyarrow.parquet.write_table(pa.table(columns), path)
+        return path
+
+    yield write
+    for path in folder.iterdir():
+        path.unlink()
+
+
+def counted(state, action, reward, next_state, done, n_states, n_actions):
+    """Return P, R and the counts, by SciPy."""
+    pair, size = state * n_actions + action, n_states * n_actions
+    counts = np.bincount(pair, minlength=size)
+    P = coo_array((1.0 - done, (pair, next_state)), (size, n_states)).tocsr()
+    P.data /= np.repeat(counts, np.diff(P.indptr))
+    return P, np.bincount(pair, reward, size) / np.maximum(counts, 1), counts
+
+
+NEEDED = ["state", "action", "reward", "next_state", "done"]  # peers skip the episode id
+
+
+def by_pandas(path):
+    is_csv = path.suffix == ".csv"
+    frame = pd.read_csv(path, usecols=NEEDED) if is_csv else pd.read_parquet(path, columns=NEEDED)
+    both, states = pd.factorize(pd.concat([frame.state, frame.next_state], ignore_index=True))
+    action, actions = pd.factorize(frame.action)
+    state, arrival = both[: len(frame)], both[len(frame) :]
+    reward, done = frame.reward.to_numpy(), frame.done.to_numpy()
+    model = counted(state, action, reward, arrival, done, len(states), len(actions))
+    return *model, states, actions
+
+
+def by_polars(path):
+    scan = pl.scan_csv(path) if path.suffix == ".csv" else pl.scan_parquet(path)
+    groups = (
+        scan.group_by("state", "action", "next_state")
+        .agg(pl.len(), pl.sum("reward"), pl.sum("done"))
+        .collect()
+    )
+    states = pl.concat([groups["state"], groups["next_state"]]).unique().sort()
+    actions = groups["action"].unique().sort()
+    state, arrival = (states.search_sorted(groups[c]).to_numpy() for c in ("state", "next_state"))
+    pair = state * len(actions) + actions.search_sorted(groups["action"]).to_numpy()
+    size, seen = len(states) * len(actions), groups["len"].to_numpy()
+    counts = np.bincount(pair, seen, size)
+    going_on = (seen - groups["done"].to_numpy()) / counts[pair]
+    P = coo_array((going_on, (pair, arrival)), (size, len(states))).tocsr()
+    R = np.bincount(pair, groups["reward"].to_numpy(), size) / np.maximum(counts, 1)
+    return P, R, counts, states, actions
+
+
+def by_rltab(path):
+    return rltab.estimate_model(rltab.read_log(path))
+
+
+@pytest.fixture(scope="module")
+def check_model(walk):
+    """Compare with sums over the arrays that the files were written from."""
+    pair = walk["state"] * ACTIONS + walk["action"]
+    counts = np.bincount(pair, minlength=STATES * ACTIONS)
+    worth = np.sqrt(np.arange(STATES))
+    R = np.bincount(pair, walk["reward"]) / counts
+    future = np.bincount(pair, worth[walk["next_state"]] * (1 - walk["done"])) / counts
+
+    def check(model):
+        if isinstance(model, rltab.MDP):
+            model = model.P, model.R, model.counts, model.state_labels, model.action_labels
+        state, action = (np.array([int(str(x).split("_")[-1]) for x in xs]) for xs in model[3:])
+        pairs = (state[:, None] * ACTIONS + action).ravel()
+        np.testing.assert_allclose(model[0] @ worth[state], future[pairs], rtol=1e-9)
+        np.testing.assert_allclose(np.ravel(model[1]), R[pairs], atol=1e-9)
+        np.testing.assert_array_equal(np.ravel(model[2]), counts[pairs])
+
+    return check
+
+
+@pytest.mark.parametrize("peer", [by_pandas, by_polars], ids=["pandas", "polars"])
+@pytest.mark.parametrize(("form", "labels"), CASES)
+def test_file_to_model(race, file_of, check_model, form, labels, peer):
+    path, name = file_of(form, labels), peer.__name__.removeprefix("by_")
+    race(
+        f"file to model, against {name}",
+        f"{form}, {labels} labels, {ROWS:,} rows",
+        lambda: by_rltab(path),
+        {name: lambda: peer(path)},
+        check_model,
+    )
+
+
+PEAK = """
+import re, sys, rltab
+model = rltab.estimate_model(rltab.read_log(sys.argv[1]))
+print(model.n_transitions, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.parametrize(("form", "labels"), CASES)
+def test_peak_memory(file_of, capsys, form, labels):
+    """The whole process, with its imports, against the size of the log as a CSV."""
+    command = [sys.executable, "-c", PEAK, str(file_of(form, labels))]
+    rows, kilobytes = map(int, subprocess.check_output(command).split())
+    peak, size = 1024 * kilobytes, file_of("csv", labels).stat().st_size
+    with capsys.disabled():
+        print(f"\n{form}, {labels} labels: peak {peak / 1e6:.0f} MB, {peak / size:.2f}x the CSV")
+    assert rows == ROWS
+    assert peak < 5 * size
+
+
+@pytest.mark.parametrize(("episodes", "length"), [(1_000, 10), (100, 1_000), (10, 100_000)])
+def test_minari(race, tmp_path, episodes, length):
+    minari = pytest.importorskip("minari")
+    rng = np.random.default_rng(0)
+    path, rows = rng.integers(0, 100, (episodes, length + 1)), episodes * length
+    log = rltab.Log.from_arrays(
+        path[:, :-1].ravel(),
+        rng.integers(0, 4, rows),
+        rng.normal(size=rows),
+        path[:, 1:].ravel(),
+        episode=np.arange(rows) // length,
+    )
+    write_log(log, folder := tmp_path / "walk-v0", format="minari")
+
+    def check(read):
+        is_ours = isinstance(read, rltab.Log)
+        returns = read.returns() if is_ours else [episode.rewards.sum() for episode in read]
+        np.testing.assert_allclose(returns, log.reward.reshape(episodes, -1).sum(axis=1))
+
+    race(
+        "reading Minari",
+        f"{episodes:,} episodes of {length:,} steps",
+        lambda: rltab.read_log(folder),
+        {"iterating": lambda: list(minari.MinariDataset(folder / "data").iterate_episodes())},
+        check,
+    )

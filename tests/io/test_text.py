@@ -1,0 +1,127 @@
+import gzip
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rltab
+from rltab.io import interning, text
+from tests.io.views import episodes
+
+CLEAN = "state,action,reward,done\nété,x,1250.5,0\nhiver,y,-0.25,1\n"
+EXPECTED = [[("été", "x", 1250.5), ("hiver", "y", -0.25), ("ended", None)]]
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+SPELLINGS = {
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "spaces": CLEAN.replace(",", " "),
+    "padding": CLEAN.replace(",", " , "),
+    "quotes after spaces": CLEAN.replace(",x,", ', "x",'),
+    "decimal commas": GERMAN,
+    "thousands points": GERMAN.replace("1250", "1.250"),
+    "thousands spaces": GERMAN.replace("1250", "1\u202f250"),
+    "money": CLEAN.replace("1250.5", '"$1,250.50"').replace("-0.25", "($0.25)"),
+    "minus sign": CLEAN.replace("-", "−"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "titles": "sep=;\nState and reward, by action\n\n" + GERMAN,
+    "blank rows": CLEAN.replace("0\n", "0\n\n  \n,,,\n") + "\n\n",
+    "closing separators": CLEAN.replace("\n", ",\n"),
+    "closing separators below the header": CLEAN.replace("0\n", "0,,\n"),
+    "header case": CLEAN.replace("state,action", "STATE,Action"),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_respellings_give_the_clean_result(read, name):
+    assert episodes(read(SPELLINGS[name])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("encoding", "stated"),
+    [("utf-8", "utf-8"), ("utf-8-sig", "utf-8"), ("utf-16", "utf-16"), ("cp1252", "cp1252")],
+)
+def test_usual_encodings_need_no_option(file, encoding, stated):
+    log = rltab.read_log(file(CLEAN, encoding=encoding))
+    assert episodes(log) == EXPECTED
+    assert stated in log.notes[0]
+
+
+def test_other_encodings_are_named(file):
+    path = file(CLEAN.replace("été", "лето"), encoding="cp1251")
+    assert "лето" in list(rltab.read_log(path, encoding="cp1251").state_labels)
+    for wrong in ("utf-8", "klingon"):
+        with pytest.raises(rltab.InputError, match="--encoding"):
+            rltab.read_log(path, encoding=wrong)
+    with pytest.raises(rltab.InputError, match="--encoding"):
+        rltab.read_log(file(CLEAN, encoding="utf-16-le"))
+
+
+def test_gzip_whole_and_cut_short(tmp_path):
+    path, packed = tmp_path / "log[1].TSV.gz", gzip.compress(SPELLINGS["tabs"].encode())
+    path.write_bytes(packed)
+    assert episodes(rltab.read_log(path)) == EXPECTED
+    path.write_bytes(packed[:-9])
+    with pytest.raises(rltab.InputError, match="cannot be read"):
+        rltab.read_log(path)
+
+
+@pytest.mark.parametrize("table", ['s,a,r,done / a,x,"1,250",1', "s;a;r;done / a;x;1.250;1"])
+def test_a_mark_that_reads_two_ways(read, refused, table):
+    assert "--decimal" in refused(table)
+    assert sorted(read(table, decimal=mark).reward[0] for mark in ".,") == [1.25, 1250]
+
+
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ("s;a;r;done / a;x;1.5;0 / a;x;2,5;1", "row 2: '1.5' is not a number with ',' as its"),
+        ("s;a;r;done / a;x;1.5;0 / a;x;0,250;1", "row 3: '0,250' has a decimal comma"),
+        ("s,a,r,done / a,x,$1,0 / a,x,€1,1", "row 2: '$1' is not a number"),
+        ("s,a,done,r / a,x,0,1 / a,x,1,2,5", "row 3: '5' is under no column name"),
+        ("s,a,done,r, / a,x,0,1, / a,x,1,2,5", "row 3: '5' is under no column name"),
+        ('s,a,r,done,note / a,x,1,1,"so / a,x,1,1,so / a,x,1,1,so', "row 2: a quote"),
+        ("", "is empty"),
+    ],
+)
+def test_damaged_text(refused, table, expected):
+    assert expected in refused(table)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(text, "FEW_NUMBERS", 5)
+    monkeypatch.setattr(interning, "WORTH_A_KERNEL", 1)
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_file_of_many_blocks(read, refused):
+    names = ["plain", 'a "quoted"\nline, and\nmore', "x" * 40]
+    cells = ['"' + name.replace('"', '""') + '"' for name in names]
+    rewards = [n / 8 if n < 200 else 0 for n in range(300)]
+    rows = ["s,a,r,done", *(f"{cells[n % 3]},x,{rewards[n]},1" for n in range(300))]
+    log = read("\n".join(rows))
+    assert [log.state_labels[code] for code in log.state] == names * 100
+    assert log.reward.tolist() == rewards
+    assert "row 302: 'more' is under no" in refused("\n".join([*rows, "a,x,1,1,more"]))
+    assert "row 302: the reward is missing" in refused("\n".join([*rows, "a,x,,1"]))
+
+
+@given(st.lists(st.text("ab\0é", max_size=3), min_size=1), st.integers(0, 130), st.booleans())
+def test_interning_agrees_with_a_dict(cells, shared, at_end):
+    cells = ["x" * shared + cell if at_end else cell + "x" * shared for cell in cells] + cells
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(interning, "WORTH_A_KERNEL", 1)
+        coded = interning.interned(pa.chunked_array([cells[:1], cells[1:]]))
+    assert coded.to_pylist() == cells
+    assert coded.dictionary.to_pylist() == list(dict.fromkeys(cells))
+
+
+def test_interning_outgrows_its_first_table():
+    cells = pa.chunked_array([np.random.default_rng(0).integers(0, 10**6, 200_000).astype(str)])
+    assert interning.interned(cells).equals(cells.combine_chunks().dictionary_encode())
+    assert interning.interned(cells, 10_000) is None

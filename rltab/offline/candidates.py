@@ -1,10 +1,11 @@
 """The policies that compete, each learned from one counted model."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
-from rltab.core.errors import ConvergenceError, InfiniteValueError
+from rltab.core.errors import InfiniteValueError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.policy import Policy
 from rltab.core.solution import Solution
@@ -36,23 +37,17 @@ class Menu:
         With gamma = 1, a part can hold an endless loop that the whole log does not. A candidate
         that fails for it goes on as logged.
         """
-        learners = [partial(self._along_path, model)]
-        learners += [lambda name=name: [self.other(name, model)] for name in self.others]
-        policies: list[Policy] = []
-        for learn in learners:
-            try:
-                policies += learn()
-            except (InfiniteValueError, ConvergenceError):
-                policies += [self.other(CLONING, model)] * (1 if policies else len(self.cbs))
-        return policies
+        try:
+            path = [solution.policy for solution in self.path(model, self.cbs)]
+        except InfiniteValueError:
+            path = [self.other(CLONING, model)] * len(self.cbs)
+        return path + [self.other(name, model) for name in self.others]
 
     def other(self, name: str, model: EstimatedMDP) -> Policy:
         question, practice = self.question, model.logged_practice
         if name == SHRINKAGE:
             return shrunken_policy(model, question)
         if name == SPIBB:
-            return improve_on(model, practice, MIN_COUNT, question.gamma, question.horizon, 1.0)[0]
+            with suppress(InfiniteValueError):
+                return improve_on(model, practice, MIN_COUNT, question.gamma, question.horizon)[0]
         return mixed_policy(model, practice)
-
-    def _along_path(self, model: EstimatedMDP) -> list[Policy]:
-        return [solution.policy for solution in self.path(model, self.cbs)]

@@ -1,13 +1,18 @@
 """The procedure behind `fit`: choose a policy on the whole log, and judge that choice on halves."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
+from rltab.core.errors import InfiniteValueError
+from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.result import counted
+from rltab.core.solution import Solution
 from rltab.core.threads import parallel_map
 from rltab.offline.candidates import CLONING, LCB, SHRINKAGE, SPIBB, Menu
 from rltab.offline.result import Fit, StateTable
@@ -21,16 +26,19 @@ from rltab.planning.pessimistic import lcb_path
 
 THREADED_ROWS = 20_000  # a smaller log's work is mostly Python's, which threads only slow down
 PRECISION = 1e-6  # of the largest reward
+NEARLY_ONE = 0.999
+
+Plan = TypeVar("Plan")
 
 
 def fit_log(log: Log, question: Question, seed: int) -> Fit:
-    gamma, horizon = question.gamma, question.horizon
-    tol = PRECISION * (max(map(abs, question.ending)) or 1.0)
-    path = partial(lcb_path, gamma=gamma, horizon=horizon, delta=question.delta, tol=tol)
+    def path(model: EstimatedMDP, cbs: Sequence[float]) -> list[Solution]:
+        return _planned(partial(lcb_path, model, cbs, delta=question.delta), question)
+
     menu = Menu(question, path, others=(SHRINKAGE, SPIBB, CLONING), weighs=True)
     whole, rng = Part(log, menu), np.random.default_rng(seed)
     with Progress("fitting", 4, "stages") as progress:
-        naive = solve(whole.model, gamma=gamma, horizon=horizon, tol=tol)
+        naive = _planned(partial(solve, whole.model), question)
         halves = whole.split(2, rng)
         progress.advance()
         learned = _learn_on_halves(halves, rng, len(log) >= THREADED_ROWS, progress)
@@ -41,6 +49,7 @@ def fit_log(log: Log, question: Question, seed: int) -> Fit:
         policy = pessimistic.policy if name == LCB else menu.other(name, whole.model)
         progress.advance()
 
+    whole.course(policy).check_finite()
     found = appraise(policy, whole, halves, learned)
     had_choice = bool((whole.model.available.sum(axis=1) > 1).any())
     verdict, reason = verdict_of(found.gain, question, had_choice)
@@ -66,8 +75,19 @@ def fit_log(log: Log, question: Question, seed: int) -> Fit:
         n_episodes=log.n_episodes,
         n_pairs=int(np.count_nonzero(whole.model.available)),
         seed=seed,
-        notes=log.notes + _notes(whole, halves) + question.notes,
+        notes=log.notes + _notes(whole, halves, naive) + question.notes,
     )
+
+
+def _planned(planner: Callable[..., Plan], question: Question) -> Plan:
+    """Plan, with a slight discount if gamma = 1 meets a loop whose ending the log may have missed."""
+    tol = PRECISION * (max(map(abs, question.ending)) or 1.0)
+    try:
+        return planner(gamma=question.gamma, horizon=question.horizon, tol=tol)
+    except InfiniteValueError:
+        if not question.seen_to_end:
+            raise
+        return planner(gamma=NEARLY_ONE, tol=tol)
 
 
 def _learn_on_halves(
@@ -108,7 +128,7 @@ def _state_table(whole: Part, policy: Policy) -> StateTable:
     )
 
 
-def _notes(whole: Part, halves: list[Fold]) -> tuple[str, ...]:
+def _notes(whole: Part, halves: list[Fold], naive: Solution) -> tuple[str, ...]:
     log, notes = whole.log, []
     if silent := int(whole.model.silent.sum()):
         notes.append(
@@ -119,6 +139,11 @@ def _notes(whole: Part, halves: list[Fold]) -> tuple[str, ...]:
         notes.append(
             "The log has too few episodes to split, so it was split into blocks of steps. Values "
             "are those from the very states in which its episodes began."
+        )
+    if naive.gamma != whole.menu.question.gamma:
+        notes.append(
+            "In the counted model some policy never ends, so naive value iteration has no finite "
+            f"answer at gamma 1. Both in-sample figures are at gamma {NEARLY_ONE}."
         )
     if is_weighted_bandit(log):
         notes.append("Each episode is one decision, so the logged propensities weight the rewards.")

@@ -2,7 +2,7 @@
 
 An action's counted advantage in a state is believed in proportion to its count. The rest of the
 belief goes to patterns fitted over all states: whether the commoner actions do better, whether
-those with a higher sure reward do, and how each action does elsewhere. An action's uncertainty
+those with a higher reward do, and how each action does elsewhere. An action's uncertainty
 counts against choosing it, but is not charged to the values, so it does not pile up along a path.
 """
 
@@ -13,18 +13,21 @@ from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel
 from rltab.core.policy import Policy
 from rltab.ope.course import Course
+from rltab.ope.intervals import dot
 from rltab.ope.question import Question
 from rltab.planning.backup import action_values, target_variances
 from rltab.planning.chain import Chain
 from rltab.planning.problem import TIE, Problem
 from rltab.planning.spibb import mixed_policy
 
-PRIOR_COUNT = 30.0  # an advantage is half believed at this count, if outcomes are all noise
+PRIOR_COUNT = 30.0  # the most rows that the patterns count for, where outcomes are all noise
+DOUBT = 2.0  # noise in the values looks like a difference between actions, so shrink this much more
 CAUTION = 0.7  # standard errors that count against an action
-# The prior on the slopes of an advantage: against the action's share, and against its sure reward.
+# The prior on the slopes of an advantage: against the action's share, and against its reward.
 SLOPES, SLOPE_DOUBTS = np.array([0.4, 0.5]), np.array([0.3, 0.5])
+SURE = 0.1  # rewards with more of the noise than this would only predict their own luck
 ROUNDS = 5
-EXACT_ROUNDS = 50  # where nothing is shrunk, this is policy iteration, and so it ends
+EXACT_ROUNDS = 50  # where nothing is shrunk, this is policy iteration
 
 
 def shrunken_policy(model: EstimatedMDP, question: Question) -> Policy:
@@ -54,39 +57,52 @@ class _Chooser:
     """Holds the chosen `actions`, and the `probs` whose values are the shrunken ones."""
 
     def __init__(self, model: EstimatedMDP, gamma: float) -> None:
-        self.model, self.gamma = model, gamma
+        self.model, self.gamma, self.counts = model, gamma, model.counts.astype(float)
         self.actions: Codes = model.logged_practice.argmax(axis=1).astype(np.int32)
         self.probs, self.is_noisy = model.logged_practice, False
-        self.favour, self.pay = _favour(model), _sure_pay(model)
-        self.counts = model.counts.astype(float)
+        self.favour, self.pay = _favour(model), self._centred(model.R)
+        self.reward_noise = dot(self.counts, target_variances(model, np.zeros(model.n_states), 0))
+        # Degrees of freedom in each state: between its actions, and within them.
+        self.contrasts = np.maximum(model.available.sum(axis=1) - 1, 0)
         self.repeats = model.state_counts - model.available.sum(axis=1)
-        self.freedom = np.maximum(model.state_counts - 1, 0)
+        self.contrast_rows = dot(self.counts, 1 - model.logged_practice)
 
     def choose(self, V: Floats) -> None:
-        model, counts = self.model, self.counts
+        model, counts, freedom = self.model, self.counts, self.contrasts + self.repeats
         self.Q = np.where(model.available, action_values(model, V, self.gamma), 0.0)
-        advantage = self.Q - np.einsum("sa,sa->s", model.logged_practice, self.Q)[:, None]
+        advantage = self._centred(self.Q)
         within = np.einsum("sa,sa->s", counts, target_variances(model, V, self.gamma))
         total = within + np.einsum("sa,sa,sa->s", counts, advantage, advantage)
-        tie, pooled = TIE * np.abs(self.Q).max(), total.sum() / max(self.freedom.sum(), 1)
+        tie, pooled = TIE * np.abs(self.Q).max(), total.sum() / max(freedom.sum(), 1)
         if pooled <= tie**2:
             return  # nothing tells the actions apart
         noise = within.sum() / self.repeats.sum() if self.repeats.any() else pooled
         self.is_noisy = noise > tie**2
         # Each state's variances borrow two degrees of freedom from the whole log.
-        total = (total + 2 * pooled) / (self.freedom + 2)
-        noisiness = np.minimum((within + 2 * noise) / (self.repeats + 2) / total, 1.0)
-        deviation = np.sqrt(total)
+        deviation = np.sqrt((total + 2 * pooled) / (freedom + 2))
+        noisiness = np.minimum((within + 2 * noise) / (self.repeats + 2) / deviation**2, 1.0)
         advantage /= deviation[:, None]
-        prior = self._prior(advantage, noisiness, self.pay / deviation[:, None])
+        pay = self.pay / deviation[:, None] * (self.reward_noise <= SURE * within.sum())
+        prior = self._prior(advantage, noisiness, pay)
         self.probs = np.array(model.logged_practice)
-        _choose(counts, advantage, prior, noisiness, tie / deviation, self.actions, self.probs)
+        _choose(
+            counts, advantage, prior, self._prior_count(advantage - prior, noisiness), noisiness,
+            tie / deviation, self.actions, self.probs,
+        )  # fmt: skip
+
+    def _centred(self, table: Floats) -> Floats:
+        return table - np.einsum("sa,sa->s", self.model.logged_practice, table)[:, None]
+
+    def _prior_count(self, residual: Floats, noisiness: Floats) -> float:
+        """Return fewer rows the more that actions differ beyond the patterns and the noise."""
+        excess = dot(self.counts, residual**2) - dot(self.contrasts, noisiness)
+        return min(PRIOR_COUNT, DOUBT * (self.contrast_rows + 1) / max(excess, 1e-9))
 
     def _prior(self, advantage: Floats, noisiness: Floats, pay: Floats) -> Floats:
         """Fit the patterns to advantages, in units of each state's deviation."""
         counts, features = self.counts, np.array([self.favour.ravel(), pay.ravel()])
         precision = counts / (np.maximum(noisiness, 1e-9)[:, None] + 0.1 * counts)
-        precision[self.model.state_counts - self.repeats < 2] = 0  # one action shows no contrast
+        precision[self.contrasts == 0] = 0
         weighted = features * precision.ravel()
         slopes = np.linalg.solve(
             np.einsum("ip,jp->ij", weighted, features) + np.diag(SLOPE_DOUBTS**-2),
@@ -119,21 +135,12 @@ def _favour(model: EstimatedMDP) -> Floats:
     return trust[:, None] * (shares - evenness[:, None])
 
 
-def _sure_pay(model: EstimatedMDP) -> Floats:
-    """Return each reward less its state's mean, if no pair's reward ever varies; else zeros."""
-    if (
-        target_variances(model, np.zeros(model.n_states), 0.0).max()
-        > TIE * np.square(model.R).max()
-    ):
-        return np.zeros(model.R.shape)
-    return model.R - np.einsum("sa,sa->s", model.logged_practice, model.R)[:, None]
-
-
 @kernel
 def _choose(
     counts: Floats,
     advantage: Floats,
     prior: Floats,
+    most_rows: float,
     noisiness: Floats,
     tie: Floats,
     actions: Codes,
@@ -145,7 +152,7 @@ def _choose(
     """
     n_states, n_actions = counts.shape
     for s in range(n_states):
-        prior_count, best, choice, belief = PRIOR_COUNT * noisiness[s], -np.inf, actions[s], 0.0
+        prior_count, best, choice, belief = most_rows * noisiness[s], -np.inf, actions[s], 0.0
         for a in range(n_actions):
             if counts[s, a] > 0:
                 evidence = counts[s, a] + prior_count

@@ -20,9 +20,6 @@ from rltab.ope.question import Question, Range
 from rltab.planning.spibb import mixed_policy
 
 BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
-# Each half both chooses and judges, so the halves' errors are related: with two equal actions,
-# by 2/π. Taking them as independent would say "better" of pure noise too often.
-CORRELATION = 0.64
 STATE_PRIOR = 10  # rows of the overall mean that steady each state's mean reward
 
 
@@ -78,7 +75,7 @@ def appraise(policy: Policy, whole: Part, halves: list[Fold], learned: list[Poli
     value = gain = Evidence(0.0, np.inf, (0.0, 0.0), (0.0, 0.0), 0.0, 1.0)
     if halves:
         held_out = (judge(p, f.held, f.train.log) for p, f in zip(learned, halves, strict=True))
-        value, gain = (average(side, CORRELATION) for side in zip(*held_out, strict=True))
+        value, gain = (average(side) for side in zip(*held_out, strict=True))
     # The paired gain is the steadier figure, so the value is built on it.
     centre = min(max(baseline.value + gain.value, low), high)
     value, gain = value._replace(value=centre), gain._replace(value=centre - baseline.value)
@@ -101,7 +98,7 @@ def held_out_doubly_robust(halves: list[Fold], learned: list[Policy]) -> Estimat
         return None
     if not found:
         return None
-    evidence = average([finding.evidence for finding in found], CORRELATION)
+    evidence = average([finding.evidence for finding in found])
     return replace(found[0], evidence=evidence, terms=None).estimate()
 
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Floats, Mask
+from rltab.core.arrays import Counts, Floats, Mask
+from rltab.core.errors import InfiniteValueError
 from rltab.core.estimated import TRAP_TRANSITIONS, EstimatedMDP
 from rltab.core.graph import small_closed_classes
 from rltab.core.limits import check_dense
@@ -18,6 +19,8 @@ from rltab.ope.intervals import dot
 from rltab.ope.question import Question
 from rltab.planning.backup import action_values
 from rltab.planning.chain import Chain
+
+SURE_LOOP = 30  # rows in a loop, none of them a way out
 
 
 class Moves(NamedTuple):
@@ -40,20 +43,31 @@ class Course:
     """A policy's values in a model. A policy of None is logged practice itself.
 
     `V` has a row for each step up to the horizon, or else one row. `unknown` marks the states
-    that are worth the log's mean value, and `diverging` those among them in which, with
-    gamma = 1, rewards would add up for ever.
+    that are worth the log's mean value, and `loops` those in which, with gamma = 1, the model's
+    rewards would add up for ever. There too the course goes on as logged.
     """
 
     def __init__(self, model: EstimatedMDP, policy: Policy | None, question: Question) -> None:
         self.model, self.policy, self.question = model, policy, question
         self.unknown = model.silent
-        self.diverging = np.zeros(model.n_states, bool)
+        self.loops = self._diverging = np.zeros(model.n_states, bool)
         self._follow(self._moves_of(None if policy is None else policy.probs))
         self.V = self._for_ever() if question.horizon is None else self._backwards(question.horizon)
 
     @property
     def value(self) -> float:
         return dot(self.model.start, self.V[0])
+
+    def check_finite(self) -> None:
+        """Refuse a policy that, as the log shows beyond doubt, can earn or pay for ever."""
+        if not self._diverging.any():
+            return
+        if (reached := self._diverging & self.chain.reachable_from(self.model.start > 0)).any():
+            state = self.model.state_labels[int(reached.argmax())]
+            raise InfiniteValueError(
+                "with gamma = 1 the policy's value is not finite: by the log it never ends from "
+                f"state {state!r}; use a gamma below 1 or a horizon"
+            )
 
     def go_to(self, step: int) -> None:
         """Make `moves` and `chain` those of a step, if the policy is a plan."""
@@ -102,7 +116,7 @@ class Course:
         if self.policy is not None and (trapped := self._thin_loops()).any():
             self._follow(self.moves.handing_over(trapped))
         if self.question.gamma == 1 and self.chain.endless().any():
-            self._stop_endless_loops()
+            self._leave_endless_loops()
         reward = np.where(self.unknown, self._mean_value(None), self._reward)
         return self.chain.values(reward, self.question.gamma)[None]
 
@@ -111,16 +125,25 @@ class Course:
         self.chain = Chain.of_policy(self.model, self._probs)
         self._reward = np.einsum("sa,sa->s", self._probs, self.model.R)
 
+    def _evidence(self) -> Counts:
+        """Return how many logged rows each state's moves rest on."""
+        return np.einsum("sa,sa->s", self.model.counts, self._probs > 0)
+
     def _thin_loops(self) -> Mask:
-        model = self.model
-        evidence = np.einsum("sa,sa->s", model.counts, self._probs > 0)
-        most = min(TRAP_TRANSITIONS, (model.n_transitions - 1) // 2)
+        most = min(TRAP_TRANSITIONS, (self.model.n_transitions - 1) // 2)
+        evidence = self._evidence() * (self.chain.ending == 0)  # no weight marks a way out
         return small_closed_classes(self.chain.indptr, self.chain.columns, evidence, most)
 
-    def _stop_endless_loops(self) -> None:
+    def _leave_endless_loops(self) -> None:
         """With gamma = 1, a loop that pays nothing is as good as an ending, and others diverge."""
         unpaid = Chain.of_policy(self.model, self._probs * (self._reward == 0)[:, None])
         self._follow(self.moves.stopping(unpaid.endless()))
-        self.diverging = self.chain.endless()
-        self.unknown = self.unknown | self.diverging
-        self._follow(self.moves.stopping(self.diverging))
+        loop = self.chain.closed_classes() + 1
+        self.loops = loop > 0
+        if self.loops.any():
+            is_sure = np.bincount(loop, self._evidence())[loop] > SURE_LOOP
+            self._diverging = self.loops & (is_sure | (not self.question.seen_to_end))
+            self._follow(self.moves.handing_over(self.loops))
+            stuck = self.chain.closed_classes() >= 0
+            self.unknown = self.unknown | stuck
+            self._follow(self.moves.stopping(stuck))

@@ -130,6 +130,7 @@ def influence(course: Course) -> Influence:
         if (mass := leaving.sum()) > 0:
             low, high = question.off_the_log(stage.steps_left, stage.V[live])
             slack += leaving * np.maximum([as_logged - low, high - as_logged], 0)
+            slack[np.ix_(np.isinf(question.possible()), course.loops & (leaving > 0))] = np.inf
             uncovered += mass
     uncovered = min(uncovered, 1.0)
     squares = dot(counts, np.square(weight))

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from rltab.core.arrays import Floats
 from rltab.ope.question import UNBOUNDED, Range
 
+GRAIN = 0.3  # a continuity correction that keeps near the exact binomial interval
+
 
 class Evidence(NamedTuple):
     """An estimate and the three ways in which it can be wrong.
@@ -34,6 +36,9 @@ class Evidence(NamedTuple):
         value = min(max(self.value, possible[0]), possible[1])
         down = _reach(z, self.variance, self.jolt[0], value - possible[0]) + self.slack[0]
         up = _reach(z, self.variance, self.jolt[1], possible[1] - value) + self.slack[1]
+        # Rare outcomes come whole, so allow for a part of one having come by luck.
+        down += GRAIN * min(self.jolt[1], math.sqrt(self.variance))
+        up += GRAIN * min(self.jolt[0], math.sqrt(self.variance))
         return max(value - down, possible[0]), min(value + up, possible[1])
 
 
@@ -49,15 +54,15 @@ def _reach(z: float, variance: float, jolt: float, room: float) -> float:
     return (b + math.sqrt(b * b + 4 * a * z * z * variance)) / (2 * a)
 
 
-def average(parts: Sequence[Evidence], correlation: float) -> Evidence:
-    """Average estimates whose errors have the given correlation."""
-    share = correlation + (1 - correlation) / len(parts)
-    value, variance, *rest = np.mean(
-        [(p.value, p.variance, *p.jolt, *p.slack, p.ess, p.uncovered) for p in parts], axis=0
-    ).tolist()
-    down, up, below, above, ess, uncovered = rest
-    jolt = (share * down, share * up)
-    return Evidence(value, share * variance, jolt, (below, above), ess * len(parts), uncovered)
+def average(parts: Sequence[Evidence]) -> Evidence:
+    """Average estimates from the halves of a log, without counting on their errors to cancel.
+
+    Each half both chooses a policy and judges one. Luck that the halves share does both, so taking
+    them as independent would say "better" of pure noise too often.
+    """
+    rows = [(p.value, p.variance, *p.jolt, *p.slack, p.ess, p.uncovered) for p in parts]
+    value, variance, down, up, below, above, ess, uncovered = np.mean(rows, axis=0).tolist()
+    return Evidence(value, variance, (down, up), (below, above), ess * len(parts), uncovered)
 
 
 def dot(first: NDArray[Any], second: NDArray[Any]) -> float:

@@ -4,7 +4,6 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats
 from rltab.core.counting import estimate_model
-from rltab.core.errors import InfiniteValueError
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.ope.course import Course
@@ -49,13 +48,7 @@ def occupancy_dr(log: Log, policy: Policy, question: Question, seed: int) -> Fin
 
 def _finite_course(log: Log, policy: Policy, question: Question) -> Course:
     course = Course(estimate_model(log), policy, question)
-    if course.diverging.any():
-        reached = course.diverging & course.chain.reachable_from(log.start > 0)
-        if reached.any():
-            raise InfiniteValueError(
-                f"with gamma = 1 the policy has no finite value: by the log it never ends from "
-                f"state {log.state_labels[int(reached.argmax())]!r}; lower gamma or give a horizon"
-            )
+    course.check_finite()
     return course
 
 

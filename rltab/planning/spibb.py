@@ -57,7 +57,12 @@ def spibb(
 
 
 def improve_on(
-    model: EstimatedMDP, base: Floats, min_count: int, gamma: float, horizon: int | None, tol: float
+    model: EstimatedMDP,
+    base: Floats,
+    min_count: int,
+    gamma: float,
+    horizon: int | None,
+    tol: float = np.inf,
 ) -> tuple[Policy, int]:
     """Run policy iteration over SPIBB's policies. Return the last, and the number of rounds."""
     trusted = (model.counts >= max(min_count, 1)) & ~model.silent[:, None]

@@ -6,10 +6,11 @@ Names load on first use, so that importing the package costs nothing.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from rltab import envs as envs  # light, and registers the environments with Gymnasium
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from rltab import envs as envs
     from rltab.api.fit import fit as fit
     from rltab.api.lcb import lcb_vi as lcb_vi
     from rltab.api.load import load as load
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from rltab.envs.simulator import simulate as simulate
     from rltab.io.policy_table import read_policy as read_policy
     from rltab.io.read import read_log as read_log
+    from rltab.io.write import write_log as write_log
     from rltab.offline.inspection import inspect as inspect
     from rltab.offline.result import Fit as Fit
     from rltab.ope.doubly_robust import doubly_robust as doubly_robust
@@ -62,6 +64,7 @@ _HOMES = {
     "simulate": "envs.simulator",
     "read_policy": "io.policy_table",
     "read_log": "io.read",
+    "write_log": "io.write",
     "inspect": "offline.inspection",
     "Fit": "offline.result",
     "doubly_robust": "ope.doubly_robust",
@@ -82,8 +85,6 @@ __all__ = sorted([*_HOMES, "envs"])
 
 
 def __getattr__(name: str) -> Any:
-    if name == "envs":
-        return import_module("rltab.envs")
     if name not in _HOMES:
         raise AttributeError(f"module 'rltab' has no attribute {name!r}")
     found = globals()[name] = getattr(import_module(f"rltab.{_HOMES[name]}"), name)

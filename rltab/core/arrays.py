@@ -4,6 +4,7 @@ Numba compiles a kernel once for each mix of writable and read-only arguments, s
 argument should always be the one or always the other.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +15,10 @@ Codes = NDArray[np.int32]
 Counts = NDArray[np.int64]
 Indices = NDArray[np.uint32]  # unsigned, which spares kernels the test for negative indices
 Mask = NDArray[np.bool_]
+
+# Casts for use in kernels, typed as plain integers because Numba's rules are not NumPy's.
+unsigned: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 Array = TypeVar("Array", bound=NDArray[Any])
 

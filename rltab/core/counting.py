@@ -7,7 +7,7 @@ so the sums are the same at any thread count.
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, unsigned
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel
@@ -16,7 +16,7 @@ from rltab.core.outcomes import Outcomes
 from rltab.core.threads import Workers, spans
 
 ROWS_PER_TASK = 500_000
-BUCKET_BITS = 9
+BUCKET_BITS = 8
 
 
 def estimate_model(log: Log) -> EstimatedMDP:
@@ -30,7 +30,7 @@ def estimate_model(log: Log) -> EstimatedMDP:
     shift = min(max((pairs - 1).bit_length() - BUCKET_BITS, 0), 32 - target_bits)
     buckets = ((pairs - 1) >> shift) + 1
     chunks = [slice(*span) for span in spans(n, min(n // ROWS_PER_TASK, 64))]
-    key, reward, prob = np.empty(n, np.uint32), np.empty(n), np.empty(n)
+    key, reward = np.empty(n, np.uint32), np.empty(n)
     indptr, counts = np.zeros(pairs + 1, np.uint32), np.zeros(pairs, np.int64)
     by_pair = np.zeros(pairs), np.zeros(pairs), np.zeros(pairs)
     arrived = np.zeros(2 * n_states + 1, bool)
@@ -46,10 +46,15 @@ def estimate_model(log: Log) -> EstimatedMDP:
             key, reward,
         )  # fmt: skip
 
-    def merge(group: tuple[int, int]) -> int:
-        return _merge(
-            *group, bounds, shift, target_bits, key, reward, prob, indptr, counts, *by_pair, arrived
-        )
+    def merge(group: tuple[int, int]) -> Floats:
+        rows = slice(bounds[group[0]], bounds[group[1]])
+        prob = np.empty(rows.stop - rows.start)
+        size = _merge(
+            *group, bounds - rows.start, shift, target_bits, key[rows], reward[rows], prob,
+            indptr, counts, *by_pair, arrived,
+        )  # fmt: skip
+        prob.resize(size, refcheck=False)
+        return prob
 
     with Workers() as workers:
         sizes = np.array(workers.map(tally, chunks))
@@ -57,16 +62,9 @@ def estimate_model(log: Log) -> EstimatedMDP:
         cursors = bounds[:-1] + sizes.cumsum(axis=0) - sizes
         lows, highs = zip(*workers.map(deal, range(len(chunks))), strict=True)
         groups = spans(buckets, len(chunks))
-        stops = workers.map(merge, groups)
+        pieces = workers.map(merge, groups)
 
-    size = 0
-    for (first, _), stop in zip(groups, stops, strict=True):  # close the gaps between groups
-        start = bounds[first]
-        for array in (key, reward, prob):
-            array[size : size + stop - start] = array[start:stop]
-        size += stop - start
-    for array in (key, reward, prob):
-        array.resize(size, refcheck=False)
+    prob = _join(pieces, [bounds[first] for first, _ in groups], key, reward)
     np.cumsum(indptr, out=indptr)
 
     available = (counts > 0).reshape(n_states, n_actions)
@@ -84,11 +82,25 @@ def estimate_model(log: Log) -> EstimatedMDP:
     )
 
 
+def _join(pieces: list[Floats], starts: list[int], key: Indices, reward: Floats) -> Floats:
+    """Join the groups' chances, and close the gaps in the other columns, with no second copy."""
+    prob = pieces.pop(0)
+    for start in starts[1:]:
+        piece, size = pieces.pop(0), len(prob)
+        prob.resize(size + len(piece), refcheck=False)
+        prob[size:] = piece
+        for column in (key, reward):
+            column[size : len(prob)] = column[start : start + len(piece)]
+    for column in (key, reward):
+        column.resize(len(prob), refcheck=False)
+    return prob
+
+
 @kernel
 def _tally(state: Codes, action: Codes, n_actions: int, shift: int, buckets: int) -> Counts:
     sizes = np.zeros(buckets, np.int64)
     for row in range(state.size):
-        sizes[np.uint64((state[row] * n_actions + action[row]) >> shift)] += 1
+        sizes[unsigned((state[row] * n_actions + action[row]) >> shift)] += 1
     return sizes
 
 
@@ -111,8 +123,8 @@ def _deal(
     low = high = reward[0]
     for row in range(state.size):
         pair = state[row] * n_actions + action[row]
-        bucket = np.uint64(pair >> shift)
-        place = np.uint64(cursor[bucket])
+        bucket = unsigned(pair >> shift)
+        place = unsigned(cursor[bucket])
         cursor[bucket] += 1
         target = next_state[row] + terminated[row] * (n_states + 1)
         key[place] = (pair & ((1 << shift) - 1)) << target_bits | target
@@ -138,7 +150,7 @@ def _merge(
     pair_noise: Floats,
     arrived: Mask,
 ) -> int:
-    """Turn the rows of some buckets into outcomes, in place. Return where the outcomes stop."""
+    """Turn the rows of some buckets into outcomes, in place. Return how many there are."""
     n_states = arrived.size // 2
     largest = 0
     for bucket in range(first, last):
@@ -147,20 +159,20 @@ def _merge(
     cursor = np.empty(1 << shift, np.uint32)
     slot_after = np.zeros(arrived.size, np.uint32)  # 1 + where a target was last written
     excess = np.empty(min(largest, arrived.size))
-    size = bounds[first]
+    size = 0
     for bucket in range(first, last):
         base = bucket << shift
         width = min(1 << shift, counts.size - base)
         keys, rewards = key[bounds[bucket] : bounds[bucket + 1]], reward[bounds[bucket] :]
         tally = counts[base:]
         for row in range(keys.size):
-            tally[np.uint64(keys[row] >> target_bits)] += 1
+            tally[unsigned(keys[row] >> target_bits)] += 1
         stop = 0
         for local in range(width):
             cursor[local] = stop
             stop += tally[local]
         for row in range(keys.size):
-            local = np.uint64(keys[row] >> target_bits)
+            local = unsigned(keys[row] >> target_bits)
             place = cursor[local]
             cursor[local] += 1
             sorted_target[place] = keys[row] & ((1 << target_bits) - 1)
@@ -174,23 +186,23 @@ def _merge(
             start, stop, head = stop, stop + count, size
             # Rewards are summed about each outcome's first, so equal ones have no spread.
             squares = 0.0
-            for row in range(np.uint64(start), np.uint64(stop)):
+            for row in range(unsigned(start), unsigned(stop)):
                 target = sorted_target[row]
                 if slot_after[target] <= head:
-                    slot = np.uint64(size)
+                    slot = unsigned(size)
                     key[slot], reward[slot], prob[slot] = target, sorted_reward[row], 1.0
-                    excess[np.uint64(size - head)] = 0.0
+                    excess[unsigned(size - head)] = 0.0
                     size += 1
                     slot_after[target] = size
                 else:
-                    slot = np.uint64(slot_after[target] - 1)
+                    slot = unsigned(slot_after[target] - 1)
                     gap = sorted_reward[row] - reward[slot]
                     prob[slot] += 1.0
-                    excess[slot - np.uint64(head)] += gap
+                    excess[slot - unsigned(head)] += gap
                     squares += gap * gap
             total = endings = 0.0
-            for slot in range(np.uint64(head), np.uint64(size)):
-                gap = excess[slot - np.uint64(head)]
+            for slot in range(unsigned(head), unsigned(size)):
+                gap = excess[slot - unsigned(head)]
                 if gap != 0:
                     squares -= gap * gap / prob[slot]
                     reward[slot] += gap / prob[slot]

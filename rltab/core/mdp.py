@@ -15,7 +15,7 @@ from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_dense, check_pairs, check_rows
 from rltab.core.outcomes import Outcomes, assemble
-from rltab.core.result import Tabular, counted, table
+from rltab.core.result import Storable, counted, table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 GivenLabels = Labels | Sequence[Any] | None
 
 
-class MDP(Tabular):
+class MDP(Storable):
     """An immutable model with S states and A actions.
 
     `P` is dense (S, A, S) or sparse (S·A, S), with row s·A + a; mass missing from a row ends
@@ -267,8 +267,9 @@ def _sparse_rows(P: Any) -> tuple[tuple[int, int], Counts, NDArray[Any], NDArray
         indptr, prob = rows.indptr.astype(np.int64), checks.numeric("P", rows.data)
         target = checks.codes("P's column indices", rows.indices, len(prob), n_states)
     else:
-        pair, target = np.nonzero(rows)
-        indptr, prob = np.searchsorted(pair, np.arange(len(rows) + 1)), rows[pair, target]
+        pair, column = np.nonzero(rows)
+        indptr, prob = np.searchsorted(pair, np.arange(len(rows) + 1)), rows[pair, column]
+        target = column.astype(np.int32)
     check_rows(len(prob), "outcomes")
     _require_each(np.isfinite(prob) & (prob >= 0), "P", prob, indptr, target, n_actions)
     return (n_states, n_actions), indptr, target, prob

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Counts, Floats, Indices, Mask, frozen
+from rltab.core.arrays import Counts, Floats, Indices, Mask, frozen, signed
 from rltab.core.errors import InputError
 from rltab.core.jit import kernel
 
@@ -60,19 +60,20 @@ def assemble(
         )
     short = available.ravel() & (mass < 1 - slack)
     # Rows move toward the front, so they can be rewritten in place unless they grow first.
-    growth = np.cumsum(short - np.where(usable, 0, np.diff(indptr))) if short.any() else [0]
-    if np.max(growth) > 0:
-        room = len(prob) + int(np.max(growth))
+    lost = np.where(usable, 0, np.diff(indptr))
+    growth = int(np.cumsum(short - lost).max()) if short.any() else 0
+    written = target, prob, reward
+    if growth > 0:
+        room = len(prob) + growth
         written = np.empty(room, np.uint32), np.empty(room), np.empty(room)
-    else:
-        written = target, prob, reward
     pairs = len(mass)
     table = Outcomes(
         np.zeros(pairs + 1, np.uint32), *written, mass, np.zeros(pairs), noise * usable
     )
     _fill(indptr, target, prob, reward, rest_reward, usable, short, terminal, *table[:-1])
     size = table.indptr[-1]
-    return Outcomes(table.indptr, *(array[:size] for array in written), *table[4:]).freeze()
+    used = {name: getattr(table, name)[:size] for name in ("target", "prob", "reward")}
+    return table._replace(**used).freeze()
 
 
 @kernel
@@ -110,7 +111,7 @@ def _fill(
         if usable[pair]:
             for k in range(indptr[pair], indptr[pair + 1]):
                 if prob[k] > 0:
-                    arrival = np.int64(target[k])
+                    arrival = signed(target[k])
                     if arrival < n_states and terminal[arrival]:
                         arrival += n_states + 1
                     new_target[size] = arrival

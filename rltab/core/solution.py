@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rltab.core.arrays import Floats, frozen
 from rltab.core.policy import Policy
-from rltab.core.result import Tabular, counted, table
+from rltab.core.result import Storable, counted, table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Solution(Tabular):
+class Solution(Storable):
     """A policy and its values. No entry of `V` or `Q` is off by more than `error_bound`.
 
     The bound is on the arithmetic: it says nothing of how well a log describes the world.
@@ -50,6 +50,12 @@ class Solution(Tabular):
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each state, with its action and value."""
         return table(dict(self.policy.to_frame().items()), {"value": self.V})
+
+    def plot(self, env: Any = None) -> Any:
+        """Draw the values and the convergence; on a map, given its environment."""
+        from rltab.report.solutions import plot_solution
+
+        return plot_solution(self, env)
 
     def __repr__(self) -> str:
         settings = f"gamma={self.gamma:g}"

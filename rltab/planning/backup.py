@@ -52,11 +52,12 @@ def action_values(mdp: MDP, V: Floats, gamma: float) -> Floats:
     """Return r + gamma·E[V(s')] as (S, A), with -inf for a pair that has no outcomes."""
     nowhere = np.zeros(mdp.n_states, bool)
     nowhere.setflags(write=False)
-    return Problem(mdp, float(gamma), np.full(mdp.n_states, -np.inf), nowhere).backup(V)[1]
+    return Problem(mdp, float(gamma), np.full(mdp.n_states, -np.inf), nowhere).action_values(V)
 
 
 def target_variances(mdp: MDP, V: Floats, gamma: float) -> Floats:
     """Return Var(r + gamma·V(s')) as (S, A), with 0 for a pair that has no outcomes."""
-    q = action_values(mdp, V, gamma)
-    spread = kernels.variances(*mdp.outcomes[:4], padded(V), float(gamma), q.ravel())
-    return (spread + mdp.outcomes.pair_noise).reshape(q.shape)
+    indptr, target, prob, reward, pair_reward, _, noise = mdp.outcomes
+    spread = np.empty(len(noise))
+    kernels.variances((indptr, target, prob, pair_reward, float(gamma)), reward, padded(V), spread)
+    return (spread + noise).reshape(mdp.R.shape)

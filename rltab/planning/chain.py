@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Floats, Indices, Mask
+from rltab.core.arrays import Codes, Floats, Indices, Mask, signed, unsigned
 from rltab.core.errors import ConvergenceError
 from rltab.core.jit import kernel
 from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.threads import Workers
 from rltab.planning import reach
-from rltab.planning.linear import TOO_LONG, LinearSolver, rounding_unit
+from rltab.planning.linear import TOO_LONG, LinearSolver, as_matrix, rounding_unit
+from rltab.planning.locality import is_local
+from rltab.planning.rows import dot
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -36,17 +38,16 @@ class Chain(NamedTuple):
         return cls(*_mix(*mdp.outcomes[:3], weights, mdp.n_states))
 
     def matrix(self) -> csr_array:
-        from scipy.sparse import csr_array
-
-        n, used = len(self.ending), self.indptr[-1]
-        return csr_array((self.weights[:used], self.columns[:used], self.indptr), (n, n))
+        return as_matrix(self.indptr, self.columns, self.weights)
 
     def transposed(self) -> Chain:
         return Chain(*_transpose(self.indptr, self.columns, self.weights))
 
     def step(self, values: Floats) -> Floats:
         """Return P·values."""
-        return _product(self.indptr, self.columns, self.weights, np.require(values, float, "CW"))
+        return _product(
+            self.indptr, self.columns, self.weights, np.require(values, float, ["C", "W"])
+        )
 
     def endless(self) -> Mask:
         """Mark the states that cannot reach an ending."""
@@ -84,8 +85,9 @@ class Chain(NamedTuple):
         V = np.zeros(len(self.ending))
         unit = rounding_unit(int((self.indptr[1:] - self.indptr[:-1]).max()))
         with Workers() as workers, Progress("evaluating") as progress:
-            solver = LinearSolver(self, float(gamma), unit, workers, progress.advance)
-            solver.solve(np.require(reward, float, "CW"), V)
+            local = is_local(self.indptr, self.columns, len(V))
+            solver = LinearSolver(self, float(gamma), local, unit, workers, progress.advance)
+            solver.solve(np.require(reward, float, ["C", "W"]), V)
             is_safe = unit < COARSEST * (1 - gamma)
             if not (is_safe or unit * solver.longest_expected_run() < COARSEST):
                 raise ConvergenceError(TOO_LONG)
@@ -104,7 +106,7 @@ def _mix(
     room = 0
     for pair in range(probs.size):
         if probs[pair] > 0:
-            room += np.int64(indptr[pair + 1]) - np.int64(indptr[pair])
+            room += signed(indptr[pair + 1]) - signed(indptr[pair])
     row_ptr, ending = np.zeros(n_states + 1, np.uint32), np.zeros(n_states)
     columns, weights = np.empty(room, np.uint32), np.empty(room)
     slot_after = np.zeros(n_states, np.uint32)  # 1 + where a state was last written
@@ -134,7 +136,7 @@ def _mix(
 def _transpose(
     indptr: Indices, columns: Indices, weights: Floats
 ) -> tuple[Indices, Indices, Floats, Floats]:
-    n, used = indptr.size - 1, np.int64(indptr[-1])
+    n, used = indptr.size - 1, signed(indptr[-1])
     ptr, ending = np.zeros(n + 2, np.uint32), np.empty(n)
     for k in range(used):
         ptr[columns[k] + 2] += 1
@@ -153,8 +155,7 @@ def _transpose(
 
 @kernel
 def _product(indptr: Indices, columns: Indices, weights: Floats, x: Floats) -> Floats:
-    y = np.zeros(x.size)
-    for state in range(x.size):
-        for k in range(indptr[state], indptr[state + 1]):
-            y[state] += weights[k] * x[columns[k]]
+    y = np.empty(x.size)
+    for state in range(unsigned(x.size)):
+        y[state] = dot(indptr, columns, weights, state, x)
     return y

@@ -32,15 +32,16 @@ def evaluate_policy(
         problem = Problem.naive(mdp, gamma)
         probs = effective_probs(mdp, policy)
         chain = Chain.of_policy(mdp, probs)
+        earned = income(problem, probs)
         if gamma == 1:
-            closed = chain.closed_classes() >= 0
-            rewards = probs * net_rewards(mdp).reshape(probs.shape)
-            earns = np.abs(rewards.sum(axis=1)) > 1e-14 * np.abs(rewards).sum(axis=1)
-            if (closed & earns).any():
+            terms = probs * net_rewards(mdp).reshape(probs.shape)
+            earns = np.abs(terms.sum(axis=1)) > 1e-14 * np.abs(terms).sum(axis=1)
+            finished = ~chain.leading_to(earns | problem.pinned & (earned != 0))
+            chain, earned = chain.stopped_in(finished), earned * ~finished
+            if (endless := chain.endless()).any():
                 reason = "from there the policy never ends, and its rewards never stop"
-                raise not_finite(mdp, int((closed & earns).argmax()), reason)
-            chain = chain.stopped_in(closed) if closed.any() else chain
-        return chain.values(income(problem, probs), gamma)
+                raise not_finite(mdp, int(endless.argmax()), reason)
+        return chain.values(earned, gamma)
     V = np.zeros(mdp.n_states)
     for left, (probs, chain) in enumerate(_steps(mdp, policy, range(horizon)[::-1]), 1):
         V = income(Problem.naive(mdp, gamma, left), probs) + gamma * chain.step(V)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Floats, Indices
-from rltab.core.jit import inline, kernel
+from rltab.core.arrays import Floats, Indices, signed, unsigned
+from rltab.core.jit import kernel, lean_kernel
+from rltab.planning.rows import ONE, dot
 
 FILL = 4  # exact factors may be this many times the size of the matrix,
-WORK = 40  # and take this many operations for each of its entries,
-ALLOWANCE = 20_000  # with this much more of both for small ones
+WORK = 16  # and take this many operations for each of its entries,
+ALLOWANCE = 4_000  # with this much more of both for small ones
 LONG_ROW = 64
+LUMPING = 0.7  # the share of dropped fill that goes onto the diagonal
 
 
 class Factors(NamedTuple):
@@ -42,6 +44,14 @@ def factorise(
     return factors if _eliminate(indptr, columns, weights, gamma, exact, *factors) else None
 
 
+def identity(n: int) -> Factors:
+    """Return factors that do nothing, for a matrix whose rows are too long to be worth more."""
+    nothing = np.empty(0, np.uint32), np.empty(0)
+    return Factors(
+        np.arange(n, dtype=np.uint32), np.zeros(2 * n + 1, np.uint32), *nothing, np.ones(n)
+    )
+
+
 @kernel
 def successors_first(indptr: Indices, columns: Indices) -> Indices:
     """Order states depth first, each after those it leads to, so paths and trees need no fill."""
@@ -55,7 +65,7 @@ def successors_first(indptr: Indices, columns: Indices) -> Indices:
         path[0], cursor[root], depth = root, indptr[root] + 1, 0
         while depth >= 0:
             state = path[depth]
-            k, stop = np.int64(cursor[state]) - 1, np.int64(indptr[state + 1])
+            k, stop = signed(cursor[state]) - 1, signed(indptr[state + 1])
             while k < stop and cursor[columns[k]]:
                 k += 1
             if k < stop:
@@ -70,7 +80,7 @@ def successors_first(indptr: Indices, columns: Indices) -> Indices:
     return order
 
 
-@inline
+@lean_kernel
 def _push(heap: Indices, size: int, item: int) -> None:
     while size and heap[(size - 1) >> 1] > item:
         heap[size] = heap[(size - 1) >> 1]
@@ -78,7 +88,7 @@ def _push(heap: Indices, size: int, item: int) -> None:
     heap[size] = item
 
 
-@inline
+@lean_kernel
 def _drop_least(heap: Indices, size: int) -> None:
     """Remove heap[0], leaving `size` items."""
     item, place = heap[size], 0
@@ -117,7 +127,8 @@ def _eliminate(
         n_earlier = n_later = 0
         # The row starts as the state's own, then takes in the rows of its earlier states in turn.
         first, stop, scale, own = indptr[state], indptr[state + 1], gamma, True
-        credit += WORK * (np.int64(stop) - np.int64(first) + 1)
+        length = signed(stop) - signed(first) + 1
+        credit += length * max(WORK, length // 2)  # a band needs the square of its width
         while True:
             for entry in range(first, stop):
                 column = columns[entry] if own else out_columns[entry]
@@ -132,12 +143,14 @@ def _eliminate(
                     else:
                         later[n_later] = column
                         n_later += 1
-            credit -= np.int64(stop) - np.int64(first) + 2
+                else:
+                    row[state] += LUMPING * amount
+            credit -= signed(stop) - signed(first) + 2
             if exact and (credit < 0 or size + n_earlier + n_later > out_values.size):
                 return False
             if n_earlier == 0:
                 break
-            source = np.int64(earlier[0])
+            source = signed(earlier[0])
             n_earlier -= 1
             _drop_least(earlier, n_earlier)
             scale, own = row[order[source]], False
@@ -157,40 +170,24 @@ def _eliminate(
     return True
 
 
-@kernel
-def substitute(
-    order: Indices,
-    bounds: Indices,
-    columns: Indices,
-    values: Floats,
-    inverse_pivot: Floats,
-    b: Floats,
-    x: Floats,
-) -> None:
+@lean_kernel
+def substitute(factors: Factors, b: Floats, x: Floats) -> None:
     """Solve LUx = b."""
-    for k in range(order.size):
-        total = b[order[k]]
-        for entry in range(bounds[2 * k], bounds[2 * k + 1]):
-            total += values[entry] * x[columns[entry]]
-        x[order[k]] = total * inverse_pivot[k]
-    for k in range(order.size - 1, -1, -1):
-        total = x[order[k]]
-        for entry in range(bounds[2 * k + 1], bounds[2 * k + 2]):
-            total += values[entry] * x[columns[entry]]
-        x[order[k]] = total
+    order, bounds, columns, values, inverse_pivot = factors
+    for k in range(unsigned(order.size)):
+        x[order[k]] = (b[order[k]] + dot(bounds, columns, values, k + k, x)) * inverse_pivot[k]
+    for place in range(order.size - 1, -1, -1):
+        k = unsigned(place)
+        x[order[k]] += dot(bounds, columns, values, k + k + ONE, x)
 
 
-@kernel
+@lean_kernel
 def bicgstab(
     indptr: Indices,
     columns: Indices,
     weights: Floats,
     gamma: float,
-    order: Indices,
-    bounds: Indices,
-    factor_columns: Indices,
-    factor_values: Floats,
-    inverse_pivot: Floats,
+    factors: Factors,
     x: Floats,
     vectors: Floats,
     scalars: Floats,
@@ -216,15 +213,14 @@ def bicgstab(
             for i in range(x.size):
                 direction[i] = residual[i] + beta * (direction[i] - omega * image[i])
         source, result = (direction, image) if is_first else (residual, product)
-        substitute(order, bounds, factor_columns, factor_values, inverse_pivot, source, solved)
+        substitute(factors, source, solved)
         partner = shadow if is_first else residual
         across = square = 0.0
-        for i in range(x.size):
-            total = 0.0
-            for entry in range(indptr[i], indptr[i + 1]):
-                total += weights[entry] * solved[columns[entry]]
-            result[i] = total = solved[i] - gamma * total
-            across += total * partner[i]
+        for state in range(unsigned(x.size)):
+            result[state] = total = solved[state] - gamma * dot(
+                indptr, columns, weights, state, solved
+            )
+            across += total * partner[state]
             square += total * total
         length = rho / across if is_first else across / square
         if not np.isfinite(length):

@@ -1,5 +1,7 @@
 """Iterating to a Bellman equation's fixed point, with a bound on what is left."""
 
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +13,10 @@ from rltab.core.solution import Solution
 from rltab.core.threads import Workers
 from rltab.planning.chain import COARSEST
 from rltab.planning.iterate import Change, Iterate
+from rltab.planning.kernels import STOP
 from rltab.planning.linear import TOO_LONG
 from rltab.planning.problem import Problem
-from rltab.planning.strategies import PolicyIteration, ValueIteration
+from rltab.planning.strategies import Adaptive, PolicyIteration, ValueIteration
 from rltab.planning.undiscounted import ShortestPath
 
 MOST_DOUBT = 256
@@ -45,15 +48,19 @@ def fixed_point(
             iterate = Iterate(problem, workers, progress.advance)
             if guess is not None:
                 iterate.V[:] = guess
+                iterate.confine()
+            history += strategy.begin(iterate)
             V, bound = _discounted(iterate, strategy, accuracy, history)
             actions = problem.greedy(iterate.q, iterate.near)
         else:
             path = ShortestPath(problem)
             iterate = Iterate(path.problem, workers, progress.advance)
-            V, bound = _undiscounted(path, iterate, strategy, accuracy, history)
+            V, residual = _undiscounted(path, iterate, strategy, accuracy, history)
+            steps = iterate.solver.longest_expected_run()
+            bound = steps * residual if residual else 0.0
             actions = problem.greedy(iterate.q, iterate.near)
             if not problem.is_penalised:
-                path.prefer_ending(actions, V, iterate.q, iterate.near)
+                _prefer_ending(path, iterate, actions, steps)
     if bound > max(accuracy.tol, COARSEST * iterate.scale):
         raise ConvergenceError(TOO_LONG)
     V.setflags(write=False)
@@ -66,18 +73,8 @@ def fixed_point(
         iterations=len(history),
         error_bound=bound,
         history=tuple(history),
-        compute_Q=_ActionValues(problem, V),
+        compute_Q=partial(problem.action_values, V),
     )
-
-
-class _ActionValues(NamedTuple):
-    """Computes Q when it is first asked for. Unlike a closure, it can cross to another process."""
-
-    problem: Problem
-    V: Floats
-
-    def __call__(self) -> Floats:
-        return self.problem.backup(self.V)[1]
 
 
 def _discounted(
@@ -105,8 +102,6 @@ def _discounted(
             return iterate.TV + tail * middle, bound
         accuracy.allow_another(history, usual_limit)
         iterate.tick()
-        if strategy.evaluates:
-            iterate.follow()
         strategy.advance(iterate, change, max(goal / (1 + tail) - rounding, 0.0) / 2)
 
 
@@ -128,14 +123,13 @@ def _undiscounted(
     accuracy: Accuracy,
     history: list[float],
 ) -> tuple[Floats, float]:
-    """Return V and its error bound: the residual times the policy's expected number of steps.
+    """Return V and its residual, which each expected step of the policy may add to the error.
 
     A small residual proves nothing about a better policy that runs for longer, so this goes on
     until no action gains more than rounding.
     """
-    ending_policy = iterate.policy[:] = path.first_policy()
-    iterate.follow()
-    iterate.solver.solve(iterate.income, iterate.V)
+    ending_policy = _first_policy(path, iterate)
+    iterate.follow().solve(iterate.income, iterate.V)
     iterate.scale = max(iterate.scale, float(np.abs(iterate.V).max()))
     while True:
         iterate.confine()
@@ -144,13 +138,42 @@ def _undiscounted(
         if _follow_ending(path, iterate, ending_policy) and not path.problem.is_penalised:
             iterate.doubt *= 4
         if _is_rounding(iterate, change, history):
-            steps = iterate.solver.longest_expected_run()
-            return iterate.TV, steps * (change.size + iterate.rounding) if iterate.scale else 0.0
+            return iterate.TV, change.size + iterate.rounding
         accuracy.allow_another(history, 1_000_000 + 10 * len(iterate.V))
         iterate.tick()
         if not strategy.solves and change.size <= accuracy.goal(iterate):
             strategy = PolicyIteration()  # sweeps alone cannot prove that they have finished
         strategy.advance(iterate, change, 0.0)
+
+
+def _prefer_ending(path: ShortestPath, iterate: Iterate, actions: Codes, steps: float) -> None:
+    """Break ties toward ending: a loop can look as good as the way out, yet never collects."""
+    V, proven, near = iterate.TV, iterate.policy.copy(), iterate.near
+    q = iterate.q.reshape(len(V), -1)
+    stopping = path.steer(actions, q >= V[:, None] - near, V, near)
+    iterate.policy[:] = np.where(stopping, STOP, actions)
+    if np.array_equal(iterate.policy, proven):
+        return
+    # Near ties, repeated over a very long episode, could add up to a loss.
+    if _expected_steps(iterate) > 2 * steps:
+        path.steer(actions, proven[:, None] == np.arange(q.shape[1]), V, near)
+
+
+def _first_policy(path: ShortestPath, iterate: Iterate) -> Codes:
+    """Start from a policy that ends, and soon enough for its value to be computed."""
+    iterate.policy[:] = path.first_policy()
+    if _expected_steps(iterate) * iterate.unit > 1e-8:
+        # The nearest ending lies against a drift. A slight discount finds a better way out.
+        discounted = fixed_point(replace(path.problem, gamma=1 - 1e-8), Adaptive(), Accuracy(1e-6))
+        path.adopt_where_it_ends(discounted.policy.actions, iterate.policy)
+    return iterate.policy.copy()
+
+
+def _expected_steps(iterate: Iterate) -> float:
+    try:
+        return iterate.follow().longest_expected_run()
+    except ConvergenceError:
+        return np.inf
 
 
 def _follow_ending(path: ShortestPath, iterate: Iterate, ending_policy: Codes) -> bool:

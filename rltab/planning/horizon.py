@@ -29,7 +29,7 @@ def backward_induction(mdp: MDP, horizon: int, problems: Iterable[Problem]) -> S
     with Progress("planning", horizon) as progress:
         for step, problem in zip(range(horizon - 1, -1, -1), problems, strict=True):
             values[step], q = problem.backup(values[step + 1])
-            scale = max(scale, float(np.abs(values[step]).max()), problem.bernstein[1])
+            scale = max(scale, float(np.abs(values[step]).max()), problem.least_scale)
             schedule[step] = problem.greedy(q, tie * scale)
             bound = problem.gamma * bound + unit * scale
             progress.advance()

@@ -2,19 +2,25 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Floats, Indices, Mask
+from rltab.core.arrays import Floats, Indices, Mask, signed, unsigned
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel
 from rltab.core.threads import Workers
 from rltab.planning import kernels
 from rltab.planning.chain import Chain
+from rltab.planning.kernels import STOP
 from rltab.planning.linear import LinearSolver, rounding_unit, state_spans
+from rltab.planning.locality import is_local
 from rltab.planning.problem import TIE, Problem
+from rltab.planning.rows import ONE
+
+SKIPPING_PAYS = 64  # outcomes for each state
 
 
 class Change(NamedTuple):
@@ -36,27 +42,45 @@ class Iterate:
         self.problem, self.workers, self.tick = problem, workers, tick
         self.arguments = problem.arguments()
         outcomes, n = problem.mdp.outcomes, len(problem.floor)
-        self.v, self.TV, self.q = (
-            np.zeros(2 * n + 1),
-            np.empty(n),
-            np.empty(len(outcomes.pair_reward)),
-        )
-        self.V, self.policy = self.v[:n], np.empty(n, np.int32)
-        level, longest, room, self.least_ending, self.most_ending = _survey(
+        level, longest, self._room, self.least_ending, self.most_ending = _survey(
             outcomes.indptr, outcomes.pair_reward, outcomes.pair_ending, problem.floor,
-            problem.pinned, problem.gamma, self.V, self.q, self.policy,
+            problem.pinned, problem.gamma,
         )  # fmt: skip
-        self._bounded_at = self.V.copy()  # the V for which q holds upper bounds
+        self.v, self.TV = np.zeros(2 * n + 1), np.empty(n)
+        self.V = self.v[:n]
+        self.V.fill(level)
+        # With few short rows, guessing which to skip costs more than backing them all up.
+        self._skips_actions = problem.mdp.n_actions > 2 and len(outcomes.prob) > SKIPPING_PAYS * n
+        if self._skips_actions:
+            self._bounded_at = self.V.copy()  # the V for which q holds upper bounds
+            self.q = outcomes.pair_reward + problem.gamma * level * (1 - outcomes.pair_ending)
+            self.q[~problem.mdp.available.ravel()] = -np.inf
+            self.policy = self.q.reshape(n, -1).argmax(axis=1).astype(np.int32)
+            self.policy[problem.pinned] = STOP
+        else:
+            self.q, self.policy = np.empty(len(outcomes.pair_reward)), np.empty(n, np.int32)
+            self.policy.fill(STOP)
         self.unit = rounding_unit(longest)
         self.tie = TIE if isinstance(problem.mdp, EstimatedMDP) else 0.0
-        self.scale = max(abs(level), problem.bernstein[1])
+        self.scale = max(abs(level), problem.least_scale)
         self.doubt = 1.0  # grows when rounding proves larger than expected
         self._tasks = state_spans(n, len(outcomes.prob))
-        self.chain = Chain(
+
+    @cached_property
+    def chain(self) -> Chain:
+        """The chain of the policy that was last followed. `income` is its reward in each state."""
+        n, room = len(self.V), self._room
+        self.income, self._copied = np.empty(n), np.full(n, STOP, np.int32)
+        return Chain(
             np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n)
         )
-        self.income, self._copied = np.empty(n), np.full(n, -2, np.int32)
-        self.solver = LinearSolver(self.chain, problem.gamma, self.unit, workers, tick)
+
+    @cached_property
+    def solver(self) -> LinearSolver:
+        local = is_local(*self.problem.mdp.outcomes[:2], len(self.V))
+        return LinearSolver(
+            self.chain, self.problem.gamma, local, self.unit, self.workers, self.tick
+        )
 
     @property
     def rounding(self) -> float:
@@ -74,34 +98,36 @@ class Iterate:
         return max(self.tie * self.scale, 4 * self.margin)
 
     def backup(self) -> Change:
-        rise = _rise(self.V, self._bounded_at)
-        if rise < 0 and self.most_ending > 0:
-            rise = 0.0  # an ending's value does not fall
-        rise = self.problem.gamma * rise + self.rounding
-        rest = (
-            *self.arguments,
-            self.v,
-            rise,
-            self.margin,
-            2 * self.near,
-            self.q,
-            self.policy,
-            self.TV,
-        )
+        rise, near = 0.0, math.inf
+        if self._skips_actions:
+            rise, near = _rise(self.V, self._bounded_at), 2 * self.near
+            rise = max(rise, 0.0) if self.most_ending else rise  # an ending's value does not fall
+            rise = self.problem.gamma * rise + self.rounding
+        rest = (*self.arguments, self.v, rise, self.margin, near, self.q, self.policy, self.TV)
         if len(self._tasks) == 1:
             low, high, size, switches = kernels.backup(0, len(self.V), *rest)
         else:
-            parts = self.workers.map(lambda span: kernels.backup(*span, *rest), self._tasks)
+            parts = self.workers.map(
+                lambda span: kernels.backup(span[0], span[1], *rest), self._tasks
+            )
             lows, highs, sizes, counts = zip(*parts, strict=True)
             low, high, size, switches = min(lows), max(highs), max(sizes), sum(counts)
         if not (math.isfinite(low + high) and size < 1e150):
             raise InputError("the values are too large to compute with; scale the rewards down")
-        self.scale = max(size, self.problem.bernstein[1])
+        self.scale = max(size, self.problem.least_scale)
         return Change(low, high, switches)
 
-    def follow(self) -> None:
-        """Make `chain` and `income` those of the policy."""
-        kernels.follow(*self.arguments, self.v, self.policy, self._copied, *self.chain, self.income)
+    def follow(self) -> LinearSolver:
+        """Make `chain` and `income` those of the policy, and return their solver."""
+        chain = self.chain[:]
+        kernels.follow(*self.arguments[:3], self.v, self.policy, self._copied, chain, self.income)
+        return self.solver
+
+    def head_start(self) -> list[float]:
+        ceiling, residuals = self.problem.ceiling, np.empty(30)
+        ceiling = residuals[:0] if ceiling is None else ceiling
+        rounds = kernels.head_start(*self.arguments, self.v, ceiling, self.policy, residuals)
+        return residuals[:rounds].tolist()
 
     def confine(self) -> None:
         """Keep V where the penalised backup is a contraction."""
@@ -128,38 +154,30 @@ def _survey(
     floor: Floats,
     pinned: Mask,
     gamma: float,
-    V: Floats,
-    q: Floats,
-    policy: Codes,
 ) -> tuple[float, int, int, float, float]:
-    """Start from a constant V, whose Q and greedy policy need no pass over the outcomes.
+    """Return a constant to start from, and what the bounds need to know of the model.
 
     The constant is what most states would be worth if all were like them, which is already
-    right wherever no news arrives. Return it, the longest row, the room that a policy's rows
+    right wherever no news arrives. The rest is the longest row, the room that a policy's rows
     need, and the least and greatest chance of ending or stopping.
     """
-    n_actions = q.size // V.size
-    level, votes, longest, room, least, most = 0.0, 0, 0, 0, 1.0, 0.0
-    for state in range(V.size):
-        alone, widest = floor[state], 0
-        if alone > -np.inf:
-            most = 1.0
+    n_actions = pair_reward.size // floor.size
+    level, votes = 0.0, 0
+    for state in range(0, floor.size if gamma < 1 else 0, (floor.size >> 7) | 1):
+        alone = floor[state]
         for pair in range(state * n_actions, (state + 1 - pinned[state]) * n_actions):
-            width = np.int64(indptr[pair + 1]) - np.int64(indptr[pair])
+            if indptr[pair + 1] > indptr[pair]:
+                alone = max(alone, pair_reward[pair] / (1 - gamma * (1 - pair_ending[pair])))
+        level = level if votes else alone  # Boyer and Moore's majority vote
+        votes += 1 if alone == level else -1
+    longest, room, least, most = 0, 0, 1.0, 0.0
+    for state in range(floor.size):
+        widest = 0
+        most = 1.0 if floor[state] > -np.inf else most
+        for place in range(unsigned(state * n_actions), unsigned((state + 1) * n_actions)):
+            width = signed(indptr[place + ONE]) - signed(indptr[place])
             if width:
-                widest, ending = max(widest, width), pair_ending[pair]
-                least, most = min(least, ending), max(most, ending)
-                alone = max(alone, pair_reward[pair] / (1 - gamma * (1 - ending)))
+                widest = max(widest, width)
+                least, most = min(least, pair_ending[place]), max(most, pair_ending[place])
         longest, room = max(longest, widest), room + widest
-        if gamma < 1:  # Boyer and Moore's majority vote
-            level = level if votes else alone
-            votes += 1 if alone == level else -1
-    for state in range(V.size):
-        V[state], policy[state], best = level, -1, floor[state]
-        for pair in range(state * n_actions, (state + 1) * n_actions):
-            q[pair] = -np.inf
-            if indptr[pair + 1] > indptr[pair] and not pinned[state]:
-                q[pair] = pair_reward[pair] + gamma * (1 - pair_ending[pair]) * level
-                if q[pair] > best:
-                    best, policy[state] = q[pair], pair - state * n_actions
     return level, longest, room, least, most

@@ -1,98 +1,86 @@
 """The Bellman backup of one pair, and the loops that apply it.
 
 They share a file because Numba's cache does not follow calls across files. `v` has length
-2S + 1 and is zero from S on (see `Outcomes`). `bernstein` is (cb·L, H, extra, shares): with
-y = r + gamma·v(s'), a pair seen n times is penalised by
+2S + 1 and is zero from S on (see `Outcomes`). With y = r + gamma·v(s'), a pair seen n times is
+penalised by
 
     min(max(sqrt(cb·L·Var / n), 2·cb·L·H / n), H) + extra
 
-where Var is that of y if `shares` is 1, and that of v(s') alone if it is 0. No penalty
-applies where H is 0.
+where Var is that of y if `shares` is 1, and that of v(s') alone if it is 0. With no penalty
+each kernel is compiled without it, which doubles its speed.
 """
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask
-from rltab.core.jit import inline, kernel
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, signed, unsigned
+from rltab.core.jit import kernel, lean_kernel
+from rltab.planning.rows import ONE, dot
 
-Bernstein = tuple[float, float, float, float]
-NO_PENALTY: Bernstein = (0.0, 0.0, 0.0, 1.0)
+Rows = tuple[Indices, Indices, Floats, Floats, float]  # indptr, target, prob, pair_reward, gamma
+# Outcome rewards, pair noise, pair counts, cb·L, H, extra, shares.
+Penalty = tuple[Floats, Floats, Counts, float, float, float, float]
+Links = tuple[Indices, Indices, Floats, Floats]  # the fields of a Chain
+
 STOP = -1  # in place of an action: take the state's floor
 BLOCK_BITS = 4
+HOLD_VISITS = 6
 
 
-@inline
-def _expected(first: int, stop: int, target: Indices, prob: Floats, v: Floats) -> float:
-    total = 0.0
-    for k in range(first, stop):
-        total += prob[k] * v[target[k]]
-    return total
+@lean_kernel
+def _expected(rows: Rows, pair: int, v: Floats) -> float:
+    return dot(rows[0], rows[1], rows[2], pair, v)
 
 
-@inline
+@lean_kernel
 def _variance(
-    first: int,
-    stop: int,
-    target: Indices,
-    prob: Floats,
-    reward: Floats,
-    v: Floats,
-    of_reward: float,
-    of_value: float,
-    mean: float,
-) -> float:
-    total = 0.0
-    for k in range(first, stop):
-        gap = of_reward * reward[k] + of_value * v[target[k]] - mean
-        total += prob[k] * gap * gap
-    return total
-
-
-@kernel
-def _penalty(
-    first: int,
-    stop: int,
-    target: Indices,
-    prob: Floats,
-    reward: Floats,
-    v: Floats,
-    gamma: float,
-    mean_reward: float,
-    future: float,
-    noise: float,
-    count: int,
-    bernstein: Bernstein,
+    rows: Rows, reward: Floats, pair: int, v: Floats, shares: float, future: float
 ) -> tuple[float, float, float]:
-    """Return b, and (base, slope) such that b's gradient is prob·slope·(outcome - base)."""
-    weight, span, extra, shares = bernstein
-    weight /= count
+    """Return the variance and mean, over outcomes, of y or of v(s'); and v's weight in it."""
+    indptr, target, prob, pair_reward, gamma = rows
+    of_value = gamma if shares else 1.0
+    mean, total = shares * pair_reward[pair] + of_value * future, 0.0
+    for k in range(indptr[pair], indptr[pair + ONE]):
+        gap = shares * reward[k] + of_value * v[target[k]] - mean
+        total += prob[k] * gap * gap
+    return total, mean, of_value
+
+
+@lean_kernel
+def _penalty(
+    rows: Rows, penalty: Penalty, pair: int, v: Floats, future: float
+) -> tuple[float, float, float]:
+    """Return b, and (mean, slope) such that b's gradient is prob·slope·(outcome - mean)."""
+    reward, noise, counts, weight, span, extra, shares = penalty
+    weight /= counts[pair]
     least = 2 * weight * span
     if least >= span:
         return span + extra, 0.0, 0.0
-    of_value = gamma if shares else 1.0
-    mean = shares * mean_reward + of_value * future
-    spread = _variance(first, stop, target, prob, reward, v, shares, of_value, mean)
-    root = np.sqrt(weight * (spread + shares * noise))
-    if least < root < span:
-        return root + extra, mean, of_value * weight / root
-    return min(max(root, least), span) + extra, 0.0, 0.0
+    spread, mean, of_value = _variance(rows, reward, pair, v, shares, future)
+    root = np.sqrt(weight * (spread + shares * noise[pair]))
+    slope = of_value * weight / root if least < root < span else 0.0
+    return min(max(root, least), span) + extra, mean, slope
 
 
-@kernel
+@lean_kernel
+def _value(rows: Rows, penalty: Penalty | None, pair: int, v: Floats) -> float:
+    """The Bellman backup of one pair: mean(y) - b, or -inf if it has no outcomes."""
+    indptr, _, _, pair_reward, gamma = rows
+    if indptr[pair] == indptr[pair + ONE]:
+        return -np.inf
+    future = _expected(rows, pair, v)
+    if penalty is None:
+        return pair_reward[pair] + gamma * future
+    return pair_reward[pair] + gamma * future - _penalty(rows, penalty, pair, v, future)[0]
+
+
+@lean_kernel
 def backup(
     first_state: int,
     stop_state: int,
-    indptr: Indices,
-    target: Indices,
-    prob: Floats,
-    reward: Floats,
-    pair_reward: Floats,
-    pair_noise: Floats,
-    counts: Counts,
+    rows: Rows,
+    penalty: Penalty | None,
     floor: Floats,
     pinned: Mask,
-    gamma: float,
-    bernstein: Bernstein,
     v: Floats,
     rise: float,
     margin: float,
@@ -103,137 +91,120 @@ def backup(
 ) -> tuple[float, float, float, int]:
     """Back up some states. Return the least and greatest change, the largest size, the switches.
 
-    On entry `q + rise` bounds each action's value from above, so an action that cannot come
-    within `near` of the best is skipped and keeps that bound. The policy switches only for a
-    gain above `margin`, so that ties cannot make it cycle.
+    On entry `q + rise` bounds each action's value from above. An action that cannot come within
+    `near` of the held one is skipped and keeps that bound; an infinite `near` skips none. The
+    policy switches only for a gain above `margin`, so that ties cannot make it cycle.
     """
-    n_actions = q.size // floor.size
+    n_actions = unsigned(q.size // floor.size)
     low, high, size, switches = np.inf, -np.inf, 0.0, 0
-    for state in range(first_state, stop_state):
-        held = policy[state]
-        best = held_value = floor[state]
-        choice = STOP
-        # The held action goes first: it is usually still the best, and so rules out the most.
-        for turn in range(0 if pinned[state] else n_actions):
-            action = turn if held <= 0 or turn > held else (held if turn == 0 else turn - 1)
-            pair = np.uint64(state * n_actions + action)
-            value = q[pair] + rise
-            if value >= best - near:
-                first, stop = indptr[pair], indptr[pair + np.uint64(1)]
-                future = _expected(first, stop, target, prob, v)
-                value = pair_reward[pair] + gamma * future if stop > first else -np.inf
-                if bernstein[1] > 0 and stop > first:
-                    value -= _penalty(
-                        first, stop, target, prob, reward, v, gamma, pair_reward[pair], future,
-                        pair_noise[pair], counts[pair], bernstein,
-                    )[0]  # fmt: skip
-                if value > best:
-                    best, choice = value, action
-            if action == held:
-                held_value = value
-            q[pair] = value
-        if best > held_value + margin:
-            policy[state] = choice
-            switches += 1
+    for state in range(unsigned(first_state), unsigned(stop_state)):
+        best = floor[state]
+        if not pinned[state]:
+            base, held = state * n_actions, policy[state]
+            held_pair = choice = base + unsigned(max(held, 0))
+            if near < np.inf:
+                cutoff = max(best, _value(rows, penalty, held_pair, v)) - near
+                for pair in range(base, base + n_actions):
+                    value = q[pair] + rise
+                    q[pair] = value = _value(rows, penalty, pair, v) if value >= cutoff else value
+                    choice, best = (pair if value > best else choice), max(best, value)
+            else:
+                for pair in range(base, base + n_actions):
+                    q[pair] = value = _value(rows, penalty, pair, v)
+                    choice, best = (pair if value > best else choice), max(best, value)
+            if best > (floor[state] if held == STOP else q[held_pair]) + margin:
+                policy[state] = np.int32(choice - base) if best > floor[state] else STOP
+                switches += 1
         backed_up[state] = best
         change = best - v[state]
         low, high, size = min(low, change), max(high, change), max(size, abs(best))
     return low, high, size, switches
 
 
-@kernel
+@lean_kernel
 def sweep(
     backward: bool,
-    indptr: Indices,
-    target: Indices,
-    prob: Floats,
-    reward: Floats,
-    pair_reward: Floats,
-    pair_noise: Floats,
-    counts: Counts,
+    rows: Rows,
+    penalty: Penalty | None,
     floor: Floats,
     pinned: Mask,
-    gamma: float,
-    bernstein: Bernstein,
     v: Floats,
     margin: float,
     policy: Codes,
     reader_ptr: Counts,
     readers: Indices,
     owed: Floats,
+    holds: Codes,
     threshold: float,
 ) -> tuple[int, float]:
     """Back up, in place, each block of states that is owed more change than `threshold`.
 
-    Return the number of states backed up, and the sum of the blocks' changes.
+    Unless its actions are still improving, a block keeps them for some visits, which `holds`
+    counts down; it weighs them all once more before it comes to rest. Return the number of
+    pairs backed up, and the sum of the blocks' changes.
     """
-    n_actions = pair_reward.size // floor.size
+    n_actions = rows[3].size // floor.size
     work, moved = 0, 0.0
     for turn in range(owed.size):
-        block = owed.size - 1 - turn if backward else turn
-        if owed[block] <= threshold:
+        block = unsigned(owed.size - 1 - turn if backward else turn)
+        is_due = owed[block] > threshold
+        if not is_due and not 0 < holds[block] < HOLD_VISITS:
+            holds[block] = 0
             continue
-        owed[block] = change = 0.0
-        base = block << BLOCK_BITS
-        width = min(1 << BLOCK_BITS, floor.size - base)
-        work += width
-        for place in range(width):
-            state = np.uint64(base + (width - 1 - place if backward else place))
-            best = held_value = floor[state]
-            choice, held = STOP, policy[state]
-            for action in range(0 if pinned[state] else n_actions):
-                pair = state * np.uint64(n_actions) + np.uint64(action)
-                first, stop = indptr[pair], indptr[pair + np.uint64(1)]
-                if stop > first:
-                    future = _expected(first, stop, target, prob, v)
-                    value = pair_reward[pair] + gamma * future
-                    if bernstein[1] > 0:
-                        value -= _penalty(
-                            first, stop, target, prob, reward, v, gamma, pair_reward[pair], future,
-                            pair_noise[pair], counts[pair], bernstein,
-                        )[0]  # fmt: skip
+        owed[block] = change = gain = 0.0
+        first = signed(block) << BLOCK_BITS
+        width = min(1 << BLOCK_BITS, floor.size - first)
+        first, stride = (first + width - 1, -1) if backward else (first, 1)
+        if holds[block] > 1 and is_due:
+            for place in range(width):
+                state = unsigned(first + place * stride)
+                if policy[state] != STOP:
+                    pair = state * unsigned(n_actions) + unsigned(policy[state])
+                    best = _value(rows, penalty, pair, v)
+                    if best < floor[state]:
+                        best, policy[state] = floor[state], STOP
+                    change, v[state] = max(change, abs(best - v[state])), best
+            holds[block] -= 1
+            work += 2 * width  # as slow as two, since each waits for the last
+        else:
+            for place in range(width):
+                state = unsigned(first + place * stride)
+                best = held_value = floor[state]
+                choice, held = STOP, signed(policy[state])
+                for action in range(0 if pinned[state] else n_actions):
+                    value = _value(rows, penalty, state * unsigned(n_actions) + unsigned(action), v)
                     held_value = value if action == held else held_value
-                    choice = action if value > best else choice
-                    best = max(best, value)
-            if best > held_value + margin:
-                policy[state] = choice
-            change = max(change, abs(best - v[state]))
-            v[state] = best
+                    choice, best = (action if value > best else choice), max(best, value)
+                policy[state] = choice if best > held_value + margin else held
+                gain = max(gain, best - held_value)
+                change, v[state] = max(change, abs(best - v[state])), best
+            holds[block] = 0 if gain > change / 4 else HOLD_VISITS
+            work += width * n_actions
         moved += change
-        for k in range(reader_ptr[block], reader_ptr[block + 1]):
+        for k in range(reader_ptr[block], reader_ptr[block + ONE]):
             owed[readers[k]] += change
     return work, moved
 
 
-@kernel
+@lean_kernel
 def follow(
-    indptr: Indices,
-    target: Indices,
-    prob: Floats,
-    reward: Floats,
-    pair_reward: Floats,
-    pair_noise: Floats,
-    counts: Counts,
+    rows: Rows,
+    penalty: Penalty | None,
     floor: Floats,
-    pinned: Mask,
-    gamma: float,
-    bernstein: Bernstein,
     v: Floats,
     policy: Codes,
     copied: Codes,
-    row_ptr: Indices,
-    columns: Indices,
-    weights: Floats,
-    ending: Floats,
+    chain: Links,
     income: Floats,
 ) -> None:
     """Copy the policy's rows into a compact chain. A penalty is replaced by its tangent at v.
 
     `copied` holds the actions whose rows are in the chain already.
     """
-    n_states = floor.size
+    indptr, target, prob, pair_reward, gamma = rows
+    row_ptr, columns, weights, ending = chain
+    n_states, size = floor.size, unsigned(0)
     n_actions = pair_reward.size // n_states
-    size = np.uint64(0)
     for state in range(n_states):
         action = policy[state]
         in_place = copied[state] == action and row_ptr[state] == size
@@ -241,49 +212,108 @@ def follow(
         if action == STOP:
             ending[state], income[state] = 1.0, floor[state]
             continue
-        pair = state * n_actions + action
-        first, stop = indptr[pair], indptr[pair + 1]
-        if in_place and bernstein[1] == 0:
-            size += np.uint64(stop - first)
-            continue
-        earned, base, slope = pair_reward[pair], 0.0, 0.0
-        if bernstein[1] > 0:
-            future = _expected(first, stop, target, prob, v)
-            cost, base, slope = _penalty(
-                first, stop, target, prob, reward, v, gamma, earned, future,
-                pair_noise[pair], counts[pair], bernstein,
-            )  # fmt: skip
-            earned -= cost
-        ends = 0.0
+        pair = unsigned(state * n_actions + action)
+        first, stop = indptr[pair], indptr[pair + ONE]
+        if penalty is None:
+            if in_place:
+                size += unsigned(stop - first)
+                continue
+            cost = 0.0
+        else:
+            cost, mean, slope = _penalty(rows, penalty, pair, v, _expected(rows, pair, v))
+        earned, ends = pair_reward[pair] - cost, 0.0
         for k in range(first, stop):
             weight = prob[k]
-            if slope:
-                shares, value = bernstein[3], v[target[k]]
-                tilt = slope * (shares * reward[k] + (gamma if shares else 1.0) * value - base)
+            if penalty is not None and slope:
+                shares, value = penalty[6], v[target[k]]
+                tilt = slope * (shares * penalty[0][k] + (gamma if shares else 1.0) * value - mean)
                 earned += weight * tilt * value
                 weight *= 1 - tilt / gamma
             goes_on = target[k] < n_states
             columns[size] = target[k] if goes_on else np.uint32(state)
             weights[size] = weight if goes_on else 0.0
             ends += 0.0 if goes_on else weight
-            size += np.uint64(1)
+            size += ONE
         ending[state], income[state] = ends, earned
     row_ptr[n_states] = size
 
 
 @kernel
-def variances(
-    indptr: Indices,
-    target: Indices,
-    prob: Floats,
-    reward: Floats,
+def _solve_densely(chain: Links, gamma: float, b: Floats, matrix: Floats, x: Floats) -> None:
+    """Solve x = b + gamma·P·x by Gaussian elimination, row by row, skipping each row's margins."""
+    row_ptr, columns, weights, _ = chain
+    stops = np.empty(b.size, np.int64)
+    for state in range(b.size):
+        for column in range(b.size):
+            matrix[state, column] = 0.0
+        matrix[state, state], total, first, stop = 1.0, b[state], state, state + 1
+        for k in range(row_ptr[state], row_ptr[state + 1]):
+            matrix[state, columns[k]] -= gamma * weights[k]
+            first, stop = min(first, signed(columns[k])), max(stop, signed(columns[k]) + 1)
+        for earlier in range(first, state):
+            if matrix[state, earlier] != 0:
+                factor = matrix[state, earlier] / matrix[earlier, earlier]
+                total, stop = total - factor * x[earlier], max(stop, stops[earlier])
+                for place in range(unsigned(earlier + 1), unsigned(stops[earlier])):
+                    matrix[state, place] -= factor * matrix[earlier, place]
+        x[state], stops[state] = total, stop
+    for state in range(b.size - 1, -1, -1):
+        total = x[state]
+        for place in range(unsigned(state + 1), unsigned(stops[state])):
+            total -= matrix[state, place] * x[place]
+        x[state] = total / matrix[state, state]
+
+
+@kernel
+def head_start(
+    rows: Rows,
+    penalty: Penalty | None,
+    floor: Floats,
+    pinned: Mask,
     v: Floats,
-    gamma: float,
-    q: Floats,
-) -> Floats:
-    """Return each pair's variance of r + gamma·v(s') over its outcomes, whose mean is q."""
-    spread = np.empty(q.size)
-    for pair in range(q.size):
-        first, stop = indptr[pair], indptr[pair + 1]
-        spread[pair] = _variance(first, stop, target, prob, reward, v, 1.0, gamma, q[pair])
-    return spread
+    ceiling: Floats,
+    policy: Codes,
+    residuals: Floats,
+) -> int:
+    """Run policy iteration with dense solves, for models so small that a call costs more.
+
+    It only improves v and the policy as a first guess. Return the number of rounds.
+    """
+    n, (_, _, prob, pair_reward, gamma) = floor.size, rows
+    q, backed_up, matrix = np.empty(pair_reward.size), np.empty(n), np.empty((n, n))
+    row_ptr, columns = np.empty(n + 1, np.uint32), np.empty(prob.size, np.uint32)
+    weights, ending, income = np.empty(prob.size), np.empty(n), np.empty(n)
+    copied, size = np.empty(n, np.int32), 0.0
+    for turn in range(residuals.size):
+        low, high, size, switches = backup(
+            n - n,
+            n,
+            rows,
+            penalty,
+            floor,
+            pinned,
+            v,
+            0.0,
+            1e-15 * size,
+            np.inf,
+            q,
+            policy,
+            backed_up,
+        )  # n - n, because a literal 0 would compile the backup a second time
+        residuals[turn] = max(high, -low)
+        if residuals[turn] <= 1e-14 * size or (turn and not switches and penalty is None):
+            return turn
+        for state in range(n):
+            copied[state] = STOP
+        follow(rows, penalty, floor, v, policy, copied, (row_ptr, columns, weights, ending), income)
+        _solve_densely((row_ptr, columns, weights, ending), gamma, income, matrix, v)
+        for state in range(ceiling.size):
+            v[state] = max(min(v[state], ceiling[state]), floor[state])
+    return residuals.size
+
+
+@lean_kernel
+def variances(rows: Rows, reward: Floats, v: Floats, spread: Floats) -> None:
+    """Fill in each pair's variance of r + gamma·v(s') over its outcomes."""
+    for pair in range(unsigned(spread.size)):
+        spread[pair] = _variance(rows, reward, pair, v, 1.0, _expected(rows, pair, v))[0]

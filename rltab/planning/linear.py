@@ -6,21 +6,27 @@ Krylov method suits the rest. They are tried in that order, and a failure is rem
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from rltab.core.arrays import Floats, Indices
+from rltab.core.arrays import Floats, Indices, unsigned
 from rltab.core.errors import ConvergenceError
-from rltab.core.jit import kernel
+from rltab.core.jit import lean_kernel
 from rltab.core.threads import Workers, spans
 from rltab.planning import factors
+from rltab.planning.rows import dot
 
 EPSILON = float(np.finfo(float).eps)
-ENTRIES_PER_TASK = 250_000
+THREADS_PAY = 300_000  # entries
 ENTRIES_PER_CALL = 30_000_000  # keeps a call short enough for Ctrl-C
-BATCH = 8
-SLOW_RATE = 0.85
-ALWAYS_ELIMINATE = 24  # states
+BATCH = 8  # even, so that a whole batch of sweeps finishes on the side where it began
+SLOW_RATE = 0.87
+TINY = 32  # states
+TOO_LONG = (
+    "the values are not finite, or episodes last so long that rounding swamps them; use a "
+    "smaller gamma or a horizon, or gamma = 1 exactly if episodes do end"
+)
 
 
 def rounding_unit(longest_row: int) -> float:
@@ -30,7 +36,17 @@ def rounding_unit(longest_row: int) -> float:
 
 def state_spans(n_states: int, entries: int) -> list[tuple[int, int]]:
     """Cut the states into tasks, the same way at any thread count."""
-    return spans(n_states, min(1 << (entries // (2 * ENTRIES_PER_TASK)).bit_length(), 32))
+    if entries < THREADS_PAY:
+        return [(0, n_states)]
+    return spans(n_states, min(2 << (entries // (10 * THREADS_PAY)).bit_length(), 64))
+
+
+def as_matrix(indptr: Indices, columns: Indices, weights: Floats) -> Any:
+    """Return a chain as a SciPy array of its own."""
+    from scipy.sparse import csr_array
+
+    n, used = len(indptr) - 1, indptr[-1]
+    return csr_array((weights[:used], columns[:used], indptr), (n, n), copy=True)
 
 
 class LinearSolver:
@@ -40,6 +56,7 @@ class LinearSolver:
         self,
         chain: tuple[Indices, Indices, Floats, Floats],
         gamma: float,
+        is_local: bool,
         unit: float,
         workers: Workers,
         tick: Callable[[], None],
@@ -48,22 +65,26 @@ class LinearSolver:
         self.gamma, self.unit, self.workers, self.tick = gamma, unit, workers, tick
         self.matrix = (self.indptr, self.columns, self.weights, gamma)
         self.n = len(self.ending)
-        self.mixes = self.n > ALWAYS_ELIMINATE
-        self.orders = ["depth", "given"] if self.mixes else ["given"]
+        self.is_local = is_local
+        self.mixes = self.n > TINY and not is_local
+        self.orders = ["given", "depth"] if is_local or self.n <= TINY else ["depth", "given"]
 
     def solve(self, b: Floats, x: Floats, target: float = 0.0) -> None:
         """Improve x in place until its residual is below `target`, or is only rounding."""
         if not (self.by_sweeps(b, x, target) or self.by_elimination(b, x)):
             self.by_krylov(b, x, target)
 
-    def by_sweeps(self, b: Floats, x: Floats, target: float) -> bool:
-        """Sweep while the residual falls quickly. Return whether it got there."""
+    def by_sweeps(self, b: Floats, x: Floats, target: float, guess: Floats | None = None) -> bool:
+        """Sweep from `guess` or x while the residual falls quickly. Return whether it got there.
+
+        If not, x is as it was.
+        """
         if not self.mixes:
             return False
         entries = int(self.indptr[-1])
         tasks = state_spans(self.n, entries)
         pair, shift, previous = np.empty((2, self.n)), 0.0, math.nan
-        pair[0] = x
+        pair[0] = x if guess is None else guess
         while True:
             self.tick()
             if len(tasks) == 1:
@@ -87,8 +108,8 @@ class LinearSolver:
             if last > goal and not last < SLOW_RATE ** (BATCH - 1) * min(first, previous):
                 self.mixes = last < 64 * goal  # rounding may stall the last digits
                 return False
-            np.add(pair[side], shift, out=x)
             if last <= goal:
+                x[:] = pair[side]
                 return True
             previous = last
 
@@ -99,7 +120,17 @@ class LinearSolver:
 
         def sweep(span: tuple[int, int]) -> tuple[float, ...]:
             return _sweeps(
-                *span, *self.matrix, self.ending, b, pair, side, shift, 1, target, self.unit
+                span[0],
+                span[1],
+                *self.matrix,
+                self.ending,
+                b,
+                pair,
+                side,
+                shift,
+                1,
+                target,
+                self.unit,
             )
 
         for _ in range(BATCH):
@@ -115,10 +146,10 @@ class LinearSolver:
 
     def by_elimination(self, b: Floats, x: Floats) -> bool:
         """Solve exactly, if the factors stay sparse in an order that has not failed before."""
-        while self.orders:
+        while self.orders and self._is_worth_factors(4):
             found = factors.factorise(*self.matrix, self._order(self.orders[0]), True)
             if found is not None:
-                factors.substitute(*found, b, x)
+                factors.substitute(found, b, x)
                 return True
             del self.orders[0]
         return False
@@ -128,11 +159,13 @@ class LinearSolver:
             return factors.successors_first(self.indptr, self.columns)
         return np.arange(self.n, dtype=np.uint32)
 
-    def by_krylov(self, b: Floats, x: Floats, target: float, budget: int | None = None) -> None:
-        """Solve to `target`; or, given a `budget` of steps, keep whatever they gain."""
+    def by_krylov(self, b: Floats, x: Floats, target: float, budget: int | None = None) -> bool:
+        """Solve to `target`, or gain what a `budget` of steps can. Return whether it got there."""
         vectors, scalars = np.zeros((6, self.n)), np.ones(3)
         best, size = _residual(*self.matrix, b, x, vectors[0])
-        rough = factors.factorise(*self.matrix, self._order("given"), False)
+        rough: factors.Factors | None = factors.identity(self.n)
+        if self._is_worth_factors(12):
+            rough = factors.factorise(*self.matrix, self._order("given"), False)
         patience = 100 + 2 * math.isqrt(self.n)
         steps = max(1, min(BATCH, budget or BATCH, ENTRIES_PER_CALL // (4 * len(self.weights) + 1)))
         trial, check, taken, last_gain, restart = x.copy(), np.empty(self.n), 0, 0, True
@@ -143,10 +176,10 @@ class LinearSolver:
             if restart:
                 trial[:], vectors[2:4], scalars[:] = x, 0.0, 1.0
                 _residual(*self.matrix, b, x, vectors[0])
-                # A shadow with no zeros avoids breaking down on a sparse residual.
-                vectors[1] = np.random.default_rng(taken).random(self.n)
+                # An irregular shadow with no zeros avoids breaking down on a sparse residual.
+                vectors[1] = np.sin(np.arange(taken + 1.0, taken + 1 + self.n) ** 2)
             claimed = factors.bicgstab(
-                *self.matrix, *rough, trial, vectors, scalars, steps, goal / 2
+                *self.matrix, rough, trial, vectors, scalars, steps, goal / 2
             )
             taken += steps
             actual, trial_size = _residual(*self.matrix, b, trial, check)
@@ -156,15 +189,20 @@ class LinearSolver:
             if actual < best:
                 last_gain = taken if actual < 0.9 * best else last_gain
                 best, size, x[:] = actual, trial_size, trial
-        if budget is None and best > 2 * max(target, self.unit * size):
+        is_solved = best <= 2 * max(target, self.unit * size)
+        if budget is None and not is_solved:
             self._by_superlu(b, x)
+        return is_solved or budget is None
+
+    def _is_worth_factors(self, row_length: int) -> bool:
+        """Long rows that lead all over the model fill the factors at once."""
+        return self.is_local or self.n <= 2 * TINY or int(self.indptr[-1]) <= row_length * self.n
 
     def _by_superlu(self, b: Floats, x: Floats) -> None:
-        from scipy.sparse import csr_array, eye_array
+        from scipy.sparse import eye_array
         from scipy.sparse.linalg import splu
 
-        used = self.indptr[-1]
-        P = csr_array((self.weights[:used], self.columns[:used], self.indptr), (self.n, self.n))
+        P = as_matrix(self.indptr, self.columns, self.weights)
         try:
             lu = splu((eye_array(self.n) - self.gamma * P).tocsc())
         except RuntimeError:
@@ -177,25 +215,19 @@ class LinearSolver:
     def longest_expected_run(self) -> float:
         """Return a bound on the discounted number of steps from any state."""
         ones, steps = np.ones(self.n), np.zeros(self.n)
-        self.solve(ones, steps, 0.05)
+        self.solve(ones, steps, 0.2)
         slack, most = _residual(*self.matrix, ones, steps, np.empty(self.n))
         slack += self.unit * most
         return most / (1 - slack) if slack < 1 and steps.min() > 0 else math.inf
 
 
-TOO_LONG = (
-    "episodes last so long that rounding swamps the values; use a smaller gamma or a horizon, "
-    "or gamma = 1 exactly if episodes do end"
-)
-
-
-@kernel
+@lean_kernel
 def _shift(change: float, leak: float, n: int) -> float:
     """Return the constant that, added after a sweep, cancels the mean residual."""
     return change * (n - leak) / (leak * n) if leak > 0 else 0.0
 
 
-@kernel
+@lean_kernel
 def _sweeps(
     first_state: int,
     stop_state: int,
@@ -221,10 +253,8 @@ def _sweeps(
     for turn in range(count):
         x, y = pair[side], pair[1 - side]
         last = size = change = leak = 0.0
-        for state in range(np.uint64(first_state), np.uint64(stop_state)):
-            total = 0.0
-            for k in range(indptr[state], indptr[state + np.uint64(1)]):
-                total += weights[k] * x[columns[k]]
+        for state in range(unsigned(first_state), unsigned(stop_state)):
+            total = dot(indptr, columns, weights, state, x)
             kept = gamma * (1 - ending[state])
             y[state] = value = b[state] + gamma * total + kept * shift
             gap = value - (x[state] + shift)
@@ -239,7 +269,7 @@ def _sweeps(
     return first, last, goal, side, shift, change, leak
 
 
-@kernel
+@lean_kernel
 def _residual(
     indptr: Indices,
     columns: Indices,
@@ -251,11 +281,8 @@ def _residual(
 ) -> tuple[float, float]:
     """Fill `out` with b + gamma·P·x - x. Return its largest size, and x's."""
     largest = size = 0.0
-    for state in range(x.size):
-        total = 0.0
-        for k in range(indptr[state], indptr[state + 1]):
-            total += weights[k] * x[columns[k]]
-        out[state] = gap = b[state] + gamma * total - x[state]
+    for state in range(unsigned(x.size)):
+        out[state] = gap = b[state] + gamma * dot(indptr, columns, weights, state, x) - x[state]
         largest = max(largest, abs(gap) if gap == gap else np.inf)
         size = max(size, abs(x[state]))
     return largest, size

@@ -16,8 +16,7 @@ from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
 from rltab.planning.fixed_point import Accuracy, fixed_point
-from rltab.planning.kernels import NO_PENALTY
-from rltab.planning.problem import Problem, as_model, padded
+from rltab.planning.problem import Bernstein, Problem, as_model, padded
 from rltab.planning.strategies import Adaptive
 
 Range = tuple[float, float]
@@ -91,7 +90,7 @@ class Pessimism:
         if not self.is_paper:
             return self._scaled(cb, low, high, self.naive.V + 2 * self.naive.error_bound)
         # An unseen pair's penalty exceeds every value, so its uniform row is never needed.
-        bernstein = (cb * math.log(n * high / self.delta), high, 5 / n, 0.0)
+        bernstein = Bernstein(cb * math.log(n * high / self.delta), high, 5 / n, 0.0)
         ceiling = np.full(self.model.n_states, high)
         return Problem.of(
             self.model, self.gamma, None, bernstein=bernstein, least_q=0.0, ceiling=ceiling
@@ -113,7 +112,7 @@ class Pessimism:
 
     def _scaled(self, cb: float, low: float, high: float, ceiling: Floats | None) -> Problem:
         weight = cb * math.log(self.model.n_transitions / self.delta)
-        bernstein = (weight, high - low, 0.0, 1.0) if cb else NO_PENALTY
+        bernstein = Bernstein(weight, high - low) if cb and high > low else None
         return Problem.of(
             self.model, self.gamma, low, bernstein=bernstein, least_q=low, ceiling=ceiling
         )

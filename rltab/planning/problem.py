@@ -1,11 +1,11 @@
 """What is to be solved: a model, a discount, the values of silent states, and any penalty."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen, unsigned
 from rltab.core.counting import estimate_model
 from rltab.core.errors import InfiniteValueError, InputError
 from rltab.core.estimated import EstimatedMDP
@@ -14,7 +14,8 @@ from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
 from rltab.planning import kernels
-from rltab.planning.kernels import NO_PENALTY, STOP, Bernstein
+from rltab.planning.kernels import STOP, Penalty, Rows
+from rltab.planning.rows import ONE
 
 # Values from a log this close, relative to the largest, are a tie.
 TIE = 1e-10
@@ -32,6 +33,15 @@ def as_model(source: MDP | Log) -> MDP:
     )
 
 
+class Bernstein(NamedTuple):
+    """The settings of the penalty in `kernels`."""
+
+    weight: float  # cb·L
+    span: float  # H
+    extra: float = 0.0
+    shares: float = 1.0
+
+
 @dataclass(slots=True)
 class Problem:
     """V(s) = max(floor(s), max_a Q(s, a)), or just floor(s) in a pinned state."""
@@ -40,7 +50,7 @@ class Problem:
     gamma: float
     floor: Floats
     pinned: Mask
-    bernstein: Bernstein = NO_PENALTY
+    bernstein: Bernstein | None = None
     least_q: float = -np.inf  # V_min, if every Q is raised to it
     ceiling: Floats | None = None  # above V*; the penalty is monotone only up to here
 
@@ -51,7 +61,7 @@ class Problem:
         gamma: float,
         silent_value: float | None,
         *,
-        bernstein: Bernstein = NO_PENALTY,
+        bernstein: Bernstein | None = None,
         least_q: float = -np.inf,
         ceiling: Floats | None = None,
     ) -> "Problem":
@@ -68,19 +78,22 @@ class Problem:
 
     @property
     def is_penalised(self) -> bool:
-        return self.bernstein[1] > 0
+        return self.bernstein is not None
+
+    @property
+    def least_scale(self) -> float:
+        """The size of the numbers in a backup, even if the values are small."""
+        return self.bernstein.span if self.bernstein else 0.0
 
     @property
     def counts(self) -> Counts:
         return self.mdp.counts.ravel() if isinstance(self.mdp, EstimatedMDP) else _NO_COUNTS
 
-    def arguments(self) -> tuple[Any, ...]:
+    def arguments(self) -> tuple[Rows, Penalty | None, Floats, Mask]:
         """Return the arguments that the kernels share."""
-        indptr, target, prob, reward, pair_reward, _, pair_noise = self.mdp.outcomes
-        return (
-            indptr, target, prob, reward, pair_reward, pair_noise, self.counts,
-            self.floor, self.pinned, self.gamma, self.bernstein,
-        )  # fmt: skip
+        indptr, target, prob, reward, pair_reward, _, noise = self.mdp.outcomes
+        penalty = None if self.bernstein is None else (reward, noise, self.counts, *self.bernstein)
+        return (indptr, target, prob, pair_reward, self.gamma), penalty, self.floor, self.pinned
 
     def backup(self, V: Floats) -> tuple[Floats, Floats]:
         """Return the backed-up V and the (S, A) values Q."""
@@ -104,6 +117,9 @@ class Problem:
         q[~self.mdp.available] = -np.inf
         q[self.mdp.terminal] = 0.0
         return backed_up, q
+
+    def action_values(self, V: Floats) -> Floats:
+        return self.backup(V)[1]
 
     def greedy(self, q: Floats, tie: float) -> Codes:
         """Return the best actions. Ties go to the most logged, and then to the first."""
@@ -149,18 +165,18 @@ def padded(V: Floats) -> Floats:
 def _greedy(
     q: Floats, indptr: Indices, counts: Counts, pinned: Mask, least_q: float, tie: float
 ) -> Codes:
-    n_actions = q.size // pinned.size
-    actions = np.zeros(pinned.size, np.int32)
-    for state in range(pinned.size):
-        base = state * n_actions
-        best = least_q
+    n_actions = unsigned(q.size // pinned.size)
+    actions = np.empty(pinned.size, np.int32)
+    for state in range(unsigned(pinned.size)):
+        base = choice = state * n_actions
+        best, most = least_q, -1
         for pair in range(base, base + n_actions):
             best = max(best, q[pair])
-        all_tie = pinned[state] or least_q >= best - tie
-        most = -1
+        cutoff = -np.inf if pinned[state] or least_q >= best - tie else best - tie
         for pair in range(base, base + n_actions):
-            if (all_tie or q[pair] >= best - tie) and indptr[pair + 1] > indptr[pair]:
-                count = counts[pair] if counts.size else 0
-                if count > most:
-                    most, actions[state] = count, pair - base
+            # Arithmetic and not branches, which could not be predicted.
+            ties = (q[pair] >= cutoff) & (indptr[pair + ONE] > indptr[pair])
+            score = ties * (1 + (counts[pair] if counts.size else 0))
+            choice, most = (pair if score > most else choice), max(most, score)
+        actions[state] = choice - base
     return actions

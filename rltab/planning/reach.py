@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen, signed
 from rltab.core.jit import kernel
 
 
@@ -15,14 +15,14 @@ def incoming(
     for row in range(chosen.size):
         if chosen[row]:
             for k in range(indptr[row], indptr[row + 1]):
-                ptr[min(np.int64(target[k]), n_states) + 2] += 1
+                ptr[min(signed(target[k]), n_states) + 2] += 1
     for state in range(2, n_states + 3):
         ptr[state] += ptr[state - 1]
     rows = np.empty(ptr[-1], np.uint32)
     for row in range(chosen.size):
         if chosen[row]:
             for k in range(indptr[row], indptr[row + 1]):
-                place = min(np.int64(target[k]), n_states) + 1
+                place = min(signed(target[k]), n_states) + 1
                 rows[ptr[place]] = row
                 ptr[place] += 1
     return ptr[:-1], rows
@@ -56,8 +56,7 @@ def distances(indptr: Indices, target: Indices, chosen: Mask, sinks: Mask) -> Co
     There is one entry more than there are states, for the ending itself.
     """
     # Models are read-only and chains are not; one kind of view spares a second compilation.
-    indptr, target = indptr.view(), target.view()
-    indptr.flags.writeable = target.flags.writeable = False
+    indptr, target = frozen(indptr.view()), frozen(target.view())
     rows_per_state = len(chosen) // len(sinks)
     return _search(*incoming(indptr, target, chosen, len(sinks)), rows_per_state, sinks)
 
@@ -87,7 +86,7 @@ def head_for_end(
                 continue
             mean, nears = 0.0, False
             for k in range(indptr[pair], indptr[pair + 1]):
-                left = distance[min(np.int64(target[k]), n_states)]
+                left = distance[min(signed(target[k]), n_states)]
                 nears |= 0 <= left < distance[state]
                 mean += prob[k] * (left if left >= 0 else n_states)
             count = counts[pair] if counts.size else 0

@@ -1,15 +1,21 @@
 """What each method does to V between one backup and the next."""
 
-from rltab.planning.iterate import Change, Iterate
-from rltab.planning.wavefront import Wavefront
+import math
 
-FORCING = 0.03  # while the policy still changes, evaluate only until the residual falls by this
+from rltab.planning.iterate import Change, Iterate
+from rltab.planning.wavefront import Wavefront, share_changing
+
+FORCING = 0.1  # while the policy still changes, evaluate only until the residual falls by this
+TINY = 64  # states
 
 
 class ValueIteration:
     name = "value iteration"
-    evaluates = False  # whether it needs the policy's chain
     solves = False  # whether it solves for the policy's value
+
+    def begin(self, iterate: Iterate) -> list[float]:
+        """Improve the first guess, where gamma is below 1. Return each iteration's residual."""
+        return []
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
         """Move V toward the solution; a residual below `target` would be enough."""
@@ -18,73 +24,98 @@ class ValueIteration:
 
 class ModifiedPolicyIteration(ValueIteration):
     name = "modified policy iteration"
-    evaluates = True
 
     def __init__(self, sweeps: int) -> None:
         self.sweeps = sweeps
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
-        V = iterate.TV
+        solver, V = iterate.follow(), iterate.TV
         for _ in range(self.sweeps):
-            V = iterate.income + iterate.problem.gamma * iterate.chain.step(V)
+            V = iterate.income + solver.gamma * iterate.chain.step(V)
         iterate.V[:] = V
 
 
 class PolicyIteration(ValueIteration):
     name = "policy iteration"
-    evaluates = solves = True
+    solves = True
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
-        iterate.solver.solve(iterate.income, iterate.V)
+        iterate.follow().solve(iterate.income, iterate.V)
 
 
 class Adaptive(ValueIteration):
-    """Policy iteration that evaluates no more than it must, helped by in-place sweeps."""
+    """Policy iteration that evaluates no more than it must, taking turns with in-place sweeps.
+
+    Evaluation settles slow, global errors, but improves the policy only a step at a time.
+    Sweeps carry an improvement a long way, but crawl where the chain mixes slowly.
+    """
 
     name = "adaptive policy iteration"
-    evaluates = solves = True
+    solves = True
 
     def __init__(self) -> None:
-        self.rounds = 0
-        self.budget = 8.0  # in whole sweeps; it grows for as long as it is not enough
+        self.evaluations = 0
         self.wavefront: Wavefront | None = None
+        self.has_just_spread = self.has_crossed = self.is_stuck = False
+        self.effort = 1.0  # grows for as long as sweeps do not settle
+
+    def begin(self, iterate: Iterate) -> list[float]:
+        n = len(iterate.V)
+        is_small = n <= TINY or (n <= 2 * TINY and iterate.solver.is_local)
+        return iterate.head_start() if is_small else []
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
-        self.rounds += 1
-        problem, solver, V, income = iterate.problem, iterate.solver, iterate.V, iterate.income
-        rough = target
-        if change.switches or problem.is_penalised or self.rounds == 1:
-            spread = change.size if iterate.most_ending else change.high - change.low
-            rough = max(target, spread * FORCING)
-        if problem.gamma == 1:  # an overshoot could pass for a loop that gains
-            rough = 0.0
-        V[:] = iterate.TV
-        if solver.by_sweeps(income, V, rough) or solver.by_elimination(income, V):
-            self._refine_tangent(iterate, rough)
-            if change.switches and self.rounds > (12 if solver.mixes else 3):
-                self._spread(iterate, target, 2)
-        elif problem.gamma == 1:
-            solver.by_krylov(income, V, rough)
-            self._refine_tangent(iterate, rough)
-            if change.switches and iterate.doubt == 1:
-                self._spread(iterate, target, self.budget)
-                self.budget *= 1.5
-        else:
-            solver.by_krylov(income, V, rough, budget=int(self.budget / 2))
-            self._spread(iterate, target, self.budget)
-            self.budget *= 1.5
-
-    def _refine_tangent(self, iterate: Iterate, target: float) -> None:
-        """Newton steps on the penalty alone. With enough of them, the policies cannot cycle."""
-        for _ in range(self.rounds // 8 if iterate.problem.is_penalised else 0):
-            iterate.confine()
-            iterate.follow()
-            iterate.solver.solve(iterate.income, iterate.V, target)
-
-    def _spread(self, iterate: Iterate, target: float, budget: float) -> bool:
-        self.wavefront = self.wavefront or Wavefront(iterate.problem)
-        iterate.confine()
         threshold = max(target, iterate.margin)
-        return self.wavefront.spread(
-            iterate.v, iterate.policy, threshold, iterate.margin, budget, iterate.tick
+        # With gamma = 1, doubt means that rounding has made false loops, which sweeps would feed.
+        may_spread = not self.has_just_spread and iterate.doubt == 1
+        self.has_just_spread = False
+        if may_spread and self.is_stuck:
+            self._cross(iterate, threshold)
+        elif may_spread and self._is_spreading(iterate, change, threshold):
+            self._spread(iterate, threshold, 3)
+        else:
+            self._evaluate(iterate, change, target, threshold)
+
+    def _is_spreading(self, iterate: Iterate, change: Change, threshold: float) -> bool:
+        """Tell whether news seems to be travelling from a few states."""
+        if change.switches and self.evaluations >= (12 if iterate.solver.mixes else 3):
+            return True
+        is_news = change.switches or not self.evaluations
+        return bool(
+            iterate.solver.is_local and is_news and share_changing(iterate, threshold) < 0.25
         )
+
+    def _evaluate(self, iterate: Iterate, change: Change, target: float, threshold: float) -> None:
+        problem, solver, V, income = iterate.problem, iterate.follow(), iterate.V, iterate.income
+        self.evaluations += 1
+        if change.switches or problem.is_penalised or self.evaluations == 1:
+            residual = change.size if iterate.most_ending else change.high - change.low
+            forcing = change.switches / len(V) if change.switches else FORCING
+            target = max(target, residual * min(forcing, FORCING))
+        if problem.gamma == 1:  # an overshoot could pass for a loop that gains
+            target = 0.0
+        if not (
+            solver.by_sweeps(income, V, target, iterate.TV) or solver.by_elimination(income, V)
+        ):
+            if solver.is_local and not self.has_crossed:
+                self._cross(iterate, threshold)
+                return
+            steps = None if problem.gamma == 1 else int(self.effort * (30 + math.sqrt(len(V)) / 4))
+            if not solver.by_krylov(income, V, target, steps):
+                self.is_stuck = True
+                return
+        # Newton steps on the penalty alone: with enough of them, the policies cannot cycle.
+        for _ in range(self.evaluations // 8 if problem.is_penalised else 0):
+            iterate.confine()
+            iterate.follow().solve(income, V, target)
+
+    def _cross(self, iterate: Iterate, threshold: float) -> None:
+        """Sweep for about as long as news takes to cross a square grid."""
+        self.has_crossed, self.is_stuck = True, False
+        self._spread(iterate, threshold, 15 + math.sqrt(len(iterate.V)) / 4)
+
+    def _spread(self, iterate: Iterate, threshold: float, budget: float) -> None:
+        self.wavefront = self.wavefront or Wavefront(iterate)
+        self.has_just_spread = True
+        if not self.wavefront.spread(threshold, budget * self.effort):
+            self.effort *= 1.25

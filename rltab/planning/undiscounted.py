@@ -16,13 +16,13 @@ from rltab.planning.chain import Chain
 from rltab.planning.kernels import STOP
 from rltab.planning.problem import Problem
 
-REMEDY = "use a gamma below 1 or a horizon"
+GAINS = "a policy can loop through it for ever, gaining reward each time round"
 
 
 def not_finite(mdp: MDP, state: int, reason: str) -> InfiniteValueError:
     return InfiniteValueError(
         f"with gamma = 1 the value of state {mdp.state_labels[int(state)]!r} is not finite: "
-        f"{reason}; {REMEDY}"
+        f"{reason}; use a gamma below 1 or a horizon"
     )
 
 
@@ -45,12 +45,41 @@ class ShortestPath:
         self.usable = (mdp.available & ~problem.pinned[:, None]).ravel()
         self.idle = np.zeros_like(self.usable)  # pairs that can earn nothing for ever
         if not problem.is_penalised:
-            self.idle = self.usable & (mdp.outcomes.pair_ending == 0) & (net_rewards(mdp) == 0)
-            links = reach.incoming(*mdp.outcomes[:2], self.idle, mdp.n_states)
-            reach.keep_closed(*links, mdp.n_states, self.idle)
+            rewards = net_rewards(mdp)
+            costless = self._closed(self.usable & (mdp.outcomes.pair_ending == 0) & (rewards >= 0))
+            self.idle = self._closed(costless & (rewards == 0))
+            self._refuse_free_gains(costless, rewards > 0)
         self.can_idle = self.idle.reshape(mdp.R.shape).any(axis=1)
         floor = np.where(self.can_idle, np.maximum(problem.floor, 0.0), problem.floor)
         self.problem = replace(problem, floor=floor)
+
+    def _closed(self, pairs: Mask) -> Mask:
+        """Return those of the pairs that a policy can keep to for ever."""
+        if pairs.any():
+            links = reach.incoming(*self.mdp.outcomes[:2], pairs, self.mdp.n_states)
+            reach.keep_closed(*links, self.mdp.n_states, pairs)
+        return pairs
+
+    def _refuse_free_gains(self, costless: Mask, pays: Mask) -> None:
+        """Raise if a paying pair can be repeated for ever at no cost.
+
+        Policy iteration would find such a loop too, but may first pass through policies that
+        take too long to end to be evaluated.
+        """
+        while (costless & pays).any():
+            from scipy.sparse.csgraph import connected_components
+
+            mdp, pair = self.mdp, self.mdp.outcome_pairs()
+            choices = costless.reshape(mdp.R.shape)
+            links = Chain.of_policy(mdp, choices / mdp.n_actions).matrix()
+            _, component = connected_components(links, connection="strong")
+            arrival = mdp.outcomes.target[costless[pair]]
+            pair = pair[costless[pair]]
+            leaving = pair[component[pair // mdp.n_actions] != component[arrival]]
+            if not leaving.size:
+                raise not_finite(mdp, int((costless & pays).argmax()) // mdp.n_actions, GAINS)
+            costless[leaving] = False
+            costless = self._closed(costless)
 
     def first_policy(self) -> Codes:
         """Return a policy that surely ends or stops."""
@@ -58,8 +87,13 @@ class ShortestPath:
         stuck = self._head_for_end(self.usable, np.isfinite(self.problem.floor), policy)
         if stuck.any():
             reason = "from there the episode cannot end, and its rewards never stop"
-            raise not_finite(self.mdp, stuck.argmax(), reason)
+            raise not_finite(self.mdp, int(stuck.argmax()), reason)
         return policy
+
+    def adopt_where_it_ends(self, actions: Codes, policy: Codes) -> None:
+        """Put `actions` into a policy that ends, wherever they can reach an ending or a stop."""
+        chosen = self.usable & (actions[:, None] == np.arange(self.mdp.n_actions)).ravel()
+        self._head_for_end(chosen, policy == STOP, policy)
 
     def _head_for_end(self, chosen: Mask, sinks: Mask, policy: Codes) -> Mask:
         """Steer the states that can end by chosen pairs, and mark those that cannot."""
@@ -84,17 +118,18 @@ class ShortestPath:
             for earned in (income, np.abs(income))
         )
         if (gains := net > 1e-9 * gross).any():
-            reason = "a policy can loop through it for ever, gaining reward each time round"
-            raise not_finite(self.mdp, homes[gains.argmax()], reason)
+            raise not_finite(self.mdp, homes[gains.argmax()], GAINS)
         return inside
 
-    def prefer_ending(self, actions: Codes, V: Floats, q: Floats, tie: float) -> None:
-        """Break ties toward ending: a loop can look as good as the way out, yet never collects."""
-        problem = self.problem
-        tight = self.usable & (q.reshape(self.mdp.R.shape) >= V[:, None] - tie).ravel()
-        sinks = problem.pinned | (V <= problem.least_q + tie) & ~tight.reshape(len(V), -1).any(1)
-        if (stuck := self._head_for_end(tight, sinks, actions)).any():
-            resting = stuck & (V <= problem.floor + tie)
+    def steer(self, actions: Codes, best: Mask, V: Floats, tie: float) -> Mask:
+        """Pick among the (S, A) `best` actions so as to end. Mark the states that stop instead."""
+        problem, chosen = self.problem, self.usable & best.ravel()
+        floored = (problem.least_q + tie >= V) & ~chosen.reshape(best.shape).any(axis=1)
+        stopping = problem.pinned | floored
+        if (stuck := self._head_for_end(chosen, stopping, actions)).any():
+            resting = stuck & (problem.floor + tie >= V)
             idling = resting & self.can_idle
-            actions[idling] = self.idle.reshape(self.mdp.R.shape)[idling].argmax(axis=1)
-            self._head_for_end(tight, ~stuck | resting, actions)
+            actions[idling] = self.idle.reshape(best.shape)[idling].argmax(axis=1)
+            self._head_for_end(chosen, ~stuck | resting, actions)
+            stopping |= resting
+        return stopping

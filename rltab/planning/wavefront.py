@@ -4,48 +4,54 @@ On grids and chains, good news spreads from a few states. A sweep in the right d
 carries it a long way at once, and most of the model has nothing new to learn.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, Indices
+from rltab.core.arrays import Counts, Floats, Indices, signed, unsigned
 from rltab.core.jit import kernel
 from rltab.planning import kernels
+from rltab.planning.iterate import Iterate
 from rltab.planning.kernels import BLOCK_BITS
-from rltab.planning.problem import Problem
 
 
 class Wavefront:
-    def __init__(self, problem: Problem) -> None:
-        self.arguments = problem.arguments()
-        self.n_states = problem.mdp.n_states
-        self.readers = _readers(*problem.mdp.outcomes[:2], self.n_states)
-        self.moved = [np.inf, np.inf]  # by the last sweep forward, and backward
+    def __init__(self, iterate: Iterate) -> None:
+        self.iterate = iterate
+        self.readers = _readers(*iterate.problem.mdp.outcomes[:2], len(iterate.V))
 
-    def spread(
-        self,
-        v: Floats,
-        policy: Codes,
-        threshold: float,
-        margin: float,
-        budget: float,
-        tick: Callable[[], None],
-    ) -> bool:
-        """Sweep for the cost of `budget` whole sweeps. Return whether every change has settled."""
-        owed = np.full(len(self.readers[0]) - 1, np.inf)
-        left, moved = budget * self.n_states, self.moved
-        moved[:] = np.inf, np.inf
+    def spread(self, threshold: float, budget: float) -> bool:
+        """Go on from a backup for the cost of `budget` more. Return whether everything settled."""
+        iterate = self.iterate
+        owed = _block_changes(iterate.V, iterate.TV)
+        holds, margin = np.zeros(len(owed), np.int32), iterate.margin
+        rest = (*iterate.arguments, iterate.v, margin, iterate.policy, *self.readers, owed, holds)
+        left, overhead = budget * len(iterate.q), 300 + len(owed) / 8
+        moved = [np.inf, np.inf]  # by the last sweep forward, and backward
         while left > 0:
-            tick()
+            iterate.tick()
             backward = moved[1] >= moved[0]
-            work, moved[backward] = kernels.sweep(
-                backward, *self.arguments, v, margin, policy, *self.readers, owed, threshold
-            )
+            work, moved[backward] = kernels.sweep(backward, *rest, threshold)
             if not work:
                 return True
-            moved[not backward] *= 1.1  # so that the poorer direction gets another try
-            left -= work + self.n_states / 500
+            moved[not backward] *= 1.05  # so that the poorer direction gets another try
+            left -= work + overhead
         return False
+
+
+def share_changing(iterate: Iterate, threshold: float) -> float:
+    """Return the share of blocks that the last backup changed by more than `threshold`."""
+    changes = _block_changes(iterate.V, iterate.TV)
+    return np.count_nonzero(changes > threshold) / len(changes)
+
+
+@kernel
+def _block_changes(V: Floats, TV: Floats) -> Floats:
+    changes = np.zeros(((V.size - 1) >> BLOCK_BITS) + 1)
+    for block in range(changes.size):
+        change = 0.0
+        for state in range(block << BLOCK_BITS, min((block + 1) << BLOCK_BITS, V.size)):
+            change = max(change, abs(TV[unsigned(state)] - V[unsigned(state)]))
+        changes[block] = change
+    return changes
 
 
 @kernel
@@ -60,7 +66,7 @@ def _readers(indptr: Indices, target: Indices, n_states: int) -> tuple[Counts, I
         for block in range(n_blocks):
             stamp = 1 + block + filling * n_blocks
             for k in range(indptr[block * width], indptr[min((block + 1) * width, n_pairs)]):
-                read = np.int64(target[k]) >> BLOCK_BITS
+                read = signed(target[k]) >> BLOCK_BITS
                 if target[k] < n_states and last_reader[read] != stamp:
                     last_reader[read] = stamp
                     if filling:

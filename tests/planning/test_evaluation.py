@@ -32,7 +32,7 @@ def test_values_and_visits_match_a_linear_solve(seed, gamma):
 def test_each_linear_method_solves_alone(method):
     P, R = sparse_model("band" if method == "by_elimination" else "random", 200)
     chain, V = Chain.of_policy(MDP(P, R), np.eye(3)[[0] * 200]), np.zeros(200)
-    solver = LinearSolver(chain, 0.8, 1e-15, Workers(), lambda: None)
+    solver = LinearSolver(chain, 0.8, method == "by_elimination", 1e-15, Workers(), lambda: None)
     getattr(solver, method)(R[:, 0].copy(), V, *[0.0] * (method in ("by_sweeps", "by_krylov")))
     assert_allclose(V, sparse_value(P, R, 0, 0.8), atol=1e-12)
 

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rltab import MDP, InputError, Log, estimate_model, solve
+from rltab import MDP, InputError, Log, estimate_model, simulate, solve
 from rltab.planning.pessimistic import lcb_path, lcb_vi
 from tests.planning.references import discounts, paper_q, random_log, scaled_backup, seeds
+from tests.planning.test_exact import sparse_model
 
 cbs = st.sampled_from([1e-4, 0.003, 0.05, 1.0])
 horizons = st.sampled_from([None, 1, 7])
@@ -117,3 +118,12 @@ def test_bad_settings_are_refused(setting, message):
 def test_a_known_model_has_no_counts():
     with pytest.raises(InputError, match="needs counts"):
         lcb_vi(MDP([[[1.0]]], [[1.0]]), cb=0.1)
+
+
+@pytest.mark.parametrize("kind", ["random", "band", "torus", "deterministic"])
+@pytest.mark.parametrize(("gamma", "cb"), [(0.9, 0.05), (0.999, 1e-5), (0.999, 1e-3)])
+def test_larger_logs_reach_the_fixed_point(kind, gamma, cb):
+    log = simulate(MDP(*sparse_model(kind, 144)), episodes=2000, max_steps=10, seed=0)
+    found = lcb_vi(log, gamma=gamma, cb=cb)
+    backed_up = scaled_backup(log, found.V, gamma, cb, *found.value_range).max(axis=1)
+    assert_allclose(found.V, backed_up, atol=2e-6 * (1 - gamma), rtol=0)

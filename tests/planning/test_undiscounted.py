@@ -84,3 +84,26 @@ def test_sepsis_survival_is_as_published():
     mdp, clinicians = models.sepsis()
     assert solve(mdp, gamma=1).start_value == pytest.approx(0.875, abs=5e-4)
     assert mdp.start @ evaluate_policy(mdp, clinicians, gamma=1) == pytest.approx(0.782, abs=5e-4)
+
+
+@pytest.mark.parametrize("n_states", [16, 500])
+def test_a_prize_that_can_be_taken_for_ever_is_refused(n_states):
+    with pytest.raises(InfiniteValueError, match="gaining reward each time round"):
+        solve(models.chain(n_states), gamma=1)
+
+
+def test_a_large_grid_agrees_with_a_discount_next_to_one():
+    mdp = models.grid(40)
+    found = solve(mdp, gamma=1)
+    assert_allclose(found.V, solve(mdp, gamma=1 - 1e-9).V, atol=1e-3)
+    assert_allclose(evaluate_policy(mdp, found.policy, gamma=1), found.V, atol=1e-8)
+
+
+def test_the_nearest_ending_may_lie_against_a_drift():
+    # Both ends of the line end. Every action drifts right, and action 0 may slip left.
+    n = 400
+    state = np.repeat(np.arange(1, n), 3)
+    action, step, prob = (np.tile(part, n - 1) for part in ([0, 0, 1], [-1, 1, 1], [0.3, 0.7, 1]))
+    step[(state == 100) & (action == 0) & (step == 1)] = 0  # a ledge, which action 0 never passes
+    mdp = MDP.from_outcomes(state, action, state + step, prob, -np.ones(len(state)))
+    assert solve(mdp, gamma=1).V[50] == pytest.approx(50 - n)

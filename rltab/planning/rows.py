@@ -1,0 +1,25 @@
+"""The sparse dot product at the heart of every planning kernel.
+
+Kernels in other files inline it, and Numba's cache does not notice changes across files:
+after editing it, delete the `__pycache__` folders.
+"""
+
+from rltab.core.arrays import Floats, Indices, unsigned
+from rltab.core.jit import lean_kernel
+
+ONE, TWO, THREE, FOUR = (unsigned(n) for n in (1, 2, 3, 4))  # a signed index would be checked
+
+
+@lean_kernel
+def dot(indptr: Indices, columns: Indices, weights: Floats, row: int, x: Floats) -> float:
+    """Return a row's product with x. Unrolled, so that additions do not wait for one another."""
+    total, k, stop = 0.0, unsigned(indptr[row]), unsigned(indptr[row + ONE])
+    while k + FOUR <= stop:
+        total += (weights[k] * x[columns[k]] + weights[k + ONE] * x[columns[k + ONE]]) + (
+            weights[k + TWO] * x[columns[k + TWO]] + weights[k + THREE] * x[columns[k + THREE]]
+        )
+        k += FOUR
+    if k + TWO <= stop:
+        total += weights[k] * x[columns[k]] + weights[k + ONE] * x[columns[k + ONE]]
+        k += TWO
+    return total + weights[k] * x[columns[k]] if k < stop else total

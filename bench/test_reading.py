@@ -17,7 +17,8 @@ import rltab
 from rltab.io.write import write_log
 
 ROWS = int(os.environ.get("RLTAB_BENCH_ROWS", 10_000_000))
-STATES, ACTIONS, LENGTH = 1_000, 8, 50
+STATES = int(os.environ.get("RLTAB_BENCH_STATES", 1_000))
+ACTIONS, LENGTH = 8, 50
 CASES = [(form, labels) for form in ("csv", "parquet") for labels in ("integer", "text")]
 
 
@@ -113,8 +114,8 @@ def check_model(walk):
     pair = walk["state"] * ACTIONS + walk["action"]
     counts = np.bincount(pair, minlength=STATES * ACTIONS)
     worth = np.sqrt(np.arange(STATES))
-    R = np.bincount(pair, walk["reward"]) / counts
-    future = np.bincount(pair, worth[walk["next_state"]] * (1 - walk["done"])) / counts
+    R = np.bincount(pair, walk["reward"]) / counts.clip(1)
+    future = np.bincount(pair, worth[walk["next_state"]] * (1 - walk["done"])) / counts.clip(1)
 
     def check(model):
         if isinstance(model, rltab.MDP):
@@ -133,8 +134,8 @@ def check_model(walk):
 def test_file_to_model(race, file_of, check_model, form, labels, peer):
     path, name = file_of(form, labels), peer.__name__.removeprefix("by_")
     race(
-        f"file to model, against {name}",
-        f"{form}, {labels} labels, {ROWS:,} rows",
+        f"file to model, {ROWS:,} rows, against {name}",
+        f"{form}, {labels} labels, {STATES:,} states",
         lambda: by_rltab(path),
         {name: lambda: peer(path)},
         check_model,

@@ -89,7 +89,7 @@ def _places(source: Source, known: Labels, given: Columns) -> list[int]:
 
 
 def _find(source: Source, name: str) -> list[int]:
-    others = USUAL["state"] if key(name) == "state" else (name.removeprefix("state_"),)
+    others = USUAL["state"] if key(name) == "state" else ()
     return next(filter(None, (find(source, other) for other in (name, *others))), [])
 
 

@@ -7,6 +7,7 @@ from rltab.core.result import counted
 from rltab.io.draft import Draft
 from rltab.io.options import option
 
+ROWS_TO_JUDGE = 1_000_000
 LEAST_BREAKS = 3  # fewer say nothing about whether the rows are in order
 # Of the breaks that a random order would give. Episodes cut off after two steps give a half.
 SHUFFLED_SHARE = 0.55
@@ -46,17 +47,17 @@ def follow_chain(draft: Draft, arrival: Codes) -> bool:
 
 def _is_shuffled(draft: Draft, breaks: Counts, arrival: Codes) -> bool:
     """Do rows follow on hardly more often than they would in a random order?"""
-    rows, size = draft.rows, len(draft.labels)
-    if rows.ended is not None and rows.cut is not None:
+    if draft.rows.ended is not None and draft.rows.cut is not None:
         return True  # every stop should have had a flag
-    share = np.append(np.bincount(rows.state, minlength=size) / len(arrival), 0)
-    runs = np.count_nonzero(rows.state[1:] != rows.state[:-1]) + 1
-    surprises = np.count_nonzero(share[arrival[breaks]])  # a dead end is no surprise
+    head = slice(ROWS_TO_JUDGE)
+    state, last, arrival = draft.rows.state[head], draft.rows.last[head], arrival[head]
+    share = np.append(np.bincount(state, minlength=len(draft.labels)) / len(state), 0)
+    surprises = np.count_nonzero(share[arrival[breaks[breaks < len(state)]]])  # not dead ends
     if surprises < LEAST_BREAKS:
         return False
-    if 1 < runs == np.count_nonzero(share):
+    if 1 < np.count_nonzero(state[1:] != state[:-1]) + 1 == np.count_nonzero(share):
         return True  # sorted by state, so a row that stays put only seems to follow on
-    chance = share[arrival[~rows.last]]
+    chance = share[arrival[~last]]
     return bool(surprises > SHUFFLED_SHARE * (1 - chance[chance > 0]).sum())
 
 

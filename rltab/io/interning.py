@@ -1,27 +1,68 @@
-"""Numbering the distinct cells of a long text column.
+"""Shrinking a block of text cells to numbers, or to indices into the distinct cells.
 
-Arrow's `dictionary_encode` does the same, and takes as long as parsing the file. Labels are
-short, so comparing them eight bytes at a time is several times quicker.
+Arrow's `dictionary_encode` takes as long as parsing the file. Labels are short, so a kernel
+that compares them a word at a time is over twice as quick.
 """
 
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, Indices
 from rltab.core.jit import inline, kernel
 
 WORTH_A_KERNEL = 100_000  # rows; a small file should not wait for compiling
+FEW_CELLS = 8192  # past this many distinct ones, numbers are quicker to convert than to look up
 Words = NDArray[np.uint64]
+
+
+def shrunk(cells: pa.ChunkedArray, numeric: bool) -> pa.Array:
+    """Shrink one block of a column. Unless it is `numeric`, every cell keeps its spelling."""
+    small = interned(cells, FEW_CELLS)
+    if small is None and (numbers := _numbers(cells.combine_chunks(), numeric)) is not None:
+        return numbers
+    return interned(cells) if small is None else small
+
+
+def joined(blocks: list[pa.Array], numeric: bool) -> pa.ChunkedArray:
+    """Bring a column's blocks to one type."""
+    coded = [block for block in blocks if pa.types.is_dictionary(block.type)]
+    if len(coded) < len(blocks):
+        plain = [
+            _numbers(b.dictionary_decode(), numeric) if pa.types.is_dictionary(b.type) else b
+            for b in blocks
+        ]
+        if all(block is not None for block in plain):
+            return pa.chunked_array(plain)
+        coded = [block.cast(pa.string()).dictionary_encode() for block in blocks]
+    widest = max(coded, key=lambda block: block.type.bit_width).type if coded else pa.string()
+    return pa.chunked_array([block.cast(widest) for block in coded], widest)
+
+
+def _numbers(text: pa.Array, numeric: bool) -> pa.Array | None:
+    lengths = pc.binary_length(text)
+    if not numeric:  # only whole numbers that would be printed the same again
+        padded = pc.and_(pc.starts_with(text, "0"), pc.greater(lengths, 1))
+        if padded.true_count or pc.ascii_is_decimal(text).false_count:
+            return None
+    elif pc.min(lengths).as_py() == 0:
+        text = pc.if_else(pc.equal(lengths, 0), None, text)
+    try:
+        return text.cast(pa.float64() if numeric else pa.int32())
+    except pa.ArrowInvalid:
+        return None
 
 
 def interned(cells: pa.ChunkedArray, most: int | None = None) -> pa.DictionaryArray | None:
     """Return cells, none null, as indices into the distinct ones; None if there are over `most`."""
     if len(cells) < WORTH_A_KERNEL:
         coded = cells.combine_chunks().dictionary_encode()
-        return coded if most is None or len(coded.dictionary) <= most else None
+        if most is not None and len(coded.dictionary) > most:
+            return None
+        return coded.cast(pa.dictionary(_narrowest(len(coded.dictionary)), pa.string()))
     padded = pa.concat_arrays([*cells.chunks, pa.array([" " * 16])])  # for reads past a cell's end
     _, offsets, data = padded.buffers()
     bounds = np.frombuffer(offsets, np.uint32, len(cells) + 1)
@@ -33,8 +74,13 @@ def interned(cells: pa.ChunkedArray, most: int | None = None) -> pa.DictionaryAr
         if most is not None and (len(first) + 1 if count < 0 else count) > most:
             return None
         if count >= 0:
-            return pa.DictionaryArray.from_arrays(codes, padded.take(first[:count]), safe=False)
+            indices = pa.array(codes).cast(_narrowest(count), safe=False)
+            return pa.DictionaryArray.from_arrays(indices, padded.take(first[:count]), safe=False)
         bits = min(bits + 4, len(cells).bit_length() + 2)
+
+
+def _narrowest(count: int) -> pa.DataType:
+    return pa.from_numpy_dtype(np.min_scalar_type(-count - 1))
 
 
 @inline

@@ -33,6 +33,8 @@ USUAL = {
         "actionprobability behaviorprob behaviourprob loggingprob",
     }.items()
 }
+POLICY_DETAILS = ("note", "value", "count", "visits", "advantage", "usualaction", "naiveaction")
+_RESERVED = {"step", *POLICY_DETAILS}.union(*(USUAL[role] for role in USUAL if role != "step"))
 SEVERAL = ("state", "next_state", "episode", "step", "ignore")
 BEFORE = "(?:prev|previous|prior|last|old|from)"
 
@@ -141,7 +143,7 @@ class Roles:
     @property
     def step_is_a_hunch(self) -> bool:
         """A column called `time` or `day` may order the rows, or may be something else."""
-        return "step" in self.guessed and key(self.names("step")[0]) in CLOCKS.split()
+        return "step" in self.guessed and any(key(n) in CLOCKS.split() for n in self.names("step"))
 
     def describe(self) -> str:
         parts = [f"{role} {shown(self.names(role))}" for role in USUAL if role in self]
@@ -263,6 +265,10 @@ def table_names(state_names: Sequence[str]) -> list[str]:
     """Return names for a state's columns in a table of ours, where none may pass for a role."""
     if len(state_names) == 1 and key(state_names[0]) in USUAL["state"]:
         return ["state"]
-    taken = {"note", "value"}.union(*(USUAL[role] for role in USUAL if role != "step"))
-    taken |= {"step"}
-    return [f"state_{name}" if key(name) in taken else name for name in state_names]
+    return [f"state_{name}" if key(name) in _RESERVED else name for name in state_names]
+
+
+def own_name(table_name: str) -> str:
+    """Undo `table_names`."""
+    name = table_name.removeprefix("state_")
+    return name if key(name) in _RESERVED else table_name

@@ -19,6 +19,7 @@ from rltab.core.limits import check_pairs
 from rltab.core.policy import FALLBACK_NOTE, TERMINAL_NOTE, Policy
 from rltab.io.coding import Coded, code_columns, combine, doubtful_labels
 from rltab.io.names import (
+    POLICY_DETAILS,
     USUAL,
     expected_keys,
     find,
@@ -26,6 +27,7 @@ from rltab.io.names import (
     key,
     missing,
     named,
+    own_name,
     table_names,
 )
 from rltab.io.options import Columns, Options, option
@@ -177,7 +179,7 @@ def _state_places(table: Source, given: Columns, stop: int) -> list[int]:
     else:
         before = [place for place in range(stop) if not is_nameless(table.header[place])]
         places = find(table, "state") or before
-        if any(key(table.header[place]) in ("value", "note") for place in places):
+        if any(key(table.header[place]) in POLICY_DETAILS for place in places):
             places = []  # the columns were reordered, so their places say nothing
     if not places:
         raise missing(table, ["state"], ", or put only its columns before the action")
@@ -206,7 +208,7 @@ def _read_states(columns: Sequence[Column], options: Options) -> tuple[NDArray[A
     parts = [_coded([column], options) for column in columns]
     for column, part in zip(columns, parts, strict=True):
         _refuse_empty(column, part.codes[0], "state")
-    names = [column.name for column in columns]
+    names = [own_name(column.name) for column in columns]
     (codes,), labels = combine(parts, ["state"] if list(map(key, names)) == ["state"] else names)
     order = np.argsort(codes, kind="stable")
     if len(labels) < len(codes):

@@ -207,7 +207,7 @@ def _transitions(
         found = assemble(Draft(rows, first, states.labels, options), order)
         return found._replace(notes=notes + found.notes)
 
-    hunch = roles.step_is_a_hunch and "step" in roles
+    hunch = roles.step_is_a_hunch
     try:
         return in_order(order_rows(ids, columns["step"], options, hunch=hunch))
     except InputError as error:

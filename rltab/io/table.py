@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,12 +59,19 @@ class Column:
     def __init__(self, source: Source, place: int, cells: pa.ChunkedArray) -> None:
         self.source, self.place, self.cells = source, place, cells
         self.name = source.header[place]
+        self._known: _Split | None = None
 
     def __len__(self) -> int:
         return len(self.cells)
 
-    @cached_property
+    @property
     def _split(self) -> _Split:
+        # Not cached_property, whose lock in Python 3.11 makes all columns take turns.
+        if self._known is None:
+            self._known = self._make_split()
+        return self._known
+
+    def _make_split(self) -> _Split:
         try:
             split = _split_integers(self.cells) or _split_any(self.cells, self.source.typed)
         except pa.ArrowNotImplementedError:
@@ -101,7 +107,7 @@ class Column:
     def with_values(self, values: pa.Array) -> Column:
         """Return the column with a replacement for each of `values`."""
         column = Column(self.source, self.place, self.cells)
-        column._split = self._split._replace(values=values)
+        column._known = self._split._replace(values=values)
         return column
 
     def without(self, per_value: Mask) -> Column:
@@ -134,6 +140,9 @@ def load_columns(
     """Return columns by place, less the rows that are empty in all, and how many those were."""
     loaded = dict(zip(places, source.load(places, numbers, False), strict=True))
     columns = {place: Column(source, place, cells) for place, cells in loaded.items()}
+    coded = [column for column in columns.values() if pa.types.is_dictionary(column.cells.type)]
+    parallel_map(lambda column: column.values, coded)  # merges each one's blocks
+    pa.default_memory_pool().release_unused()
     blank = np.ones(len(loaded[places[0]]), bool)
     for column in columns.values():
         if blank.any():

@@ -11,14 +11,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from rltab.core.errors import InputError
 from rltab.core.progress import Progress
 from rltab.core.result import counted
 from rltab.core.threads import parallel_map
-from rltab.io.interning import interned
+from rltab.io.interning import joined, shrunk
 from rltab.io.names import key
 from rltab.io.options import option
 from rltab.io.table import Source, tidy
@@ -27,7 +26,6 @@ SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": 
 HEADER_ROWS = 50  # how far down the column names may be
 HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20
-FEW_NUMBERS = 4096
 
 
 Bytes = TypeVar("Bytes", bound=bytes | mmap.mmap)
@@ -142,7 +140,8 @@ class _Body:
             except _BadRowError as error:
                 return error
             progress.advance()
-            return [_shrunk(table[str(place)], place in numbers) for place in places]
+            self._release(*block)
+            return [shrunk(table[str(place)], place in numbers) for place in places]
 
         parsed: list[list[pa.Array]] = []
         with Progress(f"reading {self.name}", len(blocks), "blocks") as progress:
@@ -152,7 +151,10 @@ class _Body:
                     row, problem = result.args
                     raise InputError(f"{self.name}, row {above + row + 1}: {problem}")
                 parsed.append(result)
-        return [_joined([block[column] for block in parsed]) for column in range(len(places))]
+        return [
+            joined([block[n] for block in parsed], place in numbers)
+            for n, place in enumerate(places)
+        ]
 
     def _blocks(self, size: int) -> Iterator[tuple[int, int]]:
         """Cut at line ends, but not inside quotes."""
@@ -164,6 +166,12 @@ class _Body:
                 stop = closed.end() if closed else len(data)
             yield start, stop
             start = stop
+
+    def _release(self, start: int, stop: int) -> None:
+        """Let go of a mapped file's pages once they are parsed."""
+        if isinstance(self.data, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            start -= start % mmap.PAGESIZE
+            self.data.madvise(mmap.MADV_DONTNEED, start, stop - start)
 
     def _count(self, byte: bytes, start: int, stop: int) -> int:
         return int(np.count_nonzero(np.frombuffer(self.data, np.uint8)[start:stop] == ord(byte)))
@@ -228,21 +236,3 @@ class _Body:
             f"{cell!r} is under no column name, so the row's cells may have shifted. Put quotes "
             f"round any value that holds {self.header.separator!r}, or name the column"
         )
-
-
-def _shrunk(cells: pa.ChunkedArray, numeric: bool) -> pa.Array:
-    """Return indices into the distinct cells, or numbers if those are many and plain."""
-    if (coded := interned(cells, FEW_NUMBERS if numeric else None)) is not None:
-        return coded
-    try:
-        text = cells.combine_chunks()
-        gaps = pc.equal(pc.binary_length(text), 0)
-        return (pc.if_else(gaps, None, text) if gaps.true_count else text).cast(pa.float64())
-    except pa.ArrowInvalid:
-        return interned(cells)
-
-
-def _joined(blocks: list[pa.Array]) -> pa.ChunkedArray:
-    if len({block.type for block in blocks}) > 1:
-        blocks = [block.cast(pa.string()).dictionary_encode() for block in blocks]
-    return pa.chunked_array(blocks, None if blocks else pa.string())

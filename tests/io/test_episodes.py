@@ -112,6 +112,7 @@ def test_one_step_logs(read, refused):
     assert "--one-step" in refused(plain)
     assert episodes(read(plain, one_step=True)) == each
     assert episodes(read(plain, one_step=False)) == [[("a", "x", 1), ("cut", "b")]]
+    assert episodes(read("time,s,a,r / 2,a,x,1 / 1,b,y,2", one_step=True)) == each
     assert read("arm,reward / x,1 / y,0", state=[]).n_states == 1
 
 

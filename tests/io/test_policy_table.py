@@ -47,6 +47,13 @@ def test_chances_schedules_and_notes_are_read_back(read, tmp_path):
     assert plan.terminal.tolist() == [False, False, True]
 
 
+def test_a_state_column_keeps_a_name_that_the_table_also_uses(read, tmp_path):
+    log = read("value,state,a,r,done / 3,TX,x,1,1", state=["value", "state"])
+    rltab.solve(log).save(tmp_path / "out")
+    policy = rltab.read_policy(tmp_path / "out/policy.csv")
+    assert (policy.state_labels.names, policy((3, "TX"))) == (("value", "state"), "x")
+
+
 def test_an_edited_table_wins(tmp_path):
     policy_of(["007", "b"], ["wait", "call"]).save(folder := tmp_path / "saved")
     edited = "State;Action;why\r\nb;wait;costs less\r\n'007;écrire;\r\n;;\r\n"

@@ -94,7 +94,7 @@ def test_damaged_text(refused, table, expected):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(text, "FEW_NUMBERS", 5)
+    monkeypatch.setattr(interning, "FEW_CELLS", 5)
     monkeypatch.setattr(interning, "WORTH_A_KERNEL", 1)
 
 
@@ -109,6 +109,16 @@ def test_a_file_of_many_blocks(read, refused):
     assert log.reward.tolist() == rewards
     assert "row 302: 'more' is under no" in refused("\n".join([*rows, "a,x,1,1,more"]))
     assert "row 302: the reward is missing" in refused("\n".join([*rows, "a,x,,1"]))
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize(("last", "expected"), [("7", 7), ("7.0", 7), ("007", "007"), ("-7", -7)])
+@pytest.mark.parametrize("copies", [1, 40])
+def test_a_late_cell_decides_what_the_labels_are(read, last, expected, copies):
+    cells = [*range(100), *[last] * copies]
+    log = read(" / ".join(["s,a,r,done", *(f"{cell},x,1,1" for cell in cells)]))
+    found = [log.state_labels[code] for code in log.state]
+    assert found == [*map(type(expected), range(100)), *[expected] * copies]
 
 
 @given(st.lists(st.text("ab\0é", max_size=3), min_size=1), st.integers(0, 130), st.booleans())

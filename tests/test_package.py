@@ -8,7 +8,7 @@ import pytest
 
 import rltab
 
-LAYERS = ["core", "planning", "ope", "io", "offline", "envs", "report", "api", "cli"]
+LAYERS = ["core", "planning", "ope", "io", "offline", "envs", "experiments", "report", "api", "cli"]
 SOLVE = "print(rltab.solve(rltab.MDP([[[1.0]]], [[1.0]]), gamma=0.5).V[0])"
 
 

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Self, TypeVar
 
 from rltab.core.checks import whole_number
@@ -33,6 +34,16 @@ def thread_count() -> int:
             raise InputError(f"RLTAB_THREADS must be a whole number above 0, got {setting!r}")
         return int(setting)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def unthreaded() -> Iterator[None]:
+    """Keep work on this thread, which belongs to someone else's pool."""
+    before, _this_thread.pooled = getattr(_this_thread, "pooled", False), True
+    try:
+        yield
+    finally:
+        _this_thread.pooled = before
 
 
 class Workers:

@@ -1,0 +1,1 @@
+"""Sweeps and trials, and the machinery that makes a run survive."""

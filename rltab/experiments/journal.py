@@ -1,0 +1,46 @@
+"""The answers of finished tasks, kept on disk so that a killed run goes on where it stopped."""
+
+import hashlib
+import json
+import shutil
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rltab.io.publish import PathLike, publish_file
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Journal:
+    """A folder in `parent`, named for `identity`: JSON of everything that the answers depend on.
+
+    A run with other settings, data or versions thus never sees these answers.
+    """
+
+    def __init__(self, parent: PathLike, identity: Mapping[str, Any]) -> None:
+        digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+        self.path = Path(parent).expanduser() / f"unfinished-{digest[:16]}"
+
+    def get(self, name: str) -> Arrays | None:
+        """Return a task's answer, or None if it has none that can be read."""
+        try:
+            with (
+                (self.path / f"{name}.npz").open("rb") as file,
+                np.load(file, allow_pickle=False) as stored,
+            ):
+                return dict(stored)
+        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            return None
+
+    def put(self, name: str, answer: Mapping[str, Any]) -> None:
+        with publish_file(self.path / f"{name}.npz", overwrite=True) as staged:
+            np.savez(staged, allow_pickle=False, **answer)
+
+    def discard(self) -> None:
+        """Remove the journal, once its run is published."""
+        shutil.rmtree(self.path, ignore_errors=True)

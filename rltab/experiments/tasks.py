@@ -1,0 +1,109 @@
+"""Running independent tasks through joblib, on local threads or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from rltab import __version__
+from rltab.core import checks
+from rltab.core.errors import InputError
+from rltab.core.progress import Progress
+from rltab.core.threads import thread_count, unthreaded
+from rltab.experiments.journal import Arrays, Journal
+
+CONNECT_SECONDS = 10
+
+
+def run_tasks(
+    function: Callable[..., Arrays],
+    tasks: Mapping[str, tuple[Any, ...]],
+    *,
+    journal: Journal | None = None,
+    threads: int | None = None,
+    scheduler: Any = None,
+    progress: Progress | None = None,
+) -> dict[str, Arrays]:
+    """Return `function(*arguments)` for each named task, in the order given.
+
+    A task must depend on its arguments alone, seed included: it may run anywhere, and twice if
+    a worker dies. Those already in the `journal` are not run, and each new answer is put there.
+    `scheduler` is the address of a Dask scheduler, or a client.
+    """
+    from joblib import Parallel, delayed
+
+    answers = {}
+    with ExitStack() as stack:
+        progress = progress or stack.enter_context(Progress("running", len(tasks), "tasks"))
+        for name in tasks:
+            if journal is not None and (kept := journal.get(name)) is not None:
+                answers[name] = kept
+                progress.advance()
+        if left := [name for name in tasks if name not in answers]:
+            stack.enter_context(_backend(threads, scheduler))
+            calls = (delayed(_named)(function, name, *tasks[name]) for name in left)
+            for name, answer in Parallel(return_as="generator_unordered", batch_size=1)(calls):
+                if journal is not None:
+                    journal.put(name, answer)
+                answers[name] = answer
+                progress.advance()
+    return {name: answers[name] for name in tasks}
+
+
+@contextmanager
+def cluster(scheduler: Any) -> Iterator[Any]:
+    """Yield a client of the Dask scheduler at an address. A client or None is yielded as it is."""
+    if not isinstance(scheduler, str):
+        yield scheduler
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a scheduler needs Dask: pip install 'rltab[dask]'") from None
+    try:
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Dask scheduler answers at {scheduler} ({error}); start one with `dask scheduler`"
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(
+                f"the scheduler has no workers; start one with `dask worker {scheduler}`"
+            ) from None
+        yield client
+
+
+@contextmanager
+def _backend(threads: int | None, scheduler: Any) -> Iterator[None]:
+    from joblib import parallel_config
+
+    if scheduler is None:
+        most = thread_count()
+        wanted = most if threads is None else checks.whole_number("threads", threads, least=1)
+        with parallel_config("threading", n_jobs=min(wanted, most)):
+            yield
+        return
+    with cluster(scheduler) as client, client.as_current():
+        for worker, version in client.run(_installed_version(), on_error="ignore").items():
+            if version != __version__:
+                raise InputError(f"install rltab {__version__} on {worker}, which has {version}")
+        with parallel_config("dask", client=client, n_jobs=-1):
+            yield
+
+
+def _installed_version() -> Callable[[], str]:
+    def version() -> str:  # local, so that it travels by value to a worker that lacks rltab
+        try:
+            import rltab
+        except ImportError:
+            return "none"
+        return rltab.__version__
+
+    return version
+
+
+def _named(function: Callable[..., Arrays], name: str, *arguments: Any) -> tuple[str, Arrays]:
+    with unthreaded():
+        return name, function(*arguments)

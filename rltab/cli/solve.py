@@ -112,7 +112,7 @@ def _policy_text(env: ModelEnv, solution: Solution) -> str:
     if env.board.directions:
         stretch = (2, 3) if env.board.family == "maze" else (1, 2)
         if rows * stretch[0] > MOST_ROWS or columns * stretch[1] > MOST_COLUMNS:
-            return "The map is too large to print; draw it with --plot FILE.\n"
+            return "The map is too large to print; --plot FILE draws it.\n"
         text = env.text(solution)
         if env.board.family == "maze":
             return text

@@ -12,6 +12,12 @@ from rltab.core.mdp import MDP
 from rltab.core.policy import Policy, allowed_probs, as_policy
 from rltab.planning.evaluation import effective_probs
 
+# Any other wrapper may change what a step gives, which a model would not show.
+HARMLESS_WRAPPERS = {
+    "TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo",
+    "RenderCollection", "HumanRendering",
+}  # fmt: skip
+
 
 class Behaviour(NamedTuple):
     """Take `plan[step, state]`, or draw from `probs[state]` where that is -1.
@@ -23,9 +29,21 @@ class Behaviour(NamedTuple):
     probs: Floats
 
 
+def unwrapped(env: Any) -> Any:
+    """Return the environment inside its wrappers, if those leave its model true."""
+    while getattr(env, "unwrapped", env) is not env:
+        if type(env).__name__ not in HARMLESS_WRAPPERS:
+            raise InputError(
+                f"the wrapper {type(env).__name__} may change what the model says; pass "
+                "env.unwrapped to leave it out, or step through it with collect(env)"
+            )
+        env = env.env
+    return env
+
+
 def model_of(problem: Any) -> MDP:
     """Return a model, or the model of an environment that has one."""
-    mdp = getattr(getattr(problem, "unwrapped", problem), "mdp", problem)
+    mdp = getattr(problem := unwrapped(problem), "mdp", problem)
     if not isinstance(mdp, MDP):
         raise InputError(
             f"an MDP or one of rltab's environments is needed, got {type(problem).__name__}; "

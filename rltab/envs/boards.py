@@ -60,6 +60,8 @@ def read_board(path: Path, family: str | None = None) -> Board:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes for a map")
     text = as_utf8(path.read_bytes(), str(path))[0].decode()
+    if "\0" in text:
+        raise InputError(f"{path} is not plain text; save the map as a text file")
     return READERS[family or family_of(text)](Drawing.of(text, str(path)))
 
 

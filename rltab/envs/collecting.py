@@ -17,6 +17,7 @@ from rltab.core.limits import check_pairs, check_rows
 from rltab.core.log import Log
 from rltab.core.policy import Policy, as_policy
 from rltab.core.progress import Progress
+from rltab.envs.model_env import ModelEnv
 from rltab.envs.sampling import Seed, generator
 from rltab.envs.simulator import episode_limit
 from rltab.envs.tables import made
@@ -44,7 +45,8 @@ def collect(
     check_rows(episodes, "episodes")
     states, actions = Coder(env.observation_space, "state"), Coder(env.action_space, "action")
     check_pairs(states.size, actions.size)
-    chooser = _Chooser(policy, states, actions, checks.number("epsilon", epsilon, 0, 1))
+    labels = _labels(env, states, actions)
+    chooser = _Chooser(policy, labels, actions, checks.number("epsilon", epsilon, 0, 1))
     limit, rows = episode_limit(env, chooser.table, max_steps), []
     with Progress("collecting", episodes, "episodes") as progress:
         for episode in range(episodes):
@@ -72,7 +74,7 @@ def collect(
     log = Log.from_arrays(
         *transitions, terminated=terminated, episode=number,
         propensity=np.minimum(propensity, 1) if chooser.knows_chances else None,
-        state_labels=states.labels(), action_labels=actions.labels(),
+        state_labels=labels.state_labels, action_labels=labels.action_labels,
     )  # fmt: skip
     return replace(log, episode_labels=None)
 
@@ -123,10 +125,22 @@ class Coder:
         return Labels({n: p + s for n, p, s in zip(names, parts, self.starts, strict=True)})
 
 
+def _labels(env: Any, states: Coder, actions: Coder) -> Any:
+    """Return what has the state and action labels: a model's own, if its codes are observed."""
+    inner = env.unwrapped
+    if (
+        isinstance(inner, ModelEnv)
+        and env.observation_space is inner.observation_space
+        and env.action_space is inner.action_space
+    ):
+        return inner.move_model
+    return SimpleNamespace(state_labels=states.labels(), action_labels=actions.labels())
+
+
 class _Chooser:
     """Gives the chance of each action, whatever form the policy came in."""
 
-    def __init__(self, policy: Any, states: Coder, actions: Coder, epsilon: float) -> None:
+    def __init__(self, policy: Any, labels: Any, actions: Coder, epsilon: float) -> None:
         policy = getattr(policy, "policy", policy)
         self.actions, self.epsilon = actions, 1.0 if policy is None else epsilon
         self.knows_chances = True
@@ -135,9 +149,6 @@ class _Chooser:
         if callable(policy) and not isinstance(policy, Policy):
             self.function = policy
         elif policy is not None:
-            labels: Any = SimpleNamespace(
-                state_labels=states.labels(), action_labels=actions.labels()
-            )
             self.table = as_policy(policy, labels)
 
     def chances(self, observation: Any, state: int, step: int, mask: Any) -> Floats:

@@ -17,11 +17,10 @@ from rltab.envs.board import Board
 from rltab.envs.text import board_text
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from rltab.envs.frames import Painter
     from rltab.envs.tiles import GivenTiles, Pixels
     from rltab.envs.window import Window
+    from rltab.report.figures import Picture
 
 RENDER_MODES = ("ansi", "rgb_array", "human")
 
@@ -100,7 +99,7 @@ class Displayed(gymnasium.Env[Any, Any]):
             self._window.close()
             self._window = None
 
-    def plot(self, shown: Any = None, policy: Any = None) -> Figure:
+    def plot(self, shown: Any = None, policy: Any = None) -> Picture:
         """Draw a solution or values as a heat map under arrows, a policy, or a log's visits."""
         from rltab.core.log import Log
         from rltab.core.policy import Policy
@@ -112,7 +111,7 @@ class Displayed(gymnasium.Env[Any, Any]):
             return plot_values(self, None, shown)
         return plot_values(self, shown, policy)
 
-    def show(self, policy: Any = None) -> Figure | None:
+    def show(self, policy: Any = None) -> Picture | None:
         """Open a window with the policy's arrows to walk in; in a notebook, give its figure."""
         if "ipykernel" in sys.modules or not self.board.directions:
             return self.plot(getattr(policy, "V", None), policy)

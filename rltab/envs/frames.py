@@ -13,6 +13,7 @@ Area = tuple[int, int, int, int]  # top, left, rows, columns
 
 LARGEST_FRAME = 800, 1200  # pixels, unless a cell would be smaller than one
 SMALLEST_AGENT = 13  # pixels, so that it can be found on any map
+FAINT_WALL = "#b9bfca"  # where walls are most of the picture, and would hide the rest
 _TURNS = {"right": 0, "up": 90, "left": 180, "down": 270}
 
 
@@ -74,7 +75,8 @@ class Painter:
         tiled = self._atlas[self._grounds[shown], actions].transpose(0, 2, 1, 3, 4)
         pixels = np.ascontiguousarray(tiled).reshape(rows * size, columns * size, 3)
         if board.wall_right is not None:
-            pixels[wall_pixels(board, size, area)] = ImageColor.getrgb(COLOURS["wall"])
+            colour = COLOURS["wall"] if size > 3 else FAINT_WALL
+            pixels[wall_pixels(board, size, area)] = ImageColor.getrgb(colour)
         if not board.directions and area is None and size >= 7 * len(str(board.cells.size)):
             return self._numbered(pixels)
         return pixels
@@ -96,6 +98,18 @@ class Painter:
         under = Image.fromarray(patch)
         under.paste(self._agent, (0, 0), self._agent)
         patch[:] = np.asarray(under)
+
+
+def captioned(pixels: Pixels, lines: list[tuple[str, str, int]], least_width: int) -> Image.Image:
+    """Put a bar under a frame, with lines of (text, colour, size)."""
+    height, width = pixels.shape[:2]
+    bar = 6 + sum(size + 8 for _, _, size in lines)
+    picture = Image.new("RGB", (max(width, least_width), height + bar), "#242933")
+    picture.paste(Image.fromarray(pixels), ((picture.width - width) // 2, 0))
+    for text, colour, size in lines:
+        ImageDraw.Draw(picture).text((12, height + 6), text, colour, ImageFont.load_default(size))
+        height += size + 8
+    return picture
 
 
 def wall_pixels(board: Board, size: int, area: Area | None = None) -> np.ndarray:

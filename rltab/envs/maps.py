@@ -98,5 +98,5 @@ MAPS = {
         "readme-walls": README_WALLS,
     },
     "lake": {"4x4": LAKE_4X4, "8x8": LAKE_8X8},
-    "maze": {"maze": MAZE},
+    "maze": {"maze": MAZE, "10x10": MAZE},
 }

@@ -60,6 +60,8 @@ class ModelEnv(Displayed):
         self.move_model = model = model_of(mdp)  # of one move; `mdp` is of one step
         if max_steps is not None:
             max_steps = checks.whole_number("max_steps", max_steps, least=1)
+        if board is not None and len(board.kinds) != model.n_states:
+            raise InputError(f"{board} has {len(board.kinds):,} states, but the model is {model}")
         self.max_steps, self.strict = max_steps, strict
         self.observation_space = gymnasium.spaces.Discrete(model.n_states)
         self.action_space = gymnasium.spaces.Discrete(model.n_actions)

@@ -3,21 +3,20 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.result import counted
-from rltab.envs.frames import Area, Painter, fitting_size
+from rltab.envs.frames import Area, Painter, captioned, fitting_size
 from rltab.envs.model_env import ModelEnv
 from rltab.envs.tiles import COLOURS, Pixels
 from rltab.envs.window import Window
 from rltab.envs.worlds import BoardEnv
 
 VIEW = 680, 1200  # pixels; a board that does not fit scrolls
-SMALLEST_CELL, LARGEST_CELL = 16, 110
-BAR_HEIGHT, BAR_WIDTH = 52, 440
-HELP = "arrows: move    space: follow    P: arrows    R: restart    Esc: quit"
+SMALLEST_CELL, SCROLLING_CELL, LARGEST_CELL = 16, 30, 110
+BAR_WIDTH = 440
+HELP = "arrows: move    space: follow    P: policy    R: restart    Esc: quit"
 
 
 class Walk(NamedTuple):
@@ -66,7 +65,8 @@ class Game:
         model = env.move_model if slippery or not isinstance(env, BoardEnv) else env.build(slip=0)
         seed = None if seed is None else checks.whole_number("seed", seed)
         self.env, self.arrows = ModelEnv(model, board=env.board), env.arrows(policy)
-        fitting = max(fitting_size(env.board, VIEW, LARGEST_CELL), SMALLEST_CELL)
+        fitting = fitting_size(env.board, VIEW, LARGEST_CELL)
+        fitting = fitting if fitting >= SMALLEST_CELL else SCROLLING_CELL
         self.painter = Painter(env.board, env.cell_size or fitting, env.tiles)
         self.shows_arrows, self.walks = True, list[Walk]()
         self.walk = Walk(0, 0.0, self.env.reset(seed=seed)[0], None)
@@ -109,12 +109,7 @@ class Game:
 
     def frame(self) -> Pixels:
         arrows = self.arrows if self.shows_arrows else None
-        board = Image.fromarray(self.painter.frame(self.walk.state, arrows, self.area()))
-        width = max(board.width, BAR_WIDTH)
-        picture = Image.new("RGB", (width, board.height + BAR_HEIGHT), "#242933")
-        picture.paste(board, ((width - board.width) // 2, 0))
-        pen = ImageDraw.Draw(picture)
+        pixels = self.painter.frame(self.walk.state, arrows, self.area())
         colour = {"goal": "#7ddba0", "hole": "#ff9c8f"}.get(self.walk.ending or "", "white")
-        pen.text((12, board.height + 7), self.status(), colour, ImageFont.load_default(16))
-        pen.text((12, board.height + 30), HELP, COLOURS["end"], ImageFont.load_default(13))
-        return np.asarray(picture)
+        lines = [(self.status(), colour, 16), (HELP, COLOURS["end"], 13)]
+        return np.asarray(captioned(pixels, lines, BAR_WIDTH))

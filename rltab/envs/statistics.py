@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,7 +78,7 @@ def policy_statistics(
         value=_earned(mdp, discounted),
         mean_return=_earned(mdp, visits),
         mean_length=float(visits.sum() + mdp.start[mdp.terminal].sum()),
-        endings=MappingProxyType(endings),
+        endings=endings,
         gamma=gamma,
         max_steps=max_steps,
     )

@@ -8,17 +8,12 @@ from numpy.typing import ArrayLike
 
 from rltab.core.errors import InputError
 from rltab.core.mdp import MDP
+from rltab.envs.behaviour import unwrapped
 from rltab.envs.board import Board
 from rltab.envs.boards import board_of
 from rltab.envs.model_env import ModelEnv
 from rltab.envs.random_boards import cliff_board
 from rltab.envs.simulator import step_limit
-
-# Any other wrapper may change what a step gives, which the table would not show.
-HARMLESS_WRAPPERS = {
-    "TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "RecordVideo",
-    "RenderCollection", "HumanRendering",
-}  # fmt: skip
 
 
 def from_gymnasium(
@@ -35,14 +30,7 @@ def from_gymnasium(
     The step limit is kept.
     """
     source = made(env, **settings)
-    wrapper, inner = source, source.unwrapped
-    while isinstance(wrapper, gymnasium.Wrapper):
-        if type(wrapper).__name__ not in HARMLESS_WRAPPERS:
-            raise InputError(
-                f"the wrapper {type(wrapper).__name__} may change what the table says; pass "
-                "env.unwrapped to leave it out, or use estimate_model(collect(env))"
-            )
-        wrapper = wrapper.env
+    inner = unwrapped(source)
     board: Board | None
     if isinstance(inner, ModelEnv) and start is None:
         mdp, board = inner.mdp, inner.board

@@ -19,6 +19,8 @@ from rltab.envs.sampling import Seed
 if TYPE_CHECKING:
     from rltab.envs.tiles import GivenTiles
 
+MAX_REPEAT = 1000
+
 
 class BoardEnv(ModelEnv):
     """An environment whose model can be built again with another slip."""
@@ -97,6 +99,7 @@ class GridWorld(BoardEnv):
     ) -> None:
         board = board_of(text, "grid")
         self.repeat = checks.whole_number("repeat", repeat, least=1)
+        checks.number("repeat", repeat, 1, MAX_REPEAT)
         build = partial(
             models.grid, board, step_reward=step_reward, goal_reward=goal_reward,
             hole_reward=hole_reward,

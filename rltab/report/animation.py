@@ -6,23 +6,23 @@ from io import BytesIO
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.progress import Progress
 from rltab.core.result import counted
-from rltab.envs.frames import Painter, fitting_size
+from rltab.envs.frames import Painter, captioned, fitting_size
 from rltab.envs.sampling import Seed
-from rltab.envs.simulator import simulate
+from rltab.envs.simulator import DEFAULT_MAX_STEPS, simulate, step_limit
 from rltab.envs.tiles import COLOURS
 from rltab.io.publish import PathLike, publish_file
 from rltab.report.boards import match_labels
 from rltab.report.figures import check_picture_path
 
 MOST_FRAMES = 300  # a longer episode shows every so many steps
-CAPTION_HEIGHT, CAPTION_WIDTH = 28, 300
+CAPTION_WIDTH = 300
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,6 +62,9 @@ def animate(
     if isinstance(policy, Log):
         policy, log = None, policy
     pause = max(20, round(1000 / checks.number("fps", fps, 0.1, 50)))
+    is_plan = getattr(getattr(policy, "policy", policy), "schedule", None) is not None
+    if max_steps is None and not (is_plan or step_limit(env)):
+        max_steps = max(DEFAULT_MAX_STEPS, world.state_count)  # enough to cross any maze
     log = log or simulate(env, policy, episodes=1, max_steps=max_steps, seed=seed)
     if checks.whole_number("episode", episode) >= log.n_episodes:
         raise InputError(f"the log has {counted(log.n_episodes, 'episode')}, counted from 0")
@@ -78,7 +81,7 @@ def animate(
         append_images=frames[1:],
         duration=pauses,
         loop=0,
-        optimize=False,
+        optimize=True,
     )
     return Animation(buffer.getvalue(), len(played), float(totals[-1]))
 
@@ -107,7 +110,8 @@ def _frames(
         pixels = np.array(trail)
         painter.put_agent(pixels, board.positions[states[step]])
         caption = f"step {step:,}    return {totals[step]:.6g}"
-        return _captioned(pixels, caption + f"    {ending}" * int(step == len(states) - 1))
+        caption += f"    {ending}" if step == len(states) - 1 else ""
+        return captioned(pixels, [(caption, "white", 15)], CAPTION_WIDTH)
 
     # One palette for all, so that a frame stores only what changed and no colour flickers.
     palette = picture(0).quantize(255, Image.Quantize.MAXCOVERAGE)
@@ -121,11 +125,3 @@ def _frames(
             drawn = step
             progress.advance()
     return frames
-
-
-def _captioned(pixels: np.ndarray, caption: str) -> Image.Image:
-    height, width = pixels.shape[:2]
-    picture = Image.new("RGB", (max(width, CAPTION_WIDTH), height + CAPTION_HEIGHT), "#242933")
-    picture.paste(Image.fromarray(pixels), ((picture.width - width) // 2, 0))
-    ImageDraw.Draw(picture).text((10, height + 5), caption, "white", ImageFont.load_default(15))
-    return picture

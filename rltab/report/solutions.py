@@ -26,7 +26,8 @@ def plot_convergence(solution: Solution, *, ax: Axes | None = None) -> Picture:
             ax.legend(frameon=False, loc="lower left")
     else:
         ax.set_yticks([])
-        ax.text(0.5, 0.5, "no changes were recorded", ha="center", transform=ax.transAxes)
+        note = "no value had to change" if len(changes) else "no changes were recorded"
+        ax.text(0.5, 0.5, note, ha="center", transform=ax.transAxes)
     ax.set(
         xlabel="iteration", ylabel="largest change in value", xlim=(0.5, max(len(rounds), 1) + 0.5)
     )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from rltab import InputError
+from rltab import InputError, simulate
 from rltab.envs import FrozenLake, GridWorld, Maze, ModelEnv, VectorEnv, models
 from rltab.envs.registration import IDS
 from tests.envs.support import ROOM, assert_mean, estimated_model, fit_to_model, masked_model
@@ -43,9 +43,9 @@ def test_gymnasiums_checker_has_no_complaint(monkeypatch, id, settings):
 @pytest.mark.parametrize(
     "imports",
     [
-        "import gymnasium, rltab.envs; id = 'rltab/Maze-v0'",
-        "import rltab.envs, gymnasium; id = 'rltab/Maze-v0'",
-        "import gymnasium; id = 'rltab.envs:rltab/Maze-v0'",
+        "import gymnasium, rltab; id = 'rltab/Maze-v0'",
+        "import rltab, gymnasium; id = 'rltab/Maze-v0'",
+        "import gymnasium; id = 'rltab:rltab/Maze-v0'",
         "import rltab.envs, importlib.util as u; u.find_spec('gymnasium'); import gymnasium.spaces;"
         "id = 'rltab/Maze-v0'; assert type(gymnasium.__loader__).__name__ == 'SourceFileLoader'",
     ],
@@ -81,7 +81,8 @@ def test_vector_steps_fit_the_model(name, mode):
         after, reward, ended, cut, info = env.step(actions)
         reached = np.where(ended, info.get("final_obs", after), after)
         taken = info.get("action_taken", actions)
-        assert not (reward[over].any() or ended[over].any() or cut.any())
+        assert not reward[over].any()
+        assert not (ended[over] | cut[over]).any()
         rows += [
             (state[i], taken[i], arrival(mdp, state[i], reached[i], ended[i]), reward[i], ended[i])
             for i in np.flatnonzero(~over)
@@ -179,6 +180,12 @@ def test_seeds_and_copies_repeat_a_run():
     env.reset(seed=3)
     assert first == run(env) == run(twins[0]) == run(twins[1])
     assert np.array_equal(before, np.random.get_state()[1])  # noqa: NPY002
+
+
+def test_a_wrapper_that_changes_steps_is_not_passed_over():
+    assert simulate(gymnasium.make("rltab/Maze-v0", max_episode_steps=5)).lengths.max() == 5
+    with pytest.raises(InputError, match="ClipReward"):
+        simulate(gymnasium.wrappers.ClipReward(GridWorld(), 0, 1))
 
 
 def test_a_vector_reset_may_be_partial():

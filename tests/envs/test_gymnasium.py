@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from rltab import InputError, solve
+from rltab import MDP, InputError, solve
 from rltab.envs import Maze, ModelEnv, collect, epsilon_greedy, from_gymnasium
 from tests.envs.support import assert_mean, fit_to_model, masked_model, rows_of
 
@@ -104,6 +104,13 @@ def test_random_actions_keep_to_the_mask():
     np.testing.assert_allclose(log.propensity, np.array([0.5, 1, 0.5])[log.state])
     with pytest.raises(InputError, match="not available"):
         collect(ModelEnv(masked_model()), [2, 2, 2, 2])
+
+
+def test_a_labelled_model_keeps_its_labels():
+    mdp = MDP(np.zeros((2, 2, 2)), [[1, 0], [0, 1]], state_labels=[1, 0], action_labels=["a", "b"])
+    log = collect(ModelEnv(mdp), solve(mdp), episodes=20, seed=0)
+    assert (log.reward == 1).all()
+    assert set(log.to_frame().action) == {"a", "b"}
 
 
 def test_spaces_need_not_start_at_zero():

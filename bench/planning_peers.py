@@ -14,6 +14,7 @@ from quantecon.markov import DiscreteDP
 
 TOL = 1e-6
 DENSE_STATES = 1_000
+HUGE_STATES = 200_000
 
 
 def closed(mdp):
@@ -52,9 +53,17 @@ def mdpsolver_methods(P, R, gamma):
     lists = {"rewards": R.tolist(), "tranMatProbs": nested(P.data)}
     lists["tranMatColumns"] = nested(P.indices)
 
-    def prepare(**settings):
-        model = mdpsolver.model()  # a new one each time, or it starts from its last answer
+    def load():
+        model = mdpsolver.model()
         model.mdp(discount=gamma, **lists)
+        return model
+
+    # A model starts from its last answer, so each run needs a new one. A huge one is slow to
+    # load, so each child inherits it unsolved and runs once.
+    unsolved = [load()] if len(R) > HUGE_STATES else []
+
+    def prepare(**settings):
+        model = unsolved.pop() if unsolved else load()
         solve = partial(model.solve, tolerance=TOL, makeFinalCheck=False, **settings)
         return solve, lambda _: np.array(model.getValueVector())
 
@@ -89,7 +98,7 @@ def timed(prepare, limit):
         while ours.recv() is None and ours.poll(limit):
             seconds, V, is_enough = ours.recv()
             runs.append(seconds)
-            if is_enough and (len(runs) > 1 or seconds > 1):
+            if is_enough and (len(runs) > 1 or seconds > 1 or len(V) > HUGE_STATES):
                 break
     finally:
         child.kill()

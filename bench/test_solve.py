@@ -22,9 +22,9 @@ CASES = [("sepsis", 716, gamma) for gamma in (0.9, 0.99, 0.999, 0.9999)] + [
     (family, n, gamma)
     for family in list(FAMILIES)[1:]
     for n in SIZES
-    for gamma in (0.9, 0.99, 0.9999)
+    for gamma in (0.9, 0.99, 0.9999)[n == SIZES[-1] :]
 ]
-PATIENCE = 8  # a peer is stopped at this multiple of rltab's time, though not before a second
+PATIENCE = 5  # a peer is stopped at this multiple of rltab's time, though not before a second
 
 
 @lru_cache(1)

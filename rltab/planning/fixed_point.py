@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Floats
+from rltab.core.arrays import Codes, Floats, frozen
 from rltab.core.errors import ConvergenceError
 from rltab.core.progress import Progress
 from rltab.core.solution import Solution
@@ -16,6 +16,7 @@ from rltab.planning.iterate import Change, Iterate
 from rltab.planning.kernels import STOP
 from rltab.planning.linear import TOO_LONG
 from rltab.planning.problem import Problem
+from rltab.planning.renumbering import renumbered
 from rltab.planning.strategies import Adaptive, PolicyIteration, ValueIteration
 from rltab.planning.undiscounted import ShortestPath
 
@@ -43,30 +44,34 @@ def fixed_point(
 ) -> Solution:
     """Solve a problem with no horizon. `guess` is a V to start from, where gamma is below 1."""
     history: list[float] = []
+    inner, code = renumbered(problem) or (problem, None)
+    if code is not None and guess is not None:
+        guess = guess[np.argsort(code)]
     with Workers() as workers, Progress("solving") as progress:
         if problem.gamma < 1:
-            iterate = Iterate(problem, workers, progress.advance)
+            iterate = Iterate(inner, workers, progress.advance)
             if guess is not None:
                 iterate.V[:] = guess
                 iterate.confine()
             history += strategy.begin(iterate)
             V, bound = _discounted(iterate, strategy, accuracy, history)
-            actions = problem.greedy(iterate.q, iterate.near)
+            actions = inner.greedy(iterate.q, iterate.near)
         else:
-            path = ShortestPath(problem)
+            path = ShortestPath(inner)
             iterate = Iterate(path.problem, workers, progress.advance)
             V, residual = _undiscounted(path, iterate, strategy, accuracy, history)
             steps = iterate.solver.longest_expected_run()
             bound = steps * residual if residual else 0.0
-            actions = problem.greedy(iterate.q, iterate.near)
+            actions = inner.greedy(iterate.q, iterate.near)
             if not problem.is_penalised:
                 _prefer_ending(path, iterate, actions, steps)
     if bound > max(accuracy.tol, COARSEST * iterate.scale):
         raise ConvergenceError(TOO_LONG)
-    V.setflags(write=False)
+    if code is not None:
+        V, actions = V[code], actions[code]
     return Solution(
         policy=problem.policy(actions),
-        V=V,
+        V=frozen(V),
         start=problem.mdp.start,
         method=strategy.name,
         gamma=problem.gamma,

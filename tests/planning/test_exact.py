@@ -8,6 +8,9 @@ from scipy.sparse.linalg import spsolve
 
 import rltab
 from rltab import MDP, ConvergenceError, InputError, Log, evaluate_policy, solve
+from rltab.envs import models
+from rltab.planning.problem import Problem
+from rltab.planning.renumbering import renumbered
 from tests.planning.references import best_value, dense_model, discounts, linear_value, seeds
 
 SOLVERS = [solve, rltab.value_iteration, rltab.policy_iteration, rltab.modified_policy_iteration]
@@ -194,3 +197,21 @@ def test_a_discount_too_near_one_is_an_error():
 def test_bad_settings_are_refused(setting, message):
     with pytest.raises(InputError, match=message):
         solve(MDP(*dense_model(1)), **setting)
+
+
+@pytest.mark.parametrize("gamma", [0.99, 1])
+def test_a_grid_numbered_at_random_has_the_same_solution(gamma):
+    grid = models.grid(50)
+    code = np.random.default_rng(0).permutation(grid.n_states)
+    (state, action), (arrival, ends) = np.divmod(grid.outcome_pairs(), 4), grid.outcome_arrivals()
+    shuffled = MDP.from_outcomes(
+        code[state], action, code[arrival], *grid.outcomes[2:4], terminated=ends
+    )
+    assert renumbered(Problem.naive(shuffled, gamma)) is not None
+    found = solve(shuffled, gamma=gamma)
+    assert_allclose(found.V[code], solve(grid, gamma=gamma).V, atol=2e-6)
+    assert_allclose(evaluate_policy(shuffled, found.policy, gamma=gamma), found.V, atol=2e-6)
+
+    log = rltab.simulate(shuffled, episodes=40_000, max_steps=5, seed=0)
+    cautious = rltab.lcb_vi(log, gamma=gamma, cb=1e-4).V
+    assert_allclose(rltab.bellman(log, cautious, gamma=gamma, cb=1e-4), cautious, atol=1e-7)

@@ -114,7 +114,10 @@ SEPSIS_CELLS = (
 SETTLING = (
     Kind("lake", models.lake, 0.99, (0, 1), sizes(20, 200) + misguided(2000)),
     Kind("sepsis", lambda: sepsis()[0], 1.0, (0, 1), SEPSIS_CELLS),
-    Kind("random", lambda: models.random_mdp(30, 4, ending=0.1), 0.95, (0, 1), sizes(20, 500) + misguided(100)),
+    Kind(
+        "random", lambda: models.random_mdp(30, 4, ending=0.1), 0.95, (0, 1),
+        sizes(20, 500) + misguided(100),
+    ),
     Kind("rare clicks", rare_clicks, 1.0, (0, 1), sizes(200, 5000) + misguided(5000)),
     Kind("one long chain", models.chain, 0.95, (0, 1), sizes(1, loggers=(0.0, 0.3)), 400),
     Kind("grid", models.grid, 0.95, (-100, 100), sizes(20, 200), 50),

@@ -80,7 +80,7 @@ def fit_log(log: Log, question: Question, seed: int) -> Fit:
 
 
 def _planned(planner: Callable[..., Plan], question: Question) -> Plan:
-    """Plan, with a slight discount if gamma = 1 meets a loop whose ending the log may have missed."""
+    """Plan; with a slight discount, if gamma = 1 meets a loop whose end the log may have missed."""
     tol = PRECISION * (max(map(abs, question.ending)) or 1.0)
     try:
         return planner(gamma=question.gamma, horizon=question.horizon, tol=tol)

@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MARGIN = 0.25  # standard errors within which a larger cb is as good as the best
-MILD_CB = 0.004  # a larger one can drown a small log's values, so it has to earn its place
-UPSET = 1.5  # standard errors by which another candidate must beat shrinkage
+MILD = 0.2  # of the range of values: what a mild penalty may take over a typical episode
+# Standard errors by which a rival must beat shrinkage: lcb_vi at a mild cb, and any other.
+MILD_UPSET, UPSET = 1.5, 3.0
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -80,19 +81,20 @@ class Contest:
 
     @cached_property
     def best_cb(self) -> int:
-        """The largest cb within the margin of the best; past the mild ones, the smallest such."""
-        cbs, limit = self.menu.cbs, self._mild_limit()
-        mild = [i for i, cb in enumerate(cbs) if cb <= limit]
-        order = [*mild[::-1], *range(len(mild), len(cbs))]
-        best = int(self.scores[: len(cbs)].argmax())
+        """The largest mild cb within the margin of the best; failing that, the next one up."""
+        count = len(self.menu.cbs)
+        order = [*reversed(range(self._mild)), *range(self._mild, count)]
+        best = int(self.scores[:count].argmax())
         return next(i for i in order if not self._beats(best, i, MARGIN))
 
     @cached_property
     def winner(self) -> int:
         """Shrinkage, unless others clearly beat it; then the best of those."""
         default = self.menu.names.index(SHRINKAGE)
-        rivals = np.argsort(-self.scores, kind="stable").tolist()
-        return next((i for i in rivals if self._beats(i, default, UPSET)), default)
+        for rival in np.argsort(-self.scores, kind="stable").tolist():
+            if self._beats(rival, default, MILD_UPSET if rival < self._mild else UPSET):
+                return rival
+        return default
 
     def curve(self, chosen: int, scorer: str) -> ScoreCurve:
         names = self.menu.names
@@ -104,15 +106,18 @@ class Contest:
             scorer=scorer,
         )
 
-    def _mild_limit(self) -> float:
-        """Return `MILD_CB`, or less if that would take half the range of values over an episode."""
+    @cached_property
+    def _mild(self) -> int:
+        """How many of the cbs are mild. A larger one drowns the values, so a tie is not enough."""
         if not self.folds:
-            return MILD_CB
-        model, question = self.folds[0].train.model, self.menu.question
-        rows, ending = model.n_transitions, self.folds[0].train.log.terminated.mean()
-        steps = discounted_steps(question.gamma * (1 - ending), question.horizon)
-        per_step = 2 * np.log(rows / question.delta) * model.available.sum() / rows
-        return min(MILD_CB, 0.5 / (per_step * steps))
+            return 1
+        train, question = self.folds[0].train, self.menu.question
+        going_on = question.gamma * (1 - train.log.terminated.mean())
+        steps, rows = discounted_steps(going_on, question.horizon), len(train.log)
+        per_step = 2 * np.log(rows / question.delta) * train.model.available.sum() / rows
+        returns = train.log.returns_to_go(question.gamma)
+        above_worst = (returns.mean() - returns.min()) / np.ptp(returns) if np.ptp(returns) else 1
+        return sum(cb <= min(MILD, above_worst) / (per_step * steps) for cb in self.menu.cbs)
 
     def _beats(self, one: int, other: int, errors: float) -> bool:
         lead = self.scores[one] - self.scores[other]

@@ -24,6 +24,7 @@ from rltab.ope.question import Question
 from rltab.ope.weights import Weighted, pair_of
 
 SCORERS = ("model", "dr")
+TWO_ERRORS = 0.0455  # the chance of missing by two standard errors
 
 
 class Part:
@@ -86,9 +87,13 @@ class Fold:
         return [self.held.course(policy).value for policy in self.train.policies]
 
     def error(self, first: int, second: int) -> float:
-        """Return the standard error of the difference between two candidates' scores."""
+        """Return the standard error of one candidate's lead over another.
+
+        It is read off the score interval, so it allows for outcomes too rare to have been seen.
+        """
         one, other = (self.held.influence(self.train.policies[i]) for i in (first, second))
-        return math.sqrt((one - other).evidence(self.held.menu.question.delta).variance)
+        lead = (one - other).evidence(TWO_ERRORS)._replace(slack=(0.0, 0.0))
+        return (lead.value - lead.interval(TWO_ERRORS)[0]) / 2
 
     def walk(self, policy: Policy, log: Log | None = None) -> Weighted:
         """Return the doubly robust terms of the held-out episodes, with Q from `train`."""

@@ -99,7 +99,7 @@ def _checked_q(q: ArrayLike, log: Log) -> Floats:
     Q = np.array(checks.numeric("q", q, (log.n_states, log.n_actions)), np.float64, order="C")
     if np.isfinite(Q).all():
         return Q
-    given = -np.inf != Q
+    given = ~np.isneginf(Q)
     Q = checks.finite_floats("q", np.where(given, Q, 0), Q.shape)
     return np.where(given, Q, (Q.sum(axis=1) / np.maximum(given.sum(axis=1), 1))[:, None])
 

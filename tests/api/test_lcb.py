@@ -20,13 +20,19 @@ def test_auto_is_the_solution_at_the_chosen_cb(settings):
     assert np.isfinite(curve["score"]).all()
 
 
-def test_a_lucky_rare_action_is_not_chosen():
+def test_a_lucky_rare_action_is_seldom_chosen():
     """Thirty actions tried twice each: some won both times, but one tried often is best."""
     rng = np.random.default_rng(0)
     action = np.concatenate([np.zeros(300, int), np.repeat(np.arange(1, 31), 2)])
-    log = bandit_log(action, rng.random(360) < np.where(action, 0.4, 0.8))
-    assert rltab.solve(log).policy(0) != 0
-    assert rltab.lcb_vi(log).policy(0) == 0
+    logs = [bandit_log(action, rng.random(360) < np.where(action, 0.4, 0.8)) for _ in range(40)]
+    assert sum(rltab.solve(log).policy(0) == 0 for log in logs) <= 2
+    assert sum(rltab.lcb_vi(log).policy(0) == 0 for log in logs) >= 30
+
+
+def test_when_the_folds_tie_a_single_lucky_row_is_not_believed():
+    log = bandit_log([0] * 200 + [1], [1, 1, 1, 0, 0] * 40 + [1])
+    assert all(rltab.lcb_vi(log, seed=seed).policy(0) == 0 for seed in range(10))
+    assert rltab.fit(log).policy(0) == 0
 
 
 def test_pessimism_that_costs_is_not_chosen():

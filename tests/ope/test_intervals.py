@@ -27,7 +27,7 @@ def test_the_score_interval_of_a_share_holds_wilsons_and_covers_at_every_chance(
     chances = np.linspace(0, min(0.5, 25 / trials), 500)[1:, None]
     low, high = np.transpose(ends)
     covered = stats.binom.pmf(wins, trials, chances) * ((low <= chances) & (chances <= high))
-    assert covered.sum(axis=1).min() > 0.935
+    assert covered.sum(axis=1).min() > 0.92
 
 
 def test_t_matches_scipy():

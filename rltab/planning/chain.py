@@ -82,20 +82,29 @@ class Chain(NamedTuple):
 
     def values(self, reward: Floats, gamma: float) -> Floats:
         """Solve V = reward + gamma·P·V to rounding. With gamma = 1 no state may be endless."""
-        V = np.zeros(len(self.ending))
-        unit = rounding_unit(int((self.indptr[1:] - self.indptr[:-1]).max()))
-        with Workers() as workers, Progress("evaluating") as progress:
-            local = is_local(self.indptr, self.columns, len(V))
-            solver = LinearSolver(self, float(gamma), local, unit, workers, progress.advance)
-            solver.solve(np.require(reward, float, ["C", "W"]), V)
-            is_safe = unit < COARSEST * (1 - gamma)
-            if not (is_safe or unit * solver.longest_expected_run() < COARSEST):
-                raise ConvergenceError(TOO_LONG)
+        V = self._solve(reward, float(gamma), self)
         return reward + gamma * self.step(V)  # which makes a last step's value exact
 
     def visits(self, start: Floats, gamma: float) -> Floats:
         """Return the expected discounted number of visits to each state."""
-        return np.maximum(self.transposed().values(start, gamma), 0.0)
+        backward = self.transposed()
+        visits = self._solve(start, float(gamma), backward)
+        return np.maximum(start + gamma * backward.step(visits), 0.0)
+
+    def _solve(self, b: Floats, gamma: float, system: Chain) -> Floats:
+        """Solve with `system`, which is this chain or its transpose."""
+        x = np.zeros(len(self.ending))
+        unit = rounding_unit(int((system.indptr[1:] - system.indptr[:-1]).max()))
+        with Workers() as workers, Progress("evaluating") as progress:
+            settings = gamma, is_local(self.indptr, self.columns, len(x)), unit, workers
+            own = solver = LinearSolver(self, *settings, progress.advance)
+            if system is not self:
+                solver = LinearSolver(system, *settings, progress.advance, transpose_of=own)
+            solver.solve(np.require(b, float, ["C", "W"]), x)
+            is_safe = unit < COARSEST * (1 - gamma)
+            if not (is_safe or unit * own.longest_expected_run() < COARSEST):
+                raise ConvergenceError(TOO_LONG)
+        return x
 
 
 @kernel

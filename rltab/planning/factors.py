@@ -26,6 +26,7 @@ class Factors(NamedTuple):
     columns: Indices
     values: Floats
     inverse_pivot: Floats
+    transposed: bool = False  # whether they stand for the transpose of their product
 
 
 def factorise(
@@ -41,7 +42,7 @@ def factorise(
         np.empty(room),
         np.empty(n),
     )
-    return factors if _eliminate(indptr, columns, weights, gamma, exact, *factors) else None
+    return factors if _eliminate(indptr, columns, weights, gamma, exact, *factors[:5]) else None
 
 
 def identity(n: int) -> Factors:
@@ -171,9 +172,26 @@ def _eliminate(
 
 
 @lean_kernel
+def _substitute_transposed(factors: Factors, b: Floats, x: Floats) -> None:
+    order, bounds, columns, values, inverse_pivot, _ = factors
+    for state in range(x.size):
+        x[state] = b[state]
+    for k in range(order.size):
+        for entry in range(bounds[2 * k + 1], bounds[2 * k + 2]):
+            x[columns[entry]] += values[entry] * x[order[k]]
+    for k in range(order.size - 1, -1, -1):
+        x[order[k]] = total = x[order[k]] * inverse_pivot[k]
+        for entry in range(bounds[2 * k], bounds[2 * k + 1]):
+            x[columns[entry]] += values[entry] * total
+
+
+@lean_kernel
 def substitute(factors: Factors, b: Floats, x: Floats) -> None:
     """Solve LUx = b."""
-    order, bounds, columns, values, inverse_pivot = factors
+    order, bounds, columns, values, inverse_pivot, transposed = factors
+    if transposed:
+        _substitute_transposed(factors, b, x)
+        return
     for k in range(unsigned(order.size)):
         x[order[k]] = (b[order[k]] + dot(bounds, columns, values, k + k, x)) * inverse_pivot[k]
     for place in range(order.size - 1, -1, -1):

@@ -50,7 +50,11 @@ def as_matrix(indptr: Indices, columns: Indices, weights: Floats) -> Any:
 
 
 class LinearSolver:
-    """Solves with a chain whose arrays may be refilled between calls."""
+    """Solves with a chain whose arrays may be refilled between calls.
+
+    Factors work well only for rows that sum to at most 1, so a solver for a transposed chain
+    takes them from `transpose_of`, the solver of the chain itself.
+    """
 
     def __init__(
         self,
@@ -60,12 +64,13 @@ class LinearSolver:
         unit: float,
         workers: Workers,
         tick: Callable[[], None],
+        transpose_of: "LinearSolver | None" = None,
     ) -> None:
         self.indptr, self.columns, self.weights, self.ending = chain
         self.gamma, self.unit, self.workers, self.tick = gamma, unit, workers, tick
         self.matrix = (self.indptr, self.columns, self.weights, gamma)
         self.n = len(self.ending)
-        self.is_local = is_local
+        self.is_local, self.transpose_of = is_local, transpose_of
         self.mixes = self.n > TINY and not is_local
         self.orders = ["given", "depth"] if is_local or self.n <= TINY else ["depth", "given"]
 
@@ -147,17 +152,21 @@ class LinearSolver:
     def by_elimination(self, b: Floats, x: Floats) -> bool:
         """Solve exactly, if the factors stay sparse in an order that has not failed before."""
         while self.orders and self._is_worth_factors(4):
-            found = factors.factorise(*self.matrix, self._order(self.orders[0]), True)
+            found = self._factorise(self.orders[0], exact=True)
             if found is not None:
                 factors.substitute(found, b, x)
                 return True
             del self.orders[0]
         return False
 
-    def _order(self, name: str) -> Indices:
-        if name == "depth":
-            return factors.successors_first(self.indptr, self.columns)
-        return np.arange(self.n, dtype=np.uint32)
+    def _factorise(self, order: str, *, exact: bool) -> factors.Factors | None:
+        if self.transpose_of is not None:
+            found = self.transpose_of._factorise(order, exact=exact)
+            return found and found._replace(transposed=True)
+        states = np.arange(self.n, dtype=np.uint32)
+        if order == "depth":
+            states = factors.successors_first(self.indptr, self.columns)
+        return factors.factorise(*self.matrix, states, exact)
 
     def by_krylov(self, b: Floats, x: Floats, target: float, budget: int | None = None) -> bool:
         """Solve to `target`, or gain what a `budget` of steps can. Return whether it got there."""
@@ -165,7 +174,7 @@ class LinearSolver:
         best, size = _residual(*self.matrix, b, x, vectors[0])
         rough: factors.Factors | None = factors.identity(self.n)
         if self._is_worth_factors(12):
-            rough = factors.factorise(*self.matrix, self._order("given"), False)
+            rough = self._factorise("given", exact=False)
         patience = 100 + 2 * math.isqrt(self.n)
         steps = max(1, min(BATCH, budget or BATCH, ENTRIES_PER_CALL // (4 * len(self.weights) + 1)))
         trial, check, taken, last_gain, restart = x.copy(), np.empty(self.n), 0, 0, True
@@ -183,9 +192,8 @@ class LinearSolver:
             )
             taken += steps
             actual, trial_size = _residual(*self.matrix, b, trial, check)
-            restart = not claimed > max(
-                goal / 2, actual / 4
-            )  # broke down, or drifted from the truth
+            # It has broken down, or its running residual has drifted from the true one.
+            restart = not claimed > max(goal / 2, actual / 4)
             if actual < best:
                 last_gain = taken if actual < 0.9 * best else last_gain
                 best, size, x[:] = actual, trial_size, trial

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from hypothesis import given
 from numpy.testing import assert_allclose
+from scipy.sparse.linalg import spsolve
 
 from rltab import MDP, InputError, Log, evaluate_policy, occupancy
 from rltab.core.threads import Workers
@@ -53,3 +55,11 @@ def test_an_unavailable_action_is_refused():
     mdp = MDP(np.zeros((1, 2, 1)), [[1, 2]], available=[[True, False]], action_labels=["a", "b"])
     with pytest.raises(InputError, match="action 'b' in state 0, where it is not available"):
         evaluate_policy(mdp, [1])
+
+
+@pytest.mark.parametrize("kind", ["random", "band", "torus", "deterministic"])
+def test_visits_in_a_large_model_match_a_sparse_solve(kind):
+    P, R = sparse_model(kind, 900)
+    mdp = MDP(P, R, start=0)
+    expected = spsolve((sp.eye_array(900) - 0.999 * P[::3].T).tocsc(), mdp.start)
+    assert_allclose(occupancy(mdp, [0] * 900, gamma=0.999)[:, 0], expected, atol=1e-9)

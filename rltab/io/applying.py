@@ -65,12 +65,14 @@ def apply_policy(
     return frame.set_axis(states.index) if is_frame else frame
 
 
-def _cells(column: Column, coded: Coded | None) -> list[Any]:
+def _cells(column: Column, coded: Coded | None) -> Any:
     return column.cells.to_pylist() if coded is None else _at(coded.labels.tolist(), coded.codes[0])
 
 
-def _at(labels: list[Any], codes: Any) -> list[Any]:
-    return np.fromiter([*labels, None], object, len(labels) + 1)[codes].tolist()
+def _at(labels: list[Any], codes: Any) -> Any:
+    """Beside a None, labels stay objects, or pandas would show 1 as 1.0."""
+    found = np.fromiter([*labels, None], object, len(labels) + 1)[codes]
+    return found if (codes < 0).any() else found.tolist()
 
 
 def _places(source: Source, known: Labels, given: Columns) -> list[int]:

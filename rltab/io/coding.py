@@ -151,15 +151,18 @@ def _refuse_two_spellings(spelled: pa.Array, numbers: pa.Array, column: Column) 
             )
 
 
-def doubtful_labels(labels: NDArray[Any], column: Column, options: Options) -> list[str]:
+def doubtful_labels(
+    labels: NDArray[Any], column: Column, options: Options, *, are_ids: bool = False
+) -> list[str]:
     """Warn of an NA among numbers, or of labels that differ only in case, spacing or a stop."""
     if labels.dtype != object or options.labels == "text" or not len(labels):
         return []
     text = pa.array(labels, pa.string())
-    gaps = matches(text, NOTHING)
-    if gaps.any() and not gaps.all() and (gaps | matches(text, ANY_NUMBER)).all():
+    words = ~matches(text, ANY_NUMBER)
+    gaps = words if are_ids and words.sum() == 1 else matches(text, NOTHING)  # a state may be "end"
+    if gaps.any() and not gaps.all() and (gaps == words).all():
         doubt = f"{labels[gaps.argmax()]!r} among numbers, which was kept as a label"
-        return _warn(column, f"{doubt}. If it marks a gap, fill that in")
+        return _warn(column, f"{doubt}. If it is a gap or a slip, correct it")
     folded = pc.utf8_lower(text)
     if not pc.all(pc.utf8_is_alnum(text)).as_py():
         folded = pc.replace_substring_regex(folded, r"\s+", " ")

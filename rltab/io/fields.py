@@ -33,7 +33,7 @@ def read_ids(
         if (empty := less_placeholders(column, column).empty()).any():
             raise column.error(int(empty.argmax()), "the episode id is missing; give every row one")
     parts = [code_columns([column], options) for column in columns]
-    doubtful_labels(parts[0].labels, columns[0], options)
+    doubtful_labels(parts[0].labels, columns[0], options, are_ids=True)
     (ids,), labels = combine(parts, [column.name for column in columns])
     return ids, _single(labels)
 

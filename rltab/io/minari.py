@@ -25,7 +25,7 @@ from rltab.core.progress import Progress
 from rltab.io.names import table_names
 from rltab.io.options import Options
 from rltab.io.publish import PathLike, publish_folder
-from rltab.io.sources import from_columns, natural, unreadable
+from rltab.io.sources import as_arrow, from_columns, natural, unreadable
 from rltab.io.storage import labels_from_json, labels_to_json
 from rltab.io.table import Source
 
@@ -173,7 +173,7 @@ def _table(
             **_labelled(["action"], actions, fields["actions"]),
         }
         if ours["episodes"] is not None:
-            episodes = np.array(ours["episodes"], object)[episodes]
+            episodes = as_arrow(ours["episodes"]).to_numpy()[episodes]
     named = {STEP_FIELDS.get(name, name): fields[name] for name in fields}
     others = {name: named[name] for name in (*STEP_FIELDS.values(), "propensity") if name in named}
     return {"episode": np.repeat(episodes, lengths), **columns, **others}
@@ -181,7 +181,11 @@ def _table(
 
 def _labelled(names: Sequence[str], labels: Labels, codes: NDArray[Any]) -> dict[str, Any]:
     codes = checks.codes(names[0], codes, len(codes), len(labels), least=-1)
-    return dict(zip(names, labels.columns(codes).values(), strict=True))
+    places = pa.array(codes, mask=codes < 0)
+    if labels.is_range:
+        return {names[0]: places}
+    columns = (as_arrow(column).chunk(0) for column in labels.columns().values())
+    return {name: column.take(places) for name, column in zip(names, columns, strict=True)}
 
 
 def write_minari(

@@ -17,8 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rltab.core.errors import InputError
-from rltab.core.threads import thread_count
-from rltab.io.table import HEAD_ROWS, Source, is_text
+from rltab.io.table import HEAD_ROWS, Source
 from rltab.io.text import as_utf8, file_bytes, open_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -30,7 +29,7 @@ def open_source(
 ) -> Source:
     """Open a path or a table. `expected` gives the role of each name that a header may hold."""
     if not isinstance(given, str | os.PathLike):
-        return from_columns("the table", _columns_of(given))
+        return from_columns("the table", columns_of(given))
     path, name = Path(given).expanduser(), os.fspath(given)
     if not path.exists():
         raise InputError(f"{name}: no such file or folder")
@@ -40,7 +39,9 @@ def open_source(
         raise InputError(f"{name}: a pickle can run code, so it is never read; save it as Parquet")
     with unreadable(name):
         if path.is_dir() or suffix in (".parquet", ".pq"):
-            return _open_parquet(path, name)
+            from rltab.io.parquet import open_parquet
+
+            return open_parquet(path, name)
         if suffix in WORKBOOKS:
             from rltab.io.workbook import open_workbook
 
@@ -78,7 +79,7 @@ def from_columns(name: str, columns: Sequence[tuple[Any, Any]], *notes: str) -> 
     return Source(name=name, header=[title for title, _ in parts], load=load, notes=notes)
 
 
-def _columns_of(table: Any) -> list[tuple[Any, Any]]:
+def columns_of(table: Any) -> list[tuple[Any, Any]]:
     if isinstance(table, Mapping):
         return list(table.items())
     if hasattr(table, "iloc") and hasattr(table, "columns"):
@@ -154,51 +155,12 @@ def _spelled(cell: Any) -> str | None:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
-def _open_parquet(path: Path, name: str) -> Source:
-    import pyarrow.dataset as ds
-
-    files = [path]
-    if path.is_dir():
-        found = [file for file in path.rglob("*") if file.suffix.lower() in (".parquet", ".pq")]
-        hidden = re.compile(r"(^|/)[._]")  # where writers keep their own records
-        files = [
-            f for f in found if f.is_file() and not hidden.search(f.relative_to(path).as_posix())
-        ]
-        files.sort(key=natural)
-    if not files:
-        raise InputError(f"{name} is a folder with no Parquet file, Minari dataset or saved log")
-    paths = [str(file) for file in files]
-    folders = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
-    whole = ds.dataset(paths, **folders)
-    schemas = [part.physical_schema for part in whole.get_fragments()]
-    schema = pa.unify_schemas([whole.schema, *schemas], promote_options="permissive")
-    for column in set(re.findall(r"([^/\\]+)=0\d", "/".join(paths))) & set(schema.names):
-        if column not in schemas[0].names:  # a folder called state=007 holds text
-            schema = schema.set(schema.get_field_index(column), pa.field(column, pa.string()))
-    text = [field.name for field in schemas[0] if is_text(field.type)]
-    for column in text:  # Parquet stores text as indices already, so keep them
-        coded = pa.field(column, pa.dictionary(pa.int32(), pa.string()))
-        schema = schema.set(schema.get_field_index(column), coded)
-    whole = ds.dataset(paths, schema, ds.ParquetFileFormat(dictionary_columns=text), **folders)
-    note = "Read as Parquet" + (f", {len(files)} files in order of name." if files[1:] else ".")
-    if any(pa.types.is_nested(field.type) for field in schema):
-        return from_columns(name, _columns_of(whole.to_table()), note)
-
-    def load(places: Sequence[int], numbers: Sequence[int], head: bool) -> list[pa.ChunkedArray]:
-        columns = [schema.names[place] for place in places]
-        with unreadable(name):
-            scan = whole.scanner(columns, batch_size=1 << 20, use_threads=thread_count() > 1)
-            return list((scan.head(HEAD_ROWS) if head else scan.to_table()).columns)
-
-    return Source(name=name, header=[n.strip() for n in schema.names], load=load, notes=(note,))
-
-
 def _open_json_lines(raw: bytes, name: str, encoding: str | None) -> Source:
     data, encoding = as_utf8(raw, name, encoding)
     note = f"Read as {encoding} JSON."
     try:
         if data.lstrip()[:1] == b"[":
-            return from_columns(name, _columns_of(json.loads(data)), note)
+            return from_columns(name, columns_of(json.loads(data)), note)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not a list of JSON objects: {error}") from None
     # Not Arrow's reader: it turns text that looks like a date into one, and refuses a column

@@ -195,9 +195,16 @@ def _pieces(indices: NDArray[Any], offset: int) -> list[tuple[NDArray[Any], int]
     return [(indices[start : start + PIECE_ROWS], offset) for start in starts]
 
 
-def _used(pieces: list[tuple[NDArray[Any], int]], size: int) -> Mask:
+def _used(pieces: list[tuple[NDArray[Any], int]], size: int, slots: Any = None) -> Mask:
+    """Mark the values that some row holds. Often the first rows show that all are."""
     used = np.zeros(size, bool)
-    parallel_map(lambda piece: used[piece[1] :].__setitem__(piece[0], True), pieces)
+
+    def mark(piece: tuple[NDArray[Any], int]) -> None:
+        if not used.all():
+            indices, offset = piece[0].astype(np.intp), piece[1]
+            used[indices if slots is None else slots[offset:][indices]] = True
+
+    parallel_map(mark, pieces)
     return used
 
 
@@ -233,7 +240,6 @@ def _split_any(cells: pa.ChunkedArray, may_list_unused: bool) -> _Split:
     merged = pa.concat_arrays(listed).dictionary_encode(null_encoding="encode")
     values, slots = merged.dictionary, merged.indices.to_numpy()
     if may_list_unused:  # as a categorical column does
-        used = np.zeros(len(values), bool)
-        used[slots[_used(pieces, size)]] = True
+        used = _used(pieces, len(values), slots)
         values, slots = values.filter(used), np.maximum(np.cumsum(used) - 1, 0)[slots]
     return _Split(values, slots, pieces)

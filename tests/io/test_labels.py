@@ -51,6 +51,11 @@ def test_doubtful_labels_are_kept_with_a_warning(read, cells):
         assert states(read, *cells) == list(cells)
 
 
+def test_a_word_among_numbered_episodes_gets_a_warning(read):
+    with pytest.warns(UserWarning, match="'about 1' among numbers"):
+        read("ep,s,a,r,sp / 1,a,x,1,b / about 1,b,x,1,a / 2,a,x,1,b")
+
+
 def test_a_next_state_shares_the_states_labels(read):
     log = read("s,a,r,sp,done / 1,1,0,2.0,0 / 2,2,0,NA,1")
     assert (list(log.state_labels), log.next_state.tolist()) == ([1, 2], [1, -1])

@@ -100,5 +100,7 @@ def test_applying_to_a_file_keeps_its_other_columns(file):
     assert found.id.tolist() == ["01", "02", "03", "04"]
     assert found.action.fillna("").tolist() == ["call", "wait", "", ""]
     assert found.note.tolist() == ["", "", "unknown state", "unknown state"]
+    numbered = policy_of([1, 2], [5, 6]).apply({"state": [2.0, 3.0]})
+    assert list(map(repr, numbered.action)) == ["6", "None"]
     with pytest.raises(rltab.InputError, match="--state"):
         policy.apply(pd.DataFrame({"x": [1], "y": [2]}))

@@ -111,10 +111,9 @@ class Contest:
         """How many of the cbs are mild. A larger one drowns the values, so a tie is not enough."""
         if not self.folds:
             return 1
-        train, question = self.folds[0].train, self.menu.question
-        going_on = question.gamma * (1 - train.log.terminated.mean())
-        steps, rows = discounted_steps(going_on, question.horizon), len(train.log)
-        per_step = 2 * np.log(rows / question.delta) * train.model.available.sum() / rows
+        (rows, endings, pairs), question = self.folds[0].training_size, self.menu.question
+        steps = discounted_steps(question.gamma * (1 - endings / rows), question.horizon)
+        per_step = 2 * np.log(rows / question.delta) * pairs / rows
         returns = train.log.returns_to_go(question.gamma)
         above_worst = (returns.mean() - returns.min()) / np.ptp(returns) if np.ptp(returns) else 1
         return sum(cb <= min(MILD, above_worst) / (per_step * steps) for cb in self.menu.cbs)

@@ -19,7 +19,7 @@ from rltab.ope.doubly_robust import stacked_Q
 from rltab.ope.evaluate import is_weighted_bandit
 from rltab.ope.folds import deal, in_blocks, without
 from rltab.ope.influence import Influence, influence
-from rltab.ope.intervals import variance_of_mean
+from rltab.ope.intervals import Evidence, variance_of_mean
 from rltab.ope.question import Question
 from rltab.ope.weights import Weighted, pair_of
 
@@ -83,6 +83,13 @@ class Fold:
     def __init__(self, train: Part, held: Part) -> None:
         self.train, self.held = train, held
 
+    @property
+    def training_size(self) -> tuple[int, float, int]:
+        """The rows, endings and distinct pairs that the candidates learn from."""
+        model = self.train.model
+        endings = float((model.counts.ravel() * model.outcomes.pair_ending).sum())
+        return model.n_transitions, endings, int(model.available.sum())
+
     def scores(self) -> list[float]:
         return [self.held.course(policy).value for policy in self.train.policies]
 
@@ -92,8 +99,7 @@ class Fold:
         It is read off the score interval, so it allows for outcomes too rare to have been seen.
         """
         one, other = (self.held.influence(self.train.policies[i]) for i in (first, second))
-        lead = (one - other).evidence(TWO_ERRORS)._replace(slack=(0.0, 0.0))
-        return (lead.value - lead.interval(TWO_ERRORS)[0]) / 2
+        return error_of_lead((one - other).evidence(TWO_ERRORS))
 
     def walk(self, policy: Policy, log: Log | None = None) -> Weighted:
         """Return the doubly robust terms of the held-out episodes, with Q from `train`."""
@@ -115,6 +121,10 @@ class RobustFold(Fold):
 
     def error(self, first: int, second: int) -> float:
         return math.sqrt(variance_of_mean(self._terms[first] - self._terms[second]))
+
+
+def error_of_lead(lead: Evidence) -> float:
+    return (lead.value - lead._replace(slack=(0.0, 0.0)).interval(TWO_ERRORS)[0]) / 2
 
 
 def unconfounded(log: Log) -> Log:

@@ -97,7 +97,7 @@ class Influence:
         model, outcomes = self.model, self.model.outcomes
         counts, log = model.counts.ravel(), model.log
         squares = np.square(self.weight)
-        variance = _sum_of_squares(outcomes.indptr, outcomes.prob, counts, self.by_outcome)
+        variance = sum_of_squares(outcomes.indptr, outcomes.prob, counts, self.by_outcome)
         variance += dot(squares, counts * outcomes.pair_noise) + self.spread * squares.sum()
         down = -min(self.worst.min(), self.best.min(), 0.0)
         up = max(self.worst.max(), self.best.max(), 0.0)
@@ -121,7 +121,7 @@ def influence(course: Course) -> Influence:
     slack, uncovered = np.zeros((2, model.n_states)), 0.0
     for stage in stages(course):
         as_logged = np.where(course.unknown, stage.V, 0.0)
-        _accumulate(
+        accumulate(
             outcomes.indptr, outcomes.target, outcomes.prob, outcomes.reward, model.counts,
             *stage.moves, stage.visits, padded(stage.V_next), question.gamma,
             *question.targets(stage.V_next[live]), by_outcome, weight, worst, best, as_logged,
@@ -152,7 +152,7 @@ def _pooled_spread(course: Course) -> float:
 
 
 @kernel
-def _sum_of_squares(indptr: Indices, prob: Floats, counts: Counts, by_outcome: Floats) -> float:
+def sum_of_squares(indptr: Indices, prob: Floats, counts: Counts, by_outcome: Floats) -> float:
     total = 0.0
     for pair in range(counts.size):
         for k in range(indptr[pair], indptr[pair + 1]):
@@ -161,7 +161,7 @@ def _sum_of_squares(indptr: Indices, prob: Floats, counts: Counts, by_outcome: F
 
 
 @kernel
-def _accumulate(
+def accumulate(
     indptr: Indices,
     target: Indices,
     prob: Floats,

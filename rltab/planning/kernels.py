@@ -62,7 +62,7 @@ def _penalty(
 
 
 @lean_kernel
-def _value(rows: Rows, penalty: Penalty | None, pair: int, v: Floats) -> float:
+def pair_value(rows: Rows, penalty: Penalty | None, pair: int, v: Floats) -> float:
     """The Bellman backup of one pair: mean(y) - b, or -inf if it has no outcomes."""
     indptr, _, _, pair_reward, gamma = rows
     if indptr[pair] == indptr[pair + ONE]:
@@ -103,14 +103,16 @@ def backup(
             base, held = state * n_actions, policy[state]
             held_pair = choice = base + unsigned(max(held, 0))
             if near < np.inf:
-                cutoff = max(best, _value(rows, penalty, held_pair, v)) - near
+                cutoff = max(best, pair_value(rows, penalty, held_pair, v)) - near
                 for pair in range(base, base + n_actions):
                     value = q[pair] + rise
-                    q[pair] = value = _value(rows, penalty, pair, v) if value >= cutoff else value
+                    q[pair] = value = (
+                        pair_value(rows, penalty, pair, v) if value >= cutoff else value
+                    )
                     choice, best = (pair if value > best else choice), max(best, value)
             else:
                 for pair in range(base, base + n_actions):
-                    q[pair] = value = _value(rows, penalty, pair, v)
+                    q[pair] = value = pair_value(rows, penalty, pair, v)
                     choice, best = (pair if value > best else choice), max(best, value)
             if best > (floor[state] if held == STOP else q[held_pair]) + margin:
                 policy[state] = np.int32(choice - base) if best > floor[state] else STOP
@@ -160,7 +162,7 @@ def sweep(
                 state = unsigned(first + place * stride)
                 if policy[state] != STOP:
                     pair = state * unsigned(n_actions) + unsigned(policy[state])
-                    best = _value(rows, penalty, pair, v)
+                    best = pair_value(rows, penalty, pair, v)
                     if best < floor[state]:
                         best, policy[state] = floor[state], STOP
                     change, v[state] = max(change, abs(best - v[state])), best
@@ -172,7 +174,9 @@ def sweep(
                 best = held_value = floor[state]
                 choice, held = STOP, signed(policy[state])
                 for action in range(0 if pinned[state] else n_actions):
-                    value = _value(rows, penalty, state * unsigned(n_actions) + unsigned(action), v)
+                    value = pair_value(
+                        rows, penalty, state * unsigned(n_actions) + unsigned(action), v
+                    )
                     held_value = value if action == held else held_value
                     choice, best = (action if value > best else choice), max(best, value)
                 policy[state] = choice if best > held_value + margin else held

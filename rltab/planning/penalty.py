@@ -144,13 +144,13 @@ class Pessimism:
         """Widen a range to hold every r + gamma·after(s'), and so every naive Q."""
         model = self.model
         indptr, target, _, reward = model.outcomes[:4]
-        ends = [*_target_range(indptr, target, reward, model.silent, padded(after), self.gamma)]
+        ends = [*target_range(indptr, target, reward, model.silent, padded(after), self.gamma)]
         ends += [*(believed or ()), *naive[model.silent][:1]]
         return float(min(ends)), float(max(ends))
 
 
 @kernel
-def _target_range(
+def target_range(
     indptr: Indices, target: Indices, reward: Floats, silent: Mask, v: Floats, gamma: float
 ) -> Range:
     n_actions = (indptr.size - 1) // silent.size

@@ -123,7 +123,7 @@ class Problem:
 
     def greedy(self, q: Floats, tie: float) -> Codes:
         """Return the best actions. Ties go to the most logged, and then to the first."""
-        actions = _greedy(
+        actions = greedy_actions(
             q.ravel(), self.mdp.outcomes.indptr, self.counts, self.pinned, self.least_q, tie
         )
         if isinstance(self.mdp, EstimatedMDP):
@@ -162,7 +162,7 @@ def padded(V: Floats) -> Floats:
 
 
 @kernel
-def _greedy(
+def greedy_actions(
     q: Floats, indptr: Indices, counts: Counts, pinned: Mask, least_q: float, tie: float
 ) -> Codes:
     n_actions = unsigned(q.size // pinned.size)

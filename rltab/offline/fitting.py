@@ -33,12 +33,12 @@ Plan = TypeVar("Plan")
 
 def fit_log(log: Log, question: Question, seed: int) -> Fit:
     def path(model: EstimatedMDP, cbs: Sequence[float]) -> list[Solution]:
-        return _planned(partial(lcb_path, model, cbs, delta=question.delta), question)
+        return planned(partial(lcb_path, model, cbs, delta=question.delta), question)
 
     menu = Menu(question, path, others=(SHRINKAGE, SPIBB, CLONING), weighs=True)
     whole, rng = Part(log, menu), np.random.default_rng(seed)
     with Progress("fitting", 4, "stages") as progress:
-        naive = _planned(partial(solve, whole.model), question)
+        naive = planned(partial(solve, whole.model), question)
         halves = whole.split(2, rng)
         progress.advance()
         learned = _learn_on_halves(halves, rng, len(log) >= THREADED_ROWS, progress)
@@ -79,7 +79,7 @@ def fit_log(log: Log, question: Question, seed: int) -> Fit:
     )
 
 
-def _planned(planner: Callable[..., Plan], question: Question) -> Plan:
+def planned(planner: Callable[..., Plan], question: Question) -> Plan:
     """Plan; with a slight discount, if gamma = 1 meets a loop whose end the log may have missed."""
     tol = PRECISION * (max(map(abs, question.ending)) or 1.0)
     try:

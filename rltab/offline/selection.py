@@ -114,8 +114,8 @@ class Contest:
         (rows, endings, pairs), question = self.folds[0].training_size, self.menu.question
         steps = discounted_steps(question.gamma * (1 - endings / rows), question.horizon)
         per_step = 2 * np.log(rows / question.delta) * pairs / rows
-        returns = train.log.returns_to_go(question.gamma)
-        above_worst = (returns.mean() - returns.min()) / np.ptp(returns) if np.ptp(returns) else 1
+        least, mean, most = self.folds[0].training_returns
+        above_worst = (mean - least) / (most - least) if most > least else 1
         return sum(cb <= min(MILD, above_worst) / (per_step * steps) for cb in self.menu.cbs)
 
     def _beats(self, one: int, other: int, errors: float) -> bool:

@@ -90,6 +90,12 @@ class Fold:
         endings = float((model.counts.ravel() * model.outcomes.pair_ending).sum())
         return model.n_transitions, endings, int(model.available.sum())
 
+    @property
+    def training_returns(self) -> tuple[float, float, float]:
+        """The least, mean and greatest of those rows' returns-to-go."""
+        returns = self.train.log.returns_to_go(self.train.menu.question.gamma)
+        return returns.min(), returns.mean(), returns.max()
+
     def scores(self) -> list[float]:
         return [self.held.course(policy).value for policy in self.train.policies]
 

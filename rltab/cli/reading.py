@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 import warnings
 from dataclasses import fields
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from rltab.core.policy import Policy
 
 SEVERAL = {
-    "state": "the state; repeat the flag or use commas for several columns, or '' for none",
+    "state": "the state, in one column or several; '' for none",
     "next_state": "the state arrived in; by default the episode's next row",
     "episode": "the episode id",
     "step": "the step number, date or time that orders an episode's rows",
@@ -35,12 +36,14 @@ SINGLE = {
 def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     """Add the positional `file`, and a flag for each keyword of `read_log`."""
     parser.add_argument(
-        "file", help="CSV, TSV, Parquet, xlsx, JSON Lines, npz, a Minari dataset or a saved log"
+        "file",
+        nargs="?",  # a flag that takes several columns may have taken it too
+        help="CSV, TSV, Parquet, xlsx, JSON Lines, npz, a Minari dataset or a saved log",
     )
     add = parser.add_argument_group("columns (usual names need no flag)").add_argument
     for name, meaning in (SEVERAL | SINGLE).items():
-        action = "append" if name in SEVERAL else "store"
-        add(f"--{name.replace('_', '-')}", action=action, metavar="COLUMN", help=meaning)
+        several: dict[str, Any] = {"action": "extend", "nargs": "+"} if name in SEVERAL else {}
+        add(f"--{name.replace('_', '-')}", metavar="COLUMN", help=meaning, **several)
     add = parser.add_argument_group("reading (asked for when the file does not say)").add_argument
     switch = argparse.BooleanOptionalAction
     add("--one-step", action=switch, help="each row is a whole episode")
@@ -66,6 +69,8 @@ def log_from_arguments(args: argparse.Namespace, *, policy: Policy | None = None
     """Read `args.file`. Give the `policy` to be judged on it, and its bins are used."""
     from rltab.io.read import read_log
 
+    if args.file is None:
+        args.file = _file_among_columns(args)
     options = {field.name: getattr(args, field.name) for field in fields(Options)}
     options["bins"] = _bins(args.bins) if args.bins else None
     if options["bins"] is None and policy is not None and policy.state_labels.edges:
@@ -75,6 +80,17 @@ def log_from_arguments(args: argparse.Namespace, *, policy: Policy | None = None
     for warning in caught:
         print(f"rltab: warning: {warning.message}", file=sys.stderr)
     return log
+
+
+def _file_among_columns(args: argparse.Namespace) -> str:
+    """Take back the file from `--state a b FILE`."""
+    for name in SEVERAL:
+        columns = getattr(args, name) or []
+        for word in columns[:0:-1]:
+            if os.path.exists(word):
+                columns.remove(word)
+                return str(word)
+    raise InputError("name a log file that exists, before the flags: rltab COMMAND FILE ...")
 
 
 def _bins(settings: list[str]) -> Any:

@@ -199,6 +199,7 @@ class _Body:
             pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=self.header.separator,
+                quote_char=self.quoted and '"',
                 newlines_in_values=self.quoted,
                 ignore_empty_lines=False,
             ),

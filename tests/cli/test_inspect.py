@@ -25,6 +25,14 @@ def test_json(path, capsys):
     assert (sizes, found["mean_return"]) == ([3, 2, 2, 2], 2)
 
 
+def test_columns_may_follow_one_flag_and_the_file_may_follow_them(path, capsys):
+    rest = ["inspect", *FLAGS[:2], *FLAGS[4:], "--ends", "terminated"]
+    for words in ([path, "--state", "heat", "ward"], ["--state", "heat", "ward", path]):
+        assert main([*rest, *words]) == 0
+        assert "state 'heat', 'ward'" in capsys.readouterr().out
+    assert main([*rest, "--state", "heat", "absent.csv"]) == 2
+
+
 def test_text_states_the_reading(path, capsys):
     assert main(["inspect", path, *FLAGS, "--ends", "truncated"]) == 0
     printed = capsys.readouterr().out

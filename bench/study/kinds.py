@@ -92,6 +92,58 @@ def machine(grades=10):
     return MDP.from_outcomes(*zip(*rows, strict=True), start=0)
 
 
+def fishery(size=12):
+    """Catch up to three units of a stock that grows fastest when half full."""
+    rows = []
+    for stock, effort in np.ndindex(size, 4):
+        left = stock - (caught := min(stock, effort))
+        grows = 0.15 + 2.88 * (left / size) * (1 - left / size)
+        for step, chance in ((2, grows / 2), (1, grows / 2), (0, 1 - grows)):
+            rows.append((stock, effort, min(left + step, size - 1), chance, float(caught)))
+    return MDP.from_outcomes(*zip(*rows, strict=True), start=size // 2)
+
+
+def admission(beds=10):
+    """Admit nobody, urgent cases or everyone to a ward in which crowding costs."""
+    rows = []
+    for busy, rule in np.ndindex(beds + 1, 3):
+        cost, leaves = 0.01 * busy**2, 0.04 * busy
+        urgent, routine = (0.2 * (rule > 0), 0.4 * (rule > 1)) if busy < beds else (0.0, 0.0)
+        rows += [
+            (busy, rule, min(busy + 1, beds), urgent, 4 - cost),
+            (busy, rule, min(busy + 1, beds), routine, 1 - cost),
+            (busy, rule, max(busy - 1, 0), leaves, -cost),
+            (busy, rule, busy, max(1 - urgent - routine - leaves, 0.0), -cost),
+        ]
+    return MDP.from_outcomes(*zip(*rows, strict=True), start=3)
+
+
+def pricing(seats=8):
+    """Price the remaining seats for each customer, until they are gone or the sale closes."""
+    rows = []
+    for left, level in np.ndindex(seats, 5):
+        buys = 0.95 * np.exp(-0.45 * level) * 0.9
+        rows += [
+            (left, level, left - 1, buys, level + 1.0, left == 0),
+            (left, level, left, 0.95 - buys, 0.0, False),
+            (left, level, -1, 0.05, 0.0, True),
+        ]
+    *columns, ends = zip(*rows, strict=True)
+    return MDP.from_outcomes(*columns, terminated=ends, start=seats - 1)
+
+
+def gambler(goal=16, luck=0.45):
+    """Stake one to four coins, from a quarter of the goal, until reaching it or ruin."""
+    rows = []
+    for coins, level in np.ndindex(goal - 1, 4):
+        stake = min(level + 1, coins + 1)
+        for after, chance in ((coins + stake, luck), (coins - stake, 1 - luck)):
+            won, over = after >= goal - 1, not 0 <= after < goal - 1
+            rows.append((coins, level, -1 if over else after, chance, float(won), over))
+    *columns, ends = zip(*rows, strict=True)
+    return MDP.from_outcomes(*columns, terminated=ends, start=goal // 4 - 1)
+
+
 @cache
 def sepsis():
     return models.sepsis()
@@ -121,6 +173,8 @@ SETTLING = (
     Kind("rare clicks", rare_clicks, 1.0, (0, 1), sizes(200, 5000) + misguided(5000)),
     Kind("one long chain", models.chain, 0.95, (0, 1), sizes(1, loggers=(0.0, 0.3)), 400),
     Kind("grid", models.grid, 0.95, (-100, 100), sizes(20, 200), 50),
+    Kind("queue", lambda: models.queue(20), 0.98, (-1.65, 0), sizes(20, 200) + misguided(50), 100),
+    Kind("fishery", fishery, 0.95, (0, 3), sizes(20), 30),
     Kind("maze", models.maze, 0.95, (-1, 10), sizes(20), 200),
     Kind(
         "noise bandit", lambda: coin_flips(np.full((1, 20), 0.5)), 1.0, (0, 1),
@@ -130,10 +184,12 @@ SETTLING = (
 
 HELD_OUT = (
     Kind("cliff", lambda: models.cliff(slip=0.1), 0.95, (-100, -1), sizes(20, 200), 100),
-    Kind("queue", lambda: models.queue(20), 0.98, (-1.65, 0), sizes(20, 200) + misguided(50), 100),
     Kind("large lake", lambda: models.lake("8x8", step_reward=0), 0.99, (0, 1), sizes(50, 1000)),
     Kind("rare losses", rare_losses, 1.0, (-20, 1), sizes(200, 5000)),
-    Kind("inventory", inventory, 1.0, (-4, 8), sizes(20, 200) + misguided(100), 6, 6),
+    Kind("inventory", inventory, 1.0, (-4.5, 8), sizes(20, 200) + misguided(100), 6, 6),
     Kind("machine", machine, 0.95, (-20, 1), sizes(2, 20, loggers=(0.3,)), 250),
+    Kind("admission", admission, 0.97, (-1, 4), sizes(20, 200), 60),
+    Kind("pricing", pricing, 1.0, (0, 5), sizes(20, 1000)),
+    Kind("gambler", gambler, 1.0, (0, 1), (Cell(0.0, 200), Cell(0.0, 20_000, 60))),
     Kind("noise walk", noise_walk, 1.0, (0, 1), sizes(50, 2000, loggers=(0.0,)), is_noise=True),
 )

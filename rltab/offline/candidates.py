@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from rltab.core.errors import InfiniteValueError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.policy import Policy
@@ -46,8 +48,19 @@ class Menu:
     def other(self, name: str, model: EstimatedMDP) -> Policy:
         question, practice = self.question, model.logged_practice
         if name == SHRINKAGE:
-            return shrunken_policy(model, question)
+            return _hedged(shrunken_policy(model, question), model, question)
         if name == SPIBB:
             with suppress(InfiniteValueError):
                 return improve_on(model, practice, MIN_COUNT, question.gamma, question.horizon)[0]
         return mixed_policy(model, practice)
+
+
+def _hedged(policy: Policy, model: EstimatedMDP, question: Question) -> Policy:
+    """Where the log is silent and has no usual action, vary the action as the log does.
+
+    This is for logs with no endings, in which one arbitrary action would be repeated for ever.
+    """
+    has_usual = 2 * model.counts.sum(axis=0).max() > model.n_transitions
+    if has_usual or question.seen_to_end or question.horizon or not model.silent.any():
+        return policy
+    return mixed_policy(model, np.where(model.silent[:, None], model.logged_practice, policy.probs))

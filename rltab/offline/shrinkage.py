@@ -2,7 +2,7 @@
 
 An action's counted advantage in a state is believed in proportion to its count. The rest of the
 belief goes to patterns fitted over all states: whether the commoner actions do better, whether
-those with a higher reward do, and how each action does elsewhere. An action's uncertainty
+those paying unusually well do, and how each action does elsewhere. An action's uncertainty
 counts against choosing it, but is not charged to the values, so it does not pile up along a path.
 """
 
@@ -24,8 +24,9 @@ PRIOR_COUNT = 30.0  # the most rows that the patterns count for, where outcomes 
 DOUBT = 2.0  # noise in the values looks like a difference between actions, so shrink this much more
 CAUTION = 0.7  # standard errors that count against an action
 # The prior on the slopes of an advantage: against the action's share, and against its reward.
-SLOPES, SLOPE_DOUBTS = np.array([0.4, 0.5]), np.array([0.3, 0.5])
+SLOPES, SLOPE_DOUBTS = np.array([0.4, 0.0]), np.array([0.3, 1.0])
 SURE = 0.1  # rewards with more of the noise than this would only predict their own luck
+MANY_STATES = 100  # how an action does in a few states says little of the others
 ROUNDS = 5
 EXACT_ROUNDS = 50  # where nothing is shrunk, this is policy iteration
 
@@ -60,7 +61,7 @@ class _Chooser:
         self.model, self.gamma, self.counts = model, gamma, model.counts.astype(float)
         self.actions: Codes = model.logged_practice.argmax(axis=1).astype(np.int32)
         self.probs, self.is_noisy = model.logged_practice, False
-        self.favour, self.pay = _favour(model), self._centred(model.R)
+        self.favour, self.pay = _favour(model), self._centred(_local_reward(model))
         self.reward_noise = dot(self.counts, target_variances(model, np.zeros(model.n_states), 0))
         # Degrees of freedom in each state: between its actions, and within them.
         self.contrasts = np.maximum(model.available.sum(axis=1) - 1, 0)
@@ -113,6 +114,8 @@ class _Chooser:
         effect = np.einsum("sa,sa->a", precision, advantage - trend)
         excess = (effect[weight > 0] ** 2 / weight[weight > 0] - 1).sum()
         effect *= excess / (weight * excess + weight.sum()) if excess > 0 else 0.0
+        states = np.count_nonzero(self.contrasts)
+        effect *= states / (states + MANY_STATES)
         return trend + effect - np.einsum("sa,a->s", self.model.logged_practice, effect)[:, None]
 
     def without_idling(self) -> Codes:
@@ -133,6 +136,16 @@ def _favour(model: EstimatedMDP) -> Floats:
     clumping = min(max(excess, 0) / max(np.maximum(rows - 1, 0).sum() * (used - 1), 1), 0.999)
     trust = rows * clumping / (1 - clumping + rows * clumping)
     return trust[:, None] * (shares - evenness[:, None])
+
+
+def _local_reward(model: EstimatedMDP) -> Floats:
+    """Return rewards less what each action pays everywhere, which is often a price worth paying."""
+    seen, reward = model.available & (model.available.sum(axis=1) > 1)[:, None], model.R
+    in_state, of_action = np.maximum(seen.sum(axis=1), 1), np.maximum(seen.sum(axis=0), 1)
+    for _ in range(ROUNDS):
+        reward = reward - (np.einsum("sa,sa->s", reward, seen) / in_state)[:, None]
+        reward -= np.einsum("sa,sa->a", reward, seen) / of_action
+    return reward
 
 
 @kernel

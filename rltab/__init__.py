@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from rltab.core.solution import Solution as Solution
     from rltab.core.threads import set_threads as set_threads
     from rltab.envs.simulator import simulate as simulate
+    from rltab.experiments.sweeping import sweep as sweep
     from rltab.io.policy_table import read_policy as read_policy
     from rltab.io.read import read_log as read_log
     from rltab.io.write import write_log as write_log
@@ -62,6 +63,7 @@ _HOMES = {
     "Solution": "core.solution",
     "set_threads": "core.threads",
     "simulate": "envs.simulator",
+    "sweep": "experiments.sweeping",
     "read_policy": "io.policy_table",
     "read_log": "io.read",
     "write_log": "io.write",

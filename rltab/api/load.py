@@ -10,7 +10,7 @@ from rltab.io.stored import READERS
 
 
 def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
-    """Return the log, model, policy, solution or fit that was saved in a folder.
+    """Return the log, model, policy, solution, fit or sweep that was saved in a folder.
 
     Every file must match its checksum. `ignore_edits` excuses policy.csv, which people edit;
     the result is then what was saved, without those edits.
@@ -19,6 +19,8 @@ def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
     if reader.kind == "fit":
         with reader.checking():
             return import_module("rltab.offline.stored_fit").load_fit(reader)
+    if reader.kind == "sweep":
+        return import_module("rltab.experiments.stored_sweep").load_sweep(reader.path)
     if reader.kind not in READERS:
         raise InputError(
             f"{folder} holds a {reader.kind!r}, which this version cannot load; upgrade with: "

@@ -19,6 +19,9 @@ COMMANDS = {
     "solve": "solve a map or a saved model exactly",
     "play": "walk a map in a window",
     "generate": "write simulated logs",
+    "bench": "compare naive and pessimistic value iteration as the log grows",
+    "plot": "draw a study's latest runs again",
+    "metrics": "print a study's latest numbers",
 }
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ from rltab import __version__
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
-from rltab.io.publish import MANIFEST, PathLike, check_destination, publish_folder
+from rltab.io.publish import MANIFEST, PathLike, check_destination, publish_file, publish_folder
 
 FORMAT, VERSION = "rltab", 1
 META = "meta.json"
@@ -160,6 +160,14 @@ def reading(folder: PathLike, *, ignore_edits: bool = False) -> Reader:
 def was_edited(folder: Path, name: str) -> bool:
     entry = _manifest(folder)["files"].get(name)
     return bool(entry) and (folder / name).is_file() and _sha256(folder / name) != entry["sha256"]
+
+
+def update_checksums(folder: Path, names: Iterable[str]) -> None:
+    """Enter files that rltab has made again into their folder's manifest."""
+    manifest = _manifest(folder)
+    manifest["files"] |= {name: {"sha256": _sha256(folder / name)} for name in names}
+    with publish_file(folder / MANIFEST, overwrite=True) as staged:
+        _write_json(staged, manifest)
 
 
 def _manifest(path: Path) -> dict[str, Any]:

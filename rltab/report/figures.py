@@ -11,6 +11,7 @@ from rltab.core.errors import InputError
 from rltab.io.publish import PathLike, check_destination, publish_file
 
 FORMATS = (".png", ".svg", ".pdf", ".jpg")
+BLUE, ORANGE = "#1f63b5", "#d9730d"  # told apart with any kind of colour blindness
 
 
 class Picture(Figure):

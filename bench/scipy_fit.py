@@ -81,7 +81,7 @@ class Model:
 
     def greedy(self, Q):
         Q = Q + 1e-10 * self.practice
-        top = Q == self.best(Q, 0)[self.state]
+        top = self.best(Q, 0)[self.state] == Q
         top &= top.cumsum() == self.best(top.cumsum() - 0.0, 0)[self.state]
         return top.astype(float)
 

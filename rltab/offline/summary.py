@@ -10,6 +10,7 @@ import numpy as np
 
 from rltab.core.result import counted
 from rltab.ope.estimate import Estimate, figure
+from rltab.ope.finding import NO_BOUNDS
 
 if TYPE_CHECKING:
     from rltab.offline.result import Fit
@@ -19,6 +20,7 @@ ASSUMPTIONS = (
     "and that nothing outside the log swayed both the actions and the outcomes (no hidden "
     "confounding)."
 )
+ORIGINS = {"shrinkage": "planning on shrunken advantages", "lcb_vi": "pessimistic value iteration"}
 WIDTH = 96
 
 
@@ -43,7 +45,7 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
         add("logged practice", "baseline_over_log")
     rows.append(["In-sample, so not estimates", "", "", ""])
     add("what naive value iteration claims", "naive_value")
-    add(f"the pessimistic value, at cb = {fit.cb:g}", "pessimistic_value")
+    add(f"what pessimistic lcb_vi claims (cb {fit.cb:g})", "pessimistic_value")
 
     sizes = (
         f"{counted(fit.n_transitions, 'transition')}, {counted(fit.n_episodes, 'episode')}, "
@@ -51,12 +53,15 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
         f"{counted(fit.n_pairs, 'pair')} seen"
     )
     evidence = (
-        f"Cross-validation chose {fit.method}. Its effective sample size is {value.ess:,.0f}, and "
-        f"{value.uncovered:.1%} of its path is not in the held-out episodes."
+        f"The policy comes from {ORIGINS.get(fit.method, fit.method)}, as chosen by "
+        f"cross-validation. The held-out episodes cover {1 - value.uncovered:.1%} of its path, and "
+        f"count as {figure(round(value.ess, 1))} of its own (the effective sample size)."
     )
-    warnings = [f"Warning: {warning}" for warning in value.warnings if "path" not in warning]
-    if fit.doubly_robust is not None and not fit.doubly_robust.reliable:
-        warnings.append(f"Doubly robust is unreliable here: {' '.join(fit.doubly_robust.warnings)}")
+    warnings = [NO_BOUNDS] if NO_BOUNDS in value.warnings else []
+    if not (warnings or value.reliable):
+        warnings.append("That is thin evidence: go by the interval, and not by the estimate.")
+    if fit.doubly_robust is not None and set(fit.doubly_robust.warnings) - {NO_BOUNDS}:
+        warnings.append("Doubly robust is unreliable here: too few episodes follow the policy.")
     head = paragraphs([f"Verdict: {fit.verdict}. {fit.reason}"])
     notes = paragraphs([f"Log: {sizes}.", evidence, *warnings, *fit.notes, ASSUMPTIONS])
     return "\n\n".join([head, aligned(rows, "<>>>"), notes])
@@ -84,7 +89,12 @@ def policy_table(fit: Fit, most: int | None) -> str:
 
 
 def paragraphs(texts: Sequence[str]) -> str:
-    return "\n".join(textwrap.fill(text, WIDTH, subsequent_indent="  ") for text in texts)
+    return "\n".join(
+        textwrap.fill(
+            text, WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+        )
+        for text in texts
+    )
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:

@@ -34,12 +34,14 @@ class Appraisal(NamedTuple):
     gain: Estimate
 
 
-def judge(policy: Policy, held: Part, train: Log) -> Judgement:
+def judge(policy: Policy, held: Part, train: Log, *, is_whole: bool = False) -> Judgement:
     """Weigh up a policy, and its gain over logged practice, on one part of a log."""
     question = held.menu.question
     if not is_weighted_bandit(held.log):
         own = held.influence(policy)
         gain = own - held.influence(None)
+        if not is_whole:  # what the whole log lacks is charged in full when the whole is judged
+            own, gain = own.near(), gain.near()
         return Judgement(*(each.evidence(question.delta, held_out=True) for each in (own, gain)))
     finding = robust(held.log, policy, question, "wdr", _state_means(train), 0)
     value, reward = finding.evidence, held.log.reward
@@ -70,7 +72,7 @@ def appraise(policy: Policy, whole: Part, halves: list[Fold], learned: list[Poli
     better, so its in-sample interval can widen theirs, but never narrows it.
     """
     question, baseline = whole.menu.question, logged_value(whole)
-    in_sample = judge(policy, whole, whole.log)
+    in_sample = judge(policy, whole, whole.log, is_whole=True)
     low, high = possible = question.possible(may_end=in_sample.value.uncovered > 0)
     value = gain = Evidence(0.0, np.inf, (0.0, 0.0), (0.0, 0.0), 0.0, 1.0)
     if halves:

@@ -9,7 +9,7 @@ from rltab.core.progress import Progress
 from rltab.core.threads import Workers, spans
 from rltab.ope.question import UNBOUNDED, Range
 
-DRAWS_PER_TASK = 4_000_000
+DRAWS_PER_TASK = 1_000_000
 MAX_RESAMPLES = 10_000_000
 
 

@@ -81,7 +81,10 @@ class Finding:
         ess, uncovered = self.evidence.ess, self.evidence.uncovered
         reasons = (
             (self.question.unbounded, NO_BOUNDS),
-            (ess < SMALL_ESS, f"The log tells as much of this policy as {ess:.1f} episodes would."),
+            (
+                ess < SMALL_ESS,
+                f"Little of the log bears on it: the effective size is {ess:.2g}.",
+            ),
             (
                 uncovered > MUCH_UNCOVERED,
                 f"{uncovered:.0%} of the policy's path is not in the log.",

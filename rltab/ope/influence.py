@@ -5,7 +5,7 @@ occupancy(s, a) / n(s, a) · (r + γV(s′) − Q(s, a)), plus the error of the 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +70,7 @@ class Influence:
     best: Floats
     spread: float  # the variance of r + γV(s′) within a pair, pooled over all pairs
     slack: Floats  # (2, S): how far down and up leaving the log in each state could move it
+    near_slack: Floats  # the same, if each such step leads back to a state of the log
     uncovered: float
     ess: float
 
@@ -83,9 +84,14 @@ class Influence:
             self.best - other.best,
             max(self.spread, other.spread),
             self.slack + other.slack[::-1],
+            self.near_slack + other.near_slack[::-1],
             max(self.uncovered, other.uncovered),
             min(self.ess, other.ess),
         )
+
+    def near(self) -> "Influence":
+        """Take steps off the log to lead back to it, as do those that only a half of it lacks."""
+        return replace(self, slack=np.minimum(self.slack, self.near_slack))
 
     def evidence(self, delta: float, *, held_out: bool = False) -> Evidence:
         """Add up the influences. Each pair counts one more observation, of the pooled spread.
@@ -118,26 +124,29 @@ def influence(course: Course) -> Influence:
     counts, live = model.counts.ravel(), ~model.terminal
     by_outcome = np.zeros(len(outcomes.prob))
     weight, worst, best = np.zeros((3, counts.size))
-    slack, uncovered = np.zeros((2, model.n_states)), 0.0
+    (slack, near), uncovered = np.zeros((2, 2, model.n_states)), 0.0
     for stage in stages(course):
         as_logged = np.where(course.unknown, stage.V, 0.0)
+        lowest, highest = question.targets(stage.V_next[live])
         accumulate(
             outcomes.indptr, outcomes.target, outcomes.prob, outcomes.reward, model.counts,
             *stage.moves, stage.visits, padded(stage.V_next), question.gamma,
-            *question.targets(stage.V_next[live]), by_outcome, weight, worst, best, as_logged,
+            lowest, highest, by_outcome, weight, worst, best, as_logged,
         )  # fmt: skip
-        leaving = stage.fresh * (course.unknown + stage.moves.rest * (course.policy is not None))
+        off = course.unknown + stage.moves.rest * (course.policy is not None)
+        leaving = stage.fresh * off
         if (mass := leaving.sum()) > 0:
             low, high = question.off_the_log(stage.steps_left, stage.V[live])
             slack += leaving * np.maximum([as_logged - low, high - as_logged], 0)
             slack[np.ix_(np.isinf(question.possible()), course.loops & (leaving > 0))] = np.inf
+            near += stage.visits * off * np.maximum([as_logged - lowest, highest - as_logged], 0)
             uncovered += mass
     uncovered = min(uncovered, 1.0)
     squares = dot(counts, np.square(weight))
     ess = (1 - uncovered) * dot(counts, weight) / squares if squares else 0.0
     spread = _pooled_spread(course)
     return Influence(
-        model, course.V[0], by_outcome, weight, worst, best, spread, slack, uncovered, ess
+        model, course.V[0], by_outcome, weight, worst, best, spread, slack, near, uncovered, ess
     )
 
 

@@ -51,7 +51,13 @@ def as_utf8(raw: Bytes, name: str, encoding: str | None = None) -> tuple[Bytes |
     from bs4 import UnicodeDammit
 
     decoded = UnicodeDammit(raw[:], user_encodings=["utf-8", "cp1252"])
-    return (decoded.unicode_markup or "").encode(), str(decoded.original_encoding)
+    if decoded.contains_replacement_characters or decoded.unicode_markup is None:
+        raise InputError(
+            f"{name} is not text in a usual encoding; name it with {option('encoding')}"
+        )
+    found = str(decoded.original_encoding)
+    unchanged = found == "utf-8" and len(decoded.markup) == len(raw)  # no mark was removed
+    return raw if unchanged else decoded.unicode_markup.encode(), found
 
 
 def header_rank(cells: Sequence[str], expected: Mapping[str, str]) -> tuple[int, int]:

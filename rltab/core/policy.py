@@ -174,6 +174,13 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
         return Policy.from_array(policy, state_labels=states, action_labels=actions)
     if policy.state_labels == states and policy.action_labels == actions:
         return policy
+    # Only a log can lack the last codes by chance, and a policy made from one has `fallback`.
+    is_coded = policy.state_labels.is_range and states.is_range
+    if is_coded and policy.fallback is None and policy.n_states < len(states):
+        raise InputError(
+            f"the policy is for {counted(policy.n_states, 'state')}, but there are "
+            f"{len(states):,} here; use one that was made for this problem"
+        )
 
     source = _match(states, policy.state_labels, "state")
     known = source >= 0

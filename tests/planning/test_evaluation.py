@@ -5,8 +5,9 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy.sparse.linalg import spsolve
 
-from rltab import MDP, InputError, Log, evaluate_policy, occupancy
+from rltab import MDP, InputError, Log, evaluate_policy, occupancy, solve
 from rltab.core.threads import Workers
+from rltab.envs import models
 from rltab.planning.chain import Chain
 from rltab.planning.linear import LinearSolver
 from tests.planning.references import dense_model, discounts, linear_value, seeds
@@ -63,3 +64,8 @@ def test_visits_in_a_large_model_match_a_sparse_solve(kind):
     mdp = MDP(P, R, start=0)
     expected = spsolve((sp.eye_array(900) - 0.999 * P[::3].T).tocsc(), mdp.start)
     assert_allclose(occupancy(mdp, [0] * 900, gamma=0.999)[:, 0], expected, atol=1e-9)
+
+
+def test_a_policy_for_a_smaller_model_is_refused():
+    with pytest.raises(InputError, match="for 16 states, but there are 95"):
+        evaluate_policy(models.grid("small"), solve(models.lake()).policy)

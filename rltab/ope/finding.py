@@ -29,6 +29,7 @@ class Finding:
     terms: Floats | None = None  # one for each episode; their mean is the value
     ratio: tuple[Floats, Floats] | None = None  # what a self-normalised mean averages, and weights
     span: float | None = None  # a bound on the range of a term
+    widening: float = 1.0  # by which the evidence's variance allows for being an estimate
     notes: tuple[str, ...] = ()
 
     def estimate(
@@ -51,7 +52,7 @@ class Finding:
             value=float(evidence.value if is_outside else inside),
             low=float(max(low, possible[0])),
             high=float(min(high, possible[1])),
-            standard_error=math.sqrt(evidence.variance),
+            standard_error=math.sqrt(evidence.variance / self.widening),
             method=self.method,
             interval=self.interval if interval == "auto" else interval,
             gamma=question.gamma,

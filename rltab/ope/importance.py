@@ -56,7 +56,8 @@ def weighted_finding(
 ) -> Finding:
     """Weigh up one term for each episode."""
     value, ess, uncovered = float(terms.mean()), effective_size(weights), _uncovered(walk, weights)
-    variance = variance_of_mean(terms) * student_factor(ess, question.delta)
+    widening = student_factor(ess, question.delta)
+    variance = variance_of_mean(terms) * widening
     # One more episode could differ from the logged ones by a reward that they never met.
     stride = question.ending[1] - question.ending[0]
     least, most = min(walk.returns.min(), value - stride), max(walk.returns.max(), value + stride)
@@ -69,6 +70,7 @@ def weighted_finding(
         evidence=Evidence(value, variance, jolt, slack, ess, uncovered),
         question=question,
         terms=terms,
+        widening=widening,
         notes=notes + ((ESTIMATED,) if walk.log.propensity is None else ()),
     )
 

@@ -19,6 +19,8 @@ from rltab.planning.backup import target_variances
 from rltab.planning.chain import Chain
 from rltab.planning.problem import padded
 
+JOLTS_IN_A_REACH = 4  # about z²: how many extreme observations a score interval allows for
+
 
 class Stage(NamedTuple):
     """One step of a course, or all steps at once where there is no horizon.
@@ -98,15 +100,18 @@ class Influence:
 
         Off the log, a given policy may meet the worst everywhere. A `held_out` one takes actions
         that another part of the log saw, and that this part lacks by the luck of the split. Those
-        gaps are added as independent errors, until they make up much of the path.
+        gaps are added as independent errors, until they make up much of the path. And a pair that
+        this part saw once or twice can lose no more than the range of its outcomes.
         """
         model, outcomes = self.model, self.model.outcomes
         counts, log = model.counts.ravel(), model.log
         squares = np.square(self.weight)
         variance = sum_of_squares(outcomes.indptr, outcomes.prob, counts, self.by_outcome)
         variance += dot(squares, counts * outcomes.pair_noise) + self.spread * squares.sum()
-        down = -min(self.worst.min(), self.best.min(), 0.0)
-        up = max(self.worst.max(), self.best.max(), 0.0)
+        jolts = np.array([self.worst, self.best])
+        if held_out:
+            jolts *= np.minimum(counts / JOLTS_IN_A_REACH, 1.0)
+        down, up = -min(jolts.min(), 0.0), max(jolts.max(), 0.0)
         value = dot(model.start, self.V)
         if log is not None and log.given_start is None and (model.start > 0).sum() > 1:
             gaps, starts = self.V - value, log.n_episodes

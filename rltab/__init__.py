@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rltab.api.fit import fit as fit
     from rltab.api.lcb import lcb_vi as lcb_vi
     from rltab.api.load import load as load
-    from rltab.core.counting import estimate_model as estimate_model
+    from rltab.api.partitioned import estimate_model as estimate_model
     from rltab.core.errors import ConvergenceError as ConvergenceError
     from rltab.core.errors import InfiniteValueError as InfiniteValueError
     from rltab.core.errors import InputError as InputError
@@ -50,7 +50,7 @@ _HOMES = {
     "fit": "api.fit",
     "lcb_vi": "api.lcb",
     "load": "api.load",
-    "estimate_model": "core.counting",
+    "estimate_model": "api.partitioned",
     "ConvergenceError": "core.errors",
     "InfiniteValueError": "core.errors",
     "InputError": "core.errors",

@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from rltab.api.partitioned import log_or_counts
 from rltab.core import checks
-from rltab.core.errors import InputError
 from rltab.core.log import Log
+from rltab.offline.counted import GROUPS, fit_counts
 from rltab.offline.fitting import fit_log
 from rltab.offline.result import Fit
 from rltab.ope.question import Question, Range
@@ -19,6 +20,8 @@ def fit(
     reward_range: Range | None = None,
     value_range: Range | None = None,
     seed: int = 0,
+    partitioned: bool | None = None,
+    scheduler: Any = None,
     **reading: Any,
 ) -> Fit:
     """Find a policy from a log, and say how much better it is than what was logged.
@@ -27,20 +30,22 @@ def fit(
     the whole log. Its value, gain and verdict come from repeating the whole procedure on each
     half, and judging each half's policy on the other. Give `reward_range` if rewards can occur
     that the log does not show. The same `seed` gives the same fit.
+
+    A Dask DataFrame, or Parquet of over 30 million rows, is `partitioned`: it is counted piece by
+    piece, on the Dask `scheduler` if one is given, and is never held whole.
     """
     seed = checks.whole_number("seed", seed)
-    checks.check_gamma(gamma)  # before a long read
-    if not isinstance(log, Log):
-        from rltab.io.read import read_log
-
-        log = read_log(log, **reading)
-    elif reading:
-        raise InputError(
-            f"fit has no setting {next(iter(reading))!r}; read_log's keywords apply only to a file "
-            "or a table"
-        )
-    question = Question.about(
-        log, gamma=gamma, horizon=horizon, delta=delta, reward_range=reward_range,
-        value_range=value_range,
-    )  # fmt: skip
-    return fit_log(log, question, seed)
+    gamma = checks.check_gamma(gamma)  # before a long read
+    settings: dict[str, Any] = {
+        "gamma": gamma,
+        "horizon": checks.check_horizon(horizon),
+        "delta": checks.check_delta(delta),
+        "reward_range": reward_range,
+        "value_range": value_range,
+    }
+    found = log_or_counts(
+        log, reading, partitioned, scheduler, groups=GROUPS, gamma=gamma, seed=seed
+    )
+    if isinstance(found, Log):
+        return fit_log(found, Question.about(found, **settings), seed)
+    return fit_counts(found, seed, **settings)

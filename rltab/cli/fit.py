@@ -4,7 +4,7 @@ import argparse
 
 from rltab.cli.estimating import add_question_arguments, question_settings
 from rltab.cli.output import print_json
-from rltab.cli.reading import add_reading_arguments, log_from_arguments
+from rltab.cli.reading import add_reading_arguments, printed_warnings, reading_options
 
 SHOWN_STATES = 40
 
@@ -15,6 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="print every state's row")
     parser.add_argument("--out", metavar="DIR", help="save the fit, with policy.csv, in a folder")
     parser.add_argument("--overwrite", action="store_true", help="replace a folder saved before")
+    parser.add_argument(
+        "--partitioned", action=argparse.BooleanOptionalAction,
+        help="count Parquet piece by piece, as is done by default above 30 million rows",
+    )  # fmt: skip
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="count it on this Dask cluster")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -25,7 +30,12 @@ def run(args: argparse.Namespace) -> None:
         from rltab.io.storage import check_folder
 
         check_folder(args.out, overwrite=args.overwrite)
-    found = fit(log_from_arguments(args), seed=args.seed, **question_settings(args))
+    settings = reading_options(args) | question_settings(args)
+    with printed_warnings():
+        found = fit(
+            args.file, seed=args.seed, partitioned=args.partitioned, scheduler=args.scheduler,
+            **settings,
+        )  # fmt: skip
     if args.out is not None:
         found.save(args.out, overwrite=args.overwrite)
     if args.json:

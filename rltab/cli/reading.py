@@ -6,6 +6,8 @@ import argparse
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -69,17 +71,28 @@ def log_from_arguments(args: argparse.Namespace, *, policy: Policy | None = None
     """Read `args.file`. Give the `policy` to be judged on it, and its bins are used."""
     from rltab.io.read import read_log
 
+    options = reading_options(args, policy)
+    with printed_warnings():
+        return read_log(args.file, **options)
+
+
+def reading_options(args: argparse.Namespace, policy: Policy | None = None) -> dict[str, Any]:
+    """Return the keywords of `read_log`, and settle `args.file`."""
     if args.file is None:
         args.file = _file_among_columns(args)
     options = {field.name: getattr(args, field.name) for field in fields(Options)}
     options["bins"] = _bins(args.bins) if args.bins else None
     if options["bins"] is None and policy is not None and policy.state_labels.edges:
         options["bins"] = policy
+    return options
+
+
+@contextmanager
+def printed_warnings() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
-        log = read_log(args.file, **options)
+        yield
     for warning in caught:
         print(f"rltab: warning: {warning.message}", file=sys.stderr)
-    return log
 
 
 def _file_among_columns(args: argparse.Namespace) -> str:

@@ -140,6 +140,11 @@ class Log(Storable):
         return np.diff(self.offsets)
 
     @property
+    def cut_lengths(self) -> Counts:
+        """The lengths of the episodes that were cut off."""
+        return self.lengths[~self.terminated[self.offsets[1:] - 1]]
+
+    @property
     def episode(self) -> Counts:
         """Each row's episode, numbered from 0."""
         return np.repeat(np.arange(self.n_episodes), self.lengths)
@@ -161,6 +166,11 @@ class Log(Storable):
     def returns_to_go(self, gamma: float = 1.0) -> Floats:
         """Return, for each row, the discounted sum of the rewards logged from it on."""
         return _returns_to_go(self.reward, self.offsets, checks.check_gamma(gamma))
+
+    def return_range(self, gamma: float) -> tuple[float, float, float]:
+        """Return the least, mean and greatest of the rows' returns-to-go."""
+        returns = self.returns_to_go(gamma)
+        return float(returns.min()), float(returns.mean()), float(returns.max())
 
     def returns(self, gamma: float = 1.0) -> Floats:
         """Return each episode's discounted sum of logged rewards."""

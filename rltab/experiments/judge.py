@@ -17,7 +17,7 @@ from rltab.envs.board import HOLE
 from rltab.envs.simulator import DEFAULT_MAX_STEPS, simulate, step_limit
 from rltab.envs.statistics import policy_statistics
 from rltab.offline.fitting import planned
-from rltab.ope.question import Question, cut_lengths
+from rltab.ope.question import Question
 from rltab.planning.exact import solve
 
 METRICS = ("value_error", "value", "mean_return", "fall_rate", "episode_length")
@@ -114,6 +114,6 @@ def held_out_judge(log: Log, gamma: float, rollouts: int, seed: int) -> tuple[Lo
         held, gamma=gamma, horizon=None, delta=0.05, reward_range=None, value_range=None
     )
     optimal = replace(planned(partial(solve, model), question), gamma=gamma)
-    was_cut = len(cut_lengths(log)) > 0 and log.given_start is None
+    was_cut = len(log.cut_lengths) > 0 and log.given_start is None
     limit = int(log.lengths.max()) if was_cut else DEFAULT_MAX_STEPS
     return log.select(~is_held), Judge(model, optimal, limit, rollouts)

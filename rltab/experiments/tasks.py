@@ -1,8 +1,8 @@
 """Running independent tasks through joblib, on local threads or on a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from rltab import __version__
 from rltab.core import checks
@@ -12,6 +12,9 @@ from rltab.core.threads import thread_count, unthreaded
 from rltab.experiments.journal import Arrays, Journal
 
 CONNECT_SECONDS = 10
+TASKS_AHEAD = 4  # for each worker
+
+Answer = TypeVar("Answer")
 
 
 def run_tasks(
@@ -47,6 +50,24 @@ def run_tasks(
                 answers[name] = answer
                 progress.advance()
     return {name: answers[name] for name in tasks}
+
+
+def stream_tasks(
+    function: Callable[..., Answer],
+    tasks: Sequence[tuple[Any, ...]],
+    *,
+    threads: int | None = None,
+    scheduler: Any = None,
+) -> Generator[Answer, None, None]:
+    """Yield `function(*arguments)` for each task in order, with only a few answers held at once."""
+    from joblib import Parallel, delayed, effective_n_jobs
+
+    with _backend(threads, scheduler):
+        wave = TASKS_AHEAD * effective_n_jobs(None)
+        for first in range(0, len(tasks), wave):
+            calls = (delayed(_named)(function, "", *task) for task in tasks[first : first + wave])
+            for _, answer in Parallel(return_as="generator", batch_size=1)(calls):
+                yield answer
 
 
 @contextmanager
@@ -104,6 +125,6 @@ def _installed_version() -> Callable[[], str]:
     return version
 
 
-def _named(function: Callable[..., Arrays], name: str, *arguments: Any) -> tuple[str, Arrays]:
+def _named(function: Callable[..., Answer], name: str, *arguments: Any) -> tuple[str, Answer]:
     with unthreaded():
         return name, function(*arguments)

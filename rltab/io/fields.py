@@ -127,6 +127,11 @@ def read_start(given: Any, labels: Labels, found: Transitions) -> tuple[Floats |
             return None, []
         visits = np.bincount(found.rows.state, minlength=len(labels))
         return visits / visits.sum(), ["Episodes are taken to begin in any logged row's state."]
+    return given_start(given, labels), []
+
+
+def given_start(given: Any, labels: Labels) -> Floats:
+    """Return the start distribution that a state, a list of states or their weights stand for."""
     if not isinstance(given, Mapping):
         given = dict.fromkeys(given if isinstance(given, list) else [given], 1)
     weights = np.zeros(len(labels))
@@ -135,4 +140,4 @@ def read_start(given: Any, labels: Labels, found: Transitions) -> tuple[Floats |
         if (code := labels.find(tuple(label.split(",")) if is_joined else label)) < 0:
             raise InputError(f"{option('start')} names {label!r}, but the states are {labels}")
         weights[code] += checks.number("each weight in start", weight, 0)
-    return weights / checks.positive("the sum of the weights in start", float(weights.sum())), []
+    return weights / checks.positive("the sum of the weights in start", float(weights.sum()))

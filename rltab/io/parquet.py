@@ -17,10 +17,10 @@ from rltab.io.table import HEAD_ROWS, PIECE_ROWS, Source, is_text
 
 
 def open_parquet(path: Path, name: str) -> Source:
-    files = _files(path) if path.is_dir() else [str(path)]
+    files = files_in(path) if path.is_dir() else [str(path)]
     if not files:
         raise InputError(f"{name} is a folder with no Parquet file, Minari dataset or saved log")
-    whole = _dataset(files, path)
+    whole = dataset_of(files, path)
     note = "Read as Parquet" + (f", {len(files)} files in order of name." if files[1:] else ".")
     if any(pa.types.is_nested(field.type) for field in whole.schema):
         return from_columns(name, columns_of(whole.to_table()), note)
@@ -37,7 +37,7 @@ def open_parquet(path: Path, name: str) -> Source:
     )
 
 
-def _files(folder: Path) -> list[str]:
+def files_in(folder: Path) -> list[str]:
     """List the data files, but not those in which writers keep their own records."""
     files = [
         str(file)
@@ -49,7 +49,7 @@ def _files(folder: Path) -> list[str]:
     return sorted(files, key=natural)
 
 
-def _dataset(files: list[str], path: Path) -> Any:
+def dataset_of(files: list[str], path: Path) -> Any:
     folders = {"partitioning": "hive", "partition_base_dir": str(path)} if path.is_dir() else {}
     found = ds.dataset(files, **folders)
     stored = [part.physical_schema for part in found.get_fragments()]

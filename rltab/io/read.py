@@ -115,12 +115,12 @@ def _is_given(name: str, value: Any) -> bool:
 
 def _read(source: Source, options: Options) -> Log:
     roles = assign_roles(source, options)
-    columns, blank = _load(roles, options)
+    columns, blank = load_roles(roles, options)
     action, reward = columns["action"][0], columns["reward"][0]
     check_rows(len(action), "rows")
     if options.decimal is None and shows_decimal_comma(reward):
         options = replace(options, decimal=",")
-    states = _states(columns, roles, options)
+    states = states_of(columns, roles, options)
     ids, episode_labels = read_ids(columns["episode"], options)
     found = _transitions(columns, roles, states, ids, options)
     refuse_suspects(roles, action.source, found, options)
@@ -161,7 +161,7 @@ def _read(source: Source, options: Options) -> Log:
     return log
 
 
-def _load(roles: Roles, options: Options) -> tuple[dict[str, list[Column]], int]:
+def load_roles(roles: Roles, options: Options) -> tuple[dict[str, list[Column]], int]:
     """Return each role's columns, and the number of empty rows."""
     if options.one_step or options.loose:
         for role in ("episode", "step"):
@@ -178,7 +178,7 @@ def _load(roles: Roles, options: Options) -> tuple[dict[str, list[Column]], int]
     }, blank
 
 
-def _states(columns: dict[str, list[Column]], roles: Roles, options: Options) -> States:
+def states_of(columns: dict[str, list[Column]], roles: Roles, options: Options) -> States:
     if columns["state"]:
         names = roles.label_names("state")
         return read_states(columns["state"], columns["next_state"], names, options)

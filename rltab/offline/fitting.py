@@ -31,12 +31,12 @@ NEARLY_ONE = 0.999
 Plan = TypeVar("Plan")
 
 
-def fit_log(log: Log, question: Question, seed: int) -> Fit:
+def fit_log(log: Log, question: Question, seed: int, part: type[Part] = Part) -> Fit:
     def path(model: EstimatedMDP, cbs: Sequence[float]) -> list[Solution]:
         return planned(partial(lcb_path, model, cbs, delta=question.delta), question)
 
     menu = Menu(question, path, others=(SHRINKAGE, SPIBB, CLONING), weighs=True)
-    whole, rng = Part(log, menu), np.random.default_rng(seed)
+    whole, rng = part(log, menu), np.random.default_rng(seed)
     with Progress("fitting", 4, "stages") as progress:
         naive = planned(partial(solve, whole.model), question)
         halves = whole.split(2, rng)

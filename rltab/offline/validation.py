@@ -93,8 +93,7 @@ class Fold:
     @property
     def training_returns(self) -> tuple[float, float, float]:
         """The least, mean and greatest of those rows' returns-to-go."""
-        returns = self.train.log.returns_to_go(self.train.menu.question.gamma)
-        return returns.min(), returns.mean(), returns.max()
+        return self.train.log.return_range(self.train.menu.question.gamma)
 
     def scores(self) -> list[float]:
         return [self.held.course(policy).value for policy in self.train.policies]

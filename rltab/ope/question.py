@@ -151,7 +151,7 @@ def over_logged_steps(log: Log, question: Question) -> Question | None:
 
 def cut_lengths(log: Log) -> Counts:
     """Return the lengths of the episodes that were cut off."""
-    return log.lengths[~log.terminated[log.offsets[1:] - 1]]
+    return log.cut_lengths
 
 
 def policy_for(log: Log, policy: Any, question: Question) -> Policy:

@@ -128,8 +128,8 @@ class Pessimism:
             return self.value_range
         low, high = self.reward_range or (math.inf, -math.inf)
         if self.model.log is not None:
-            returns = self.model.log.returns_to_go(self.gamma)
-            low, high = min(low, float(returns.min())), max(high, float(returns.max()))
+            least, _, most = self.model.log.return_range(self.gamma)
+            low, high = min(low, least), max(high, most)
         return (low, high) if low <= high else None
 
     def _range_of_steps(self, left: int | None) -> Range:

@@ -1,0 +1,167 @@
+"""Counting piece by piece must give what reading the whole log gives."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rltab
+from rltab.cli.main import main
+from rltab.envs import epsilon_greedy, models
+from rltab.io import partitions
+
+dd = pytest.importorskip("dask.dataframe")
+
+
+@pytest.fixture(scope="module")
+def frame():
+    """Noisy rewards, endings and cut-offs, with text labels."""
+    mdp = models.random_mdp(12, 3, ending=0.1, reward_std=0.5, seed=1)
+    rows = rltab.simulate(mdp, episodes=300, max_steps=14, seed=2).to_frame()
+    for column in ("state", "next_state"):
+        rows[column] = rows[column].map(lambda code: None if pd.isna(code) else f"s{code}")
+    return rows.drop(columns="propensity")
+
+
+def write(rows, folder, pieces=23):
+    folder.mkdir()
+    for number, part in enumerate(np.array_split(np.arange(len(rows)), pieces)):
+        rows.iloc[part].to_parquet(folder / f"part.{number}.parquet", index=False)
+    return folder
+
+
+def assert_same(ours, theirs):
+    assert (ours.state_labels, ours.action_labels) == (theirs.state_labels, theirs.action_labels)
+    for name in ("counts", "terminal", "silent", "reward_range"):
+        np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
+    np.testing.assert_allclose(ours.P.toarray(), theirs.P.toarray(), atol=1e-14)
+    np.testing.assert_allclose(ours.start, theirs.start, atol=1e-14)
+    for name in ("pair_reward", "pair_ending", "pair_noise"):
+        found, wanted = (getattr(model.outcomes, name) for model in (ours, theirs))
+        np.testing.assert_allclose(found, wanted, atol=1e-12)
+
+
+def by_time(rows):
+    return rows.sort_values("step", kind="stable")
+
+
+FORMS = {
+    "whole": (lambda rows: rows, {}),
+    "no next state": (lambda rows: rows.drop(columns="next_state"), {}),
+    "no ids": (lambda rows: rows.drop(columns="episode"), {}),
+    "flags alone": (lambda rows: rows.drop(columns=["episode", "step", "next_state"]), {}),
+    "steps alone": (lambda rows: rows.drop(columns=["episode", "next_state", "truncated"]), {}),
+    "chain alone": (lambda rows: rows.drop(columns=["episode", "step", "truncated"]), {}),
+    "by time": (by_time, {}),
+    "by time, text ids, unflagged cut-offs": (
+        lambda rows: (
+            by_time(rows)
+            .drop(columns=["next_state", "truncated"])
+            .assign(episode=lambda rows: "user " + rows.episode.astype(str))
+        ),
+        {},
+    ),
+    "stops are endings": (
+        lambda rows: rows.drop(columns=["next_state", "terminated", "truncated"]),
+        {"ends": "terminated"},
+    ),
+    "loose": (lambda rows: rows.sample(frac=1, random_state=0), {"loose": True, "start": "s3"}),
+    "one step": (lambda rows: rows[["state", "action", "reward"]], {"one_step": True}),
+    "two columns and bins": (
+        lambda rows: rows.drop(columns="next_state").assign(age=np.arange(len(rows)) % 97 * 1.5),
+        {"state": ["state", "age"], "bins": {"age": [9, 100]}},
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_pieces_give_the_model_of_the_whole(frame, tmp_path, form):
+    change, options = FORMS[form]
+    rows = change(frame).reset_index(drop=True)
+    whole = rltab.estimate_model(rltab.read_log(rows, **options))
+    folder = write(rows, tmp_path / "log")
+    assert_same(rltab.estimate_model(folder, partitioned=True, **options), whole)
+    assert_same(rltab.estimate_model(dd.from_pandas(rows, npartitions=5), **options), whole)
+
+
+def test_counts_match_pandas_with_a_partition_for_each_row(frame):
+    rows = frame.iloc[:60]
+    model = rltab.estimate_model(dd.from_pandas(rows, npartitions=60))
+    for (state, action), rewards in rows.groupby(["state", "action"]).reward:
+        pair = model.state_labels.code(state), model.action_labels.code(action)
+        assert model.counts[pair] == len(rewards)
+        assert model.R[pair] == pytest.approx(rewards.mean())
+    assert model.n_transitions == 60
+
+
+def test_row_groups_are_cut_and_joined_into_pieces(frame, tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "PIECE_ROWS", 200)
+    for size in (30, 900):
+        frame.to_parquet(file := tmp_path / f"{size}.parquet", row_group_size=size)
+        assert_same(rltab.estimate_model(file, partitioned=True), rltab.estimate_model(frame))
+
+
+def test_only_large_parquet_is_counted_in_pieces_unasked(frame, tmp_path, monkeypatch):
+    folder = write(frame, tmp_path / "log")
+    assert rltab.estimate_model(folder).log is not None
+    monkeypatch.setattr("rltab.api.partitioned.MOST_ROWS_IN_MEMORY", 1000)
+    assert rltab.estimate_model(folder).log is None
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (lambda rows: rows[::-1], {}, "earlier step|later partition"),
+        (lambda rows: rows.drop(columns=["step"]).drop(index=range(104, 106)), {}, "broken chain"),
+        (lambda rows: pd.concat([rows, rows]), {}, "later partition than its final flag"),
+        (lambda rows: rows.drop(columns=["terminated"]), {}, "no flag says"),
+        (lambda rows: rows, {"bins": 4}, "quantiles"),
+        (lambda rows: rows, {"lagged": True}, "partitioned=False"),
+        (lambda rows: rows, {"stat": "x"}, "no setting 'stat'"),
+        (
+            lambda rows: rows.assign(reward=rows.reward.mask(rows.index == len(rows) - 1)),
+            {},
+            r"part\.22\.parquet, column 'reward', row \d+: the reward is missing",
+        ),
+    ],
+)
+def test_what_pieces_cannot_tell_is_refused(frame, tmp_path, change, options, message):
+    folder = write(change(frame), tmp_path / "log")
+    with pytest.raises(rltab.InputError, match=message):
+        rltab.estimate_model(folder, partitioned=True, **options)
+
+
+def test_a_fit_from_counts_covers_the_truth_and_ignores_the_partitioning(tmp_path, capsys):
+    lake = models.lake()
+    logging = epsilon_greedy(lake, rltab.solve(lake), 0.6)
+    rows = rltab.simulate(lake, logging, episodes=4000, seed=3).to_frame()
+    fit, whole = rltab.fit(dd.from_pandas(rows, npartitions=7)), rltab.fit(rows)
+    truth = lake.start @ rltab.evaluate_policy(lake, fit.policy)
+    assert fit.verdict == "better"
+    assert fit.value.low < truth < fit.value.high
+    assert (fit.n_transitions, fit.n_episodes) == (len(rows), 4000)
+    assert fit.baseline.value == pytest.approx(whole.baseline.value)
+    assert fit.baseline.high == pytest.approx(whole.baseline.high)
+    assert fit.doubly_robust is None
+
+    folder, out = write(rows, tmp_path / "log"), tmp_path / "out"
+    assert main(["fit", str(folder), "--partitioned", "--json", "--out", str(out)]) == 0
+    assert json.loads(capsys.readouterr().out)["gain"]["low"] == pytest.approx(fit.gain.low)
+    assert rltab.load(out).verdict == "better"
+
+
+def test_one_long_episode_is_split_into_blocks_and_cut_offs_give_their_horizon():
+    queue = models.queue(6)
+    rows = rltab.simulate(queue, episodes=1, max_steps=12_000, seed=0).to_frame()
+    fit = rltab.fit(dd.from_pandas(rows, npartitions=3), gamma=0.9)
+    truth = rltab.evaluate_policy(queue, fit.policy, gamma=0.9)[rows.state[0]]
+    assert fit.value.low < truth < fit.value.high
+    rows = rltab.simulate(queue, episodes=200, max_steps=15, seed=0).to_frame()
+    assert rltab.fit(dd.from_pandas(rows, npartitions=7)).value_over_log.horizon == 15
+
+
+def test_weighted_single_decisions_are_not_fitted_unweighted(frame):
+    rows = frame[["state", "action", "reward"]].assign(propensity=0.3, done=True)
+    with pytest.raises(rltab.InputError, match="weighted by their propensities"):
+        rltab.fit(dd.from_pandas(rows, npartitions=3))

@@ -30,6 +30,7 @@ class Finding:
     ratio: tuple[Floats, Floats] | None = None  # what a self-normalised mean averages, and weights
     span: float | None = None  # a bound on the range of a term
     widening: float = 1.0  # by which the evidence's variance allows for being an estimate
+    doubts: tuple[str, ...] = ()  # the estimator's own warnings
     notes: tuple[str, ...] = ()
 
     def estimate(
@@ -60,7 +61,7 @@ class Finding:
             delta=question.delta,
             ess=float(evidence.ess),
             uncovered=float(evidence.uncovered),
-            warnings=self._warnings(is_outside),
+            warnings=self.doubts + self._warnings(is_outside),
             notes=self.notes + question.notes,
         )
 

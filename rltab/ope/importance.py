@@ -15,6 +15,7 @@ from rltab.ope.question import Question, cut_lengths
 from rltab.ope.weights import Weighted, effective_size, pair_of
 
 ESTIMATED = "The log has no propensities, so each action's share in its state stands in."
+MISFIT = "The weights average {:.3g} and not 1, so the propensities do not fit the log."
 
 
 def importance_sampling(
@@ -64,13 +65,16 @@ def weighted_finding(
     low, high = question.off_the_log(question.horizon, np.array([least, most]))
     inside, size = min(max(value, low), high), max(ess, 1.0)
     jolt = max(inside - max(least, low), 0) / size, max(min(most, high) - inside, 0) / size
-    slack = uncovered * (high - low), uncovered * (high - low)
+    # Weights have mean 1 under the right propensities, so a surplus shows them to be wrong.
+    surplus = max(float(weights.mean()) - 1 - 3 * math.sqrt(variance_of_mean(weights)), 0.0)
+    slack = (min(uncovered + surplus, 1.0) * (high - low),) * 2
     return Finding(
         method=method,
         evidence=Evidence(value, variance, jolt, slack, ess, uncovered),
         question=question,
         terms=terms,
         widening=widening,
+        doubts=(MISFIT.format(weights.mean()),) if surplus > 1e-3 else (),
         notes=notes + ((ESTIMATED,) if walk.log.propensity is None else ()),
     )
 
@@ -103,4 +107,6 @@ def _uncovered(walk: Weighted, weights: Floats) -> float:
     counts = np.bincount(pair, minlength=math.prod(shape)).reshape(shape)
     chances = np.bincount(pair, walk.propensity, counts.size).reshape(shape) / np.maximum(counts, 1)
     unseen = log.start * (walk.probs[0] * (counts == 0)).sum(axis=1)
-    return float(min(unseen.sum(), max(shortfall, unseen[chances.sum(axis=1) > 0.999].sum())))
+    return float(
+        min(unseen.sum(), max(shortfall, unseen[np.abs(chances.sum(axis=1) - 1) < 1e-3].sum()))
+    )

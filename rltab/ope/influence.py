@@ -100,8 +100,8 @@ class Influence:
 
         Off the log, a given policy may meet the worst everywhere. A `held_out` one takes actions
         that another part of the log saw, and that this part lacks by the luck of the split. Those
-        gaps are added as independent errors, until they make up much of the path. And a pair that
-        this part saw once or twice can lose no more than the range of its outcomes.
+        gaps are added as independent errors, until they make up much of the path. And a thinly seen
+        pair can lose no more than the range of its outcomes, once for each stay in its state.
         """
         model, outcomes = self.model, self.model.outcomes
         counts, log = model.counts.ravel(), model.log
@@ -110,7 +110,7 @@ class Influence:
         variance += dot(squares, counts * outcomes.pair_noise) + self.spread * squares.sum()
         jolts = np.array([self.worst, self.best])
         if held_out:
-            jolts *= np.minimum(counts / JOLTS_IN_A_REACH, 1.0)
+            jolts *= np.minimum(_departures(model) / JOLTS_IN_A_REACH, 1.0)
         down, up = -min(jolts.min(), 0.0), max(jolts.max(), 0.0)
         value = dot(model.start, self.V)
         if log is not None and log.given_start is None and (model.start > 0).sum() > 1:
@@ -153,6 +153,13 @@ def influence(course: Course) -> Influence:
     return Influence(
         model, course.V[0], by_outcome, weight, worst, best, spread, slack, near, uncovered, ess
     )
+
+
+def _departures(model: EstimatedMDP) -> Floats:
+    """Return each pair's rows that left its state, and at least 1."""
+    outcomes, pair = model.outcomes, model.outcome_pairs()
+    leaves = outcomes.prob * (outcomes.target != pair // model.n_actions)
+    return np.maximum(np.bincount(pair, leaves, model.counts.size) * model.counts.ravel(), 1.0)
 
 
 def _pooled_spread(course: Course) -> float:

@@ -80,3 +80,9 @@ def test_weights_refuse_loose_transitions_and_overflow():
     long = episodes_log([[(0, 0, 1.0, 0, 0.01)] * 400])
     with pytest.raises(InputError, match="overflow"):
         evaluate(long, [0], method="is")
+
+
+def test_propensities_that_do_not_fit_the_log_are_flagged():
+    action = np.arange(400) % 2
+    found = evaluate(bandit_log(action, action / 4, propensity=np.full(400, 0.2)), [1])
+    assert "average 2.5 and not 1" in found.warnings[0]

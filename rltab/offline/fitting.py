@@ -24,7 +24,9 @@ from rltab.ope.question import Question, over_logged_steps
 from rltab.planning.exact import solve
 from rltab.planning.pessimistic import lcb_path
 
-THREADED_ROWS = 20_000  # a smaller log's work is mostly Python's, which threads only slow down
+# The halves get a thread each between these sizes. Below, the work is mostly Python's. Above, the
+# solvers have threads of their own, and Ctrl-C would wait too long for a half to finish.
+THREADED_ROWS, THREADED_OUTCOMES = 20_000, 300_000
 PRECISION = 1e-6  # of the largest reward
 NEARLY_ONE = 0.999
 
@@ -41,7 +43,9 @@ def fit_log(log: Log, question: Question, seed: int, part: type[Part] = Part) ->
         naive = planned(partial(solve, whole.model), question)
         halves = whole.split(2, rng)
         progress.advance()
-        learned = _learn_on_halves(halves, rng, len(log) >= THREADED_ROWS, progress)
+        outcomes = len(whole.model.outcomes.prob) * max(1, (question.horizon or 0) // 50)
+        threaded = len(log) >= THREADED_ROWS and outcomes <= THREADED_OUTCOMES
+        learned = _learn_on_halves(halves, rng, threaded, progress)
         contest = Contest(menu, halves)
         name = menu.names[contest.winner]
         cb = menu.cbs[contest.winner if name == LCB else contest.best_cb]

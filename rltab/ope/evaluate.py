@@ -1,5 +1,7 @@
 """`evaluate`: one door to every estimator."""
 
+from dataclasses import replace
+
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
@@ -61,6 +63,9 @@ def evaluate(
         finding = _by_propensity(log, policy, question, seed)
     else:
         finding = model_value(log, policy, question, by_episode=interval in ("t", "bootstrap"))
+    if policy.fallback is not None and (guessed := policy.fallback[log.state].mean()):
+        note = f"In {guessed:.1%} of rows the policy has no data, and takes its usual action."
+        finding = replace(finding, notes=(*finding.notes, note))
     return finding.estimate(interval, resamples=resamples, seed=seed)
 
 

@@ -122,3 +122,9 @@ def test_a_log_of_zeros_bounds_nothing_and_says_so():
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         evaluate(bandit_log([0, 1], [0, 1]), [0], **settings)
+
+
+def test_a_policy_that_lacks_a_state_is_said_to_guess():
+    policy = rltab.Policy.from_array([0], n_actions=2, state_labels=["a"])
+    log = bandit_log([0, 1, 0, 1], [0, 1, 1, 0], [0, 0, 0, 1], state_labels=["a", "b"])
+    assert "In 25.0% of rows the policy has no data" in evaluate(log, policy).notes[0]

@@ -13,7 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser)
     add_question_arguments(parser)
     parser.add_argument("--all", action="store_true", help="print every state's row")
-    parser.add_argument("--out", metavar="DIR", help="save the fit, with policy.csv, in a folder")
+    parser.add_argument(
+        "--out", metavar="DIR", help="save the fit, with report.html and policy.csv"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace a folder saved before")
     parser.add_argument(
         "--partitioned", action=argparse.BooleanOptionalAction,
@@ -43,4 +45,6 @@ def run(args: argparse.Namespace) -> None:
         return
     print(f"{found}\n\n{policy_table(found, None if args.all else SHOWN_STATES)}")
     if args.out is not None:
-        print(f"\nSaved in {args.out}; the whole policy is in its policy.csv.")
+        print(
+            f"\nSaved in {args.out}; open its report.html. The whole policy is in its policy.csv."
+        )

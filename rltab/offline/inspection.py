@@ -69,6 +69,12 @@ class Inspection(Tabular):
         found = {"count": counts[state, action], "mean_reward": rewards[state, action]}
         return table(states.columns(state), actions.columns(action), found)
 
+    def plot(self) -> Any:
+        """Draw how often each state-action pair was seen."""
+        from rltab.report.fits import plot_coverage
+
+        return plot_coverage(self._pairs[2])
+
     def __repr__(self) -> str:
         sections = {"Reading": self.notes, **_sections(self)}
         return "\n\n".join(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -131,14 +130,21 @@ class Fit(Storable):
         }
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
-        """Write policy.csv, summary.txt and all that `rltab.load` needs, and return the path."""
+        """Write report.html, policy.csv and all that `rltab.load` needs, and return the path."""
         from rltab.offline.stored_fit import save_fit
 
         return save_fit(self, folder, overwrite=overwrite)
+
+    def plot(self) -> Any:
+        """Draw the values and the gain with their intervals, and each candidate's score."""
+        from rltab.report.fits import plot_fit
+
+        return plot_fit(self)
 
     def __repr__(self) -> str:
         return summary(self)
 
     def _repr_html_(self) -> str:
-        rows = self.to_frame().to_html(max_rows=20, index=False, float_format="{:.4g}".format)
-        return f"<div><pre>{escape(summary(self))}</pre>{rows}</div>"
+        from rltab.report.page import notebook_view
+
+        return notebook_view(self)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -47,6 +47,12 @@ class ScoreCurve(Tabular):
                 "chosen": np.arange(len(self.scores)) == self.chosen,
             }
         )
+
+    def plot(self) -> Any:
+        """Draw the scores against cb."""
+        from rltab.report.fits import plot_curve
+
+        return plot_curve(self)
 
     def __repr__(self) -> str:
         entries = (

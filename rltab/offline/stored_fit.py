@@ -24,6 +24,8 @@ _PLAIN = {
 
 
 def save_fit(fit: Fit, folder: PathLike, *, overwrite: bool = False) -> Path:
+    from rltab.report.page import report_page
+
     with writing(folder, "fit", overwrite=overwrite) as writer:
         put_policy(writer, fit.policy)
         put_policy(writer, fit.naive_policy, "naive_policy")
@@ -32,6 +34,7 @@ def save_fit(fit: Fit, folder: PathLike, *, overwrite: bool = False) -> Path:
         writer.meta["fit"] = fit.to_dict()
         write_policy(fit.policy, writer.path / POLICY_TABLE, extra=fit.details())
         (writer.path / "summary.txt").write_text(f"{fit!r}\n", "utf-8")
+        (writer.path / "report.html").write_bytes(report_page(fit))
     return Path(folder)
 
 

@@ -71,6 +71,12 @@ class Estimate(Tabular):
         row = self.to_dict() | {"warnings": " ".join(self.warnings), "notes": " ".join(self.notes)}
         return table({name: [value] for name, value in row.items()})
 
+    def plot(self) -> Any:
+        """Draw the value and its interval."""
+        from rltab.report.fits import plot_estimate
+
+        return plot_estimate(self)
+
     def __float__(self) -> float:
         return self.value
 

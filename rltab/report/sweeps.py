@@ -11,7 +11,7 @@ from rltab.experiments.sweep_result import METHODS, TITLES, Sweep
 from rltab.report.figures import BLUE, ORANGE, Picture, plain
 
 COLOURS = dict(zip(METHODS, (ORANGE, BLUE), strict=True))
-POINTS = 60  # more sizes than this are pooled with their neighbours, or the lines would be fuzz
+POINTS = 30  # more sizes than this are pooled with their neighbours, or the lines would be fuzz
 BAND = (10, 90)
 
 
@@ -24,7 +24,7 @@ def plot_sweep(sweep: Sweep) -> Picture:
         ax.set_xlabel("episodes")
     about = f"{counted(sweep.runs, 'run')}, γ = {sweep.gamma:g}, {sweep.scoring}"
     figure.suptitle(f"{plain(sweep.name, 90)}\n{about}", fontsize=11)
-    _legend(figure, axes[0, 1])
+    _legend(figure, axes[0, 1], len(sweep.episodes))
     return figure
 
 
@@ -38,14 +38,15 @@ def plot_study(sweeps: Sequence[Sweep]) -> Picture:
         row[0].set_ylabel(f"{name}\n(estimated)" if sweep.is_estimated else name, weight="bold")
     for ax in axes[-1]:
         ax.set_xlabel("episodes")
-    _legend(figure, axes[0, 1])
+    _legend(figure, axes[0, 1], max(len(sweep.episodes) for sweep in sweeps))
     return figure
 
 
-def _legend(figure: Picture, ax: Axes) -> None:
+def _legend(figure: Picture, ax: Axes, sizes: int) -> None:
+    pooled = "; neighbouring sizes are pooled" * (sizes > POINTS)
     figure.legend(
         *ax.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False,
-        title=f"means, and bands that hold the middle {BAND[1] - BAND[0]}% of runs",
+        title=f"means, and bands that hold the middle {BAND[1] - BAND[0]}% of runs{pooled}",
         title_fontsize=9,
     )  # fmt: skip
 

@@ -1,0 +1,94 @@
+"""A fit, an estimate, a curve of scores and a log's coverage, as figures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from rltab.core.arrays import Counts
+from rltab.offline.result import Fit
+from rltab.offline.selection import ScoreCurve
+from rltab.ope.estimate import Estimate
+from rltab.report.figures import BLUE, Picture, axes_or_new
+from rltab.report.page_charts import NAMES, Group, Row, Scale, value_groups
+
+GREY = "0.45"
+
+
+def plot_fit(fit: Fit) -> Picture:
+    """Draw the values and the gain with their intervals, beside the candidates' scores."""
+    groups = value_groups(fit)
+    figure = Picture(11.5, 1.2 + 1.25 * len(groups))
+    figure.set_layout_engine("constrained")
+    left, right = figure.subfigures(1, 2)
+    axes = left.subplots(len(groups), height_ratios=[len(group.rows) + 0.4 for group in groups])
+    for ax, group in zip(axes, groups, strict=True):
+        _draw_group(ax, group)
+    plot_curve(fit.curve, ax=right.add_subplot())
+    figure.suptitle(f"Verdict: {fit.verdict} ({fit.value.scope}, {fit.value.level} intervals)")
+    return figure
+
+
+def plot_estimate(estimate: Estimate) -> Picture:
+    figure, ax = axes_or_new(None, 6, 1.3)
+    title = f"{estimate.scope}, {estimate.level} interval{', unreliable' * (not estimate.reliable)}"
+    scale = Scale.around((estimate.low, estimate.value, estimate.high))
+    _draw_group(ax, Group(title, [Row(estimate.method, "new", estimate)], scale))
+    return figure
+
+
+def plot_curve(curve: ScoreCurve, *, ax: Axes | None = None) -> Picture:
+    """Draw each cb's held-out score, and those of the other candidates."""
+    figure, ax = axes_or_new(ax, 6, 3.4)
+    count = sum(cb is not None for cb in curve.cbs)
+    places = [place + 0.6 * (place >= count) for place in range(len(curve.scores))]
+    ax.plot(places[:count], curve.scores[:count], "o-", color=GREY, markersize=5)
+    ax.plot(places[count:], curve.scores[count:], "s", color=GREY, markersize=5)
+    chosen = places[curve.chosen], curve.scores[curve.chosen]
+    ax.plot(*chosen, "o", color=BLUE, markersize=10, label="chosen")
+    names = [
+        NAMES.get(name, name) if cb is None else f"{cb:g}"
+        for name, cb in zip(curve.candidates, curve.cbs, strict=True)
+    ]
+    ax.set_xticks(places, names, fontsize=8, rotation=30 * (len(names) > 8))
+    ax.set_xlabel("cb, the weight of pessimism" + "; other methods" * (count < len(names)))
+    ax.set_title("Held-out score of each candidate", fontsize=10, loc="left")
+    ax.legend(frameon=False)
+    _tidy(ax, "y", ("top", "right"))
+    return figure
+
+
+def plot_coverage(counts: Counts) -> Picture:
+    """Draw how many pairs were seen how often, in the states that were acted in."""
+    figure, ax = axes_or_new(None, 6, 3.2)
+    counts = counts[counts.any(axis=1)].ravel()
+    edges = 10 ** np.arange(len(str(counts.max())))
+    pairs = np.bincount(edges.searchsorted(counts, "right"))
+    names = ["never", *(f"{edge:,} to\n{10 * edge - 1:,}" for edge in edges)]
+    ax.bar_label(ax.bar(names, pairs, color=[GREY, *[BLUE] * len(edges)]), fmt="{:,.0f}")
+    ax.set(xlabel="times seen", ylabel="state-action pairs")
+    ax.locator_params(axis="y", integer=True)
+    _tidy(ax, "y", ("top", "right"))
+    return figure
+
+
+def _draw_group(ax: Axes, group: Group) -> None:
+    low, high = group.scale
+    for place, (_, kind, estimate) in enumerate(group.rows):
+        colour = BLUE if kind in ("new", "gain") else GREY
+        ends = max(estimate.low, low), min(estimate.high, high)
+        ax.plot(ends, (place, place), color=colour, linewidth=6, alpha=0.35, solid_capstyle="butt")
+        ax.plot(estimate.value, place, "o", color=colour)
+        if kind == "gain":
+            ax.axvline(0, color="0.2", linewidth=1)
+    labels = [f"{row.name}\n{row.estimate.brief()}" for row in group.rows]
+    ax.set_yticks(range(len(labels)), labels, fontsize=8.5)
+    ax.set(xlim=(low, high), ylim=(len(labels) - 0.4, -0.6))
+    ax.tick_params(axis="y", length=0)
+    ax.set_title(group.title, fontsize=10, loc="left")
+    _tidy(ax, "x", ("top", "right", "left"))
+
+
+def _tidy(ax: Axes, grid: str, hidden: Sequence[str]) -> None:
+    getattr(ax, f"{grid}axis").grid(alpha=0.25)
+    ax.spines[list(hidden)].set_visible(False)

@@ -82,6 +82,8 @@ def from_columns(name: str, columns: Sequence[tuple[Any, Any]], *notes: str) -> 
 def columns_of(table: Any) -> list[tuple[Any, Any]]:
     if isinstance(table, Mapping):
         return list(table.items())
+    if hasattr(table, "npartitions"):  # a Dask DataFrame
+        table = table.compute()
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         named = [level for level in table.index.names if level and level not in table.columns]
         return [*((level, table.index.get_level_values(level)) for level in named), *table.items()]

@@ -1,0 +1,40 @@
+"""A three-file challenge folder, simulated in the 10 x 10 maze, with its true model."""
+
+from pathlib import Path
+
+import numpy as np
+
+from rltab.envs import models
+from rltab.envs.behaviour import epsilon_greedy
+from rltab.envs.simulator import simulate
+from rltab.io.challenge import FILES, MASKS
+from rltab.io.publish import PathLike
+from rltab.io.storage import writing
+from rltab.io.stored import put_model
+from rltab.planning.exact import solve
+
+TRAINING_ROWS, EVALUATION_ROWS = 22_172, 5_544
+SLIP, EXPLORATION, STEP_LIMIT = 0.1, 0.75, 200
+HEADER = "state,action,reward,next_state,done"
+
+
+def write_stand_in(folder: PathLike, *, seed: int = 0, overwrite: bool = False) -> Path:
+    """Write 100 states, with actions 0 up, 1 down, 2 left and 3 right.
+
+    The walker acts at random 75% of the time, and `done` also marks its time-outs at 200 steps.
+    `rltab.load(folder)` gives the true model.
+    """
+    maze, rows = models.maze("maze", slip=SLIP), TRAINING_ROWS + EVALUATION_ROWS
+    walker = epsilon_greedy(maze, solve(maze), EXPLORATION)
+    episodes = rows // 18 + 1  # none is shorter than the shortest path
+    log = simulate(maze, walker, episodes=episodes, max_steps=STEP_LIMIT, seed=seed)
+    done = log.terminated | log.truncated
+    cells = np.column_stack((log.state, log.action, log.reward, log.next_state, done))[:rows]
+    train, solution = np.split(cells, [TRAINING_ROWS])
+    challenge = solution.copy()
+    challenge[:, 1:3] = MASKS["action"], MASKS["reward"]
+    with writing(folder, "model", overwrite=overwrite) as writer:
+        put_model(writer, maze)
+        for name, part in zip(FILES, (train, challenge, solution), strict=True):
+            np.savetxt(writer.path / name, part, "%g", ",", header=HEADER, comments="")
+    return Path(folder)

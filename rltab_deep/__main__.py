@@ -1,0 +1,3 @@
+from rltab_deep.cli.main import main
+
+raise SystemExit(main())

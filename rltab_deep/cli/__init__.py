@@ -1,0 +1,1 @@
+"""The `rltab-deep` command: argument handling only."""

@@ -1,0 +1,192 @@
+"""The deep learners beside the tabular ones, in one table."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rltab.api.lcb import lcb_vi
+from rltab.api.load import load
+from rltab.core.errors import RltabError
+from rltab.core.mdp import MDP
+from rltab.core.policy import Policy
+from rltab.core.relabelling import relabelled
+from rltab.core.result import Tabular, table
+from rltab.envs.behaviour import model_of
+from rltab.experiments.config import listed
+from rltab.experiments.record import provenance
+from rltab.io.challenge import FILES, Split, is_challenge, read_challenge, split_log
+from rltab.io.publish import MANIFEST, PathLike
+from rltab.io.read import read_log
+from rltab.offline.agreement import agreement, audit
+from rltab.ope.evaluate import evaluate
+from rltab.planning.evaluation import evaluate_policy
+from rltab.planning.exact import solve
+from rltab.planning.spibb import behaviour_cloning
+from rltab_deep.offline.problem import Problem
+from rltab_deep.offline.summary import aggregate, score_table
+from rltab_deep.offline.trained import Trained
+from rltab_deep.offline.training import Outcome, device_for, train_seeds
+from rltab_deep.settings import SEED, Config, with_keywords
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rltab.report.figures import Picture
+
+TABULAR: dict[str, Callable[..., Any]] = {
+    "naive_vi": solve,
+    "lcb_vi": lcb_vi,
+    "logged_practice": behaviour_cloning,
+}
+SEEDS = (0, 1, 2, 3, 4)
+NO_START = "Nothing says where episodes begin, so no value is estimated; give start= (--start)."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """Everything that training needs, checked."""
+
+    problem: Problem
+    split: Split
+    truth: MDP | None
+    config: Config
+    seeds: tuple[int, ...]
+    device: str
+    facts: dict[str, Any]  # the run's record, notes and audit
+
+
+def benchmark(
+    data: Any,
+    *,
+    seeds: Sequence[int] = SEEDS,
+    features: Any = None,
+    available: Any = None,
+    env: Any = None,
+    start: Any = None,
+    config: Any = None,
+    **settings: Any,
+) -> Comparison:
+    """Train each learner with each seed, and score it on held-out rows beside the tabular ones.
+
+    `data` is a three-file folder, or a log of which a fifth is held out. `env` gives true values.
+    The other arguments are those of `train`.
+    """
+    chosen = with_keywords(Config, config, settings)
+    if is_challenge(data):
+        split = read_challenge(data, start=start)
+    else:
+        split = split_log(read_log(data, start=start))
+    return compare(prepare(split, data, chosen, seeds, features, available, env))
+
+
+def prepare(
+    split: Split, source: Any, config: Config, seeds: Any, features: Any, available: Any, env: Any
+) -> Study:
+    seeds = listed(SEED)("seeds", list(seeds) if isinstance(seeds, range) else seeds)
+    data: dict[str, Any] = {"train": split.train, "evaluation": split.held}
+    if is_challenge(source):
+        data = {name: Path(source) / name for name in FILES}
+        if env is None and (Path(source) / MANIFEST).is_file():
+            env = load(source)  # a simulated folder holds its model
+    elif isinstance(source, str | Path) and Path(source).exists():
+        data["file"] = source
+    problem = Problem.of(split.train, features, available, env)
+    truth, train = None if env is None else model_of(env), problem.log
+    held = relabelled(split.held, train.state_labels, train.action_labels)
+    if not split.has_start and truth is not None:
+        train, held = (replace(log, given_start=truth.start) for log in (train, held))
+    split = replace(split, train=train, held=held, has_start=split.has_start or truth is not None)
+    facts = provenance(data, ["torch"]) | {
+        "notes": [*split.notes, *([] if split.has_start else [NO_START])],
+        "features": "one-hot" if problem.features is None else problem.features.shape[1],
+        "masked": problem.available is not None,
+        "gamma": config.training.gamma,
+        "audit": audit(train, held),
+    }
+    device = device_for(problem, config, len(seeds)).type
+    return Study(
+        problem=problem, split=split, truth=truth, config=config, seeds=seeds, device=device,
+        facts=facts | {"device": device},
+    )  # fmt: skip
+
+
+def compare(study: Study) -> Comparison:
+    """A learner's seeds train together, so each is given an equal part of their time."""
+    outcomes: dict[int, dict[str, Outcome]] = {seed: {} for seed in study.seeds}
+    scores: dict[int, dict[str, Any]] = {seed: {} for seed in study.seeds}
+    for algorithm in study.config.training.algorithms:
+        started = time.perf_counter()
+        found = train_seeds(study.problem, algorithm, study.seeds, study.config)
+        seconds = (time.perf_counter() - started) / len(found)
+        for seed, outcome in zip(study.seeds, found, strict=True):
+            outcomes[seed][algorithm] = outcome
+            row: dict[str, Any] = {"failure": str(outcome)}
+            if isinstance(outcome, Trained):
+                row = _scores(study, outcome.policy) | {"losses": outcome.losses}
+                row["unlogged_choices"] = outcome.unlogged_choices
+            scores[seed][algorithm] = row | {"seconds": seconds}
+    tabular = {name: _tabular(study, solver) for name, solver in TABULAR.items()}
+    runs = {seed: study.facts | {"seed": seed, "scores": scores[seed] | tabular} for seed in scores}
+    return Comparison(study, outcomes, runs)
+
+
+def _tabular(study: Study, solver: Callable[..., Any]) -> dict[str, Any]:
+    started = time.perf_counter()
+    try:
+        policy = solver(study.split.train, gamma=study.config.training.gamma).policy
+    except RltabError as error:
+        return {"failure": str(error), "seconds": time.perf_counter() - started}
+    return {"seconds": time.perf_counter() - started} | _scores(study, policy)
+
+
+def _scores(study: Study, policy: Policy) -> dict[str, Any]:
+    held, truth, gamma = study.split.held, study.truth, study.config.training.gamma
+    scores = agreement(held, policy).to_dict() | {"estimate": None, "true_value": None}
+    try:
+        if truth is not None:
+            scores["true_value"] = float(truth.start @ evaluate_policy(truth, policy, gamma=gamma))
+        if study.split.has_start:
+            scores["estimate"] = evaluate(held, policy, gamma=gamma).to_dict()
+    except RltabError as error:  # with gamma = 1, a policy that never ends has no value
+        scores["no_value"] = str(error)
+    return scores
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Tabular):
+    """`outcomes[seed][algorithm]` is a `Trained`, or the error of a run that diverged."""
+
+    study: Study
+    outcomes: dict[int, dict[str, Outcome]]
+    runs: dict[int, dict[str, Any]]  # each seed's metrics
+
+    @property
+    def failures(self) -> list[str]:
+        found = (outcome for run in self.outcomes.values() for outcome in run.values())
+        return [str(outcome) for outcome in found if not isinstance(outcome, Trained)]
+
+    def to_dict(self) -> dict[str, Any]:
+        return aggregate(list(self.runs.values()))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return a row for each learner, with means and standard deviations over the seeds."""
+        rows = self.to_dict()["learners"]
+        return table({name: [row[name] for row in rows] for name in rows[0]})
+
+    def plot(self) -> Picture:
+        from rltab_deep.offline.pictures import plot_scores
+
+        return plot_scores(self.to_dict())
+
+    def save(self, folder: PathLike) -> Path:
+        """Write a run's folder for each seed, under the aggregate. Nothing is ever replaced."""
+        from rltab_deep.offline.folders import write_benchmark
+
+        return write_benchmark(self, folder)
+
+    def __repr__(self) -> str:
+        return score_table(self.to_dict())

@@ -1,0 +1,119 @@
+"""`train`: from a log to a network, or to the news that it diverged."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from rltab.core.estimated import discounted_steps
+from rltab.core.limits import MAX_DENSE_CELLS, check_dense
+from rltab.core.progress import Progress
+from rltab.io.read import read_log
+from rltab_deep.devices import choose_device, repeatable
+from rltab_deep.errors import DivergenceError
+from rltab_deep.networks import COPIES, check_size, parameter_count
+from rltab_deep.offline.problem import Problem
+from rltab_deep.offline.trained import Trained
+from rltab_deep.offline.trainer import Trainer
+from rltab_deep.settings import Config, with_keywords
+
+Outcome = Trained | DivergenceError
+MOST_STACKED = 32
+GPU_WORK = 3e9
+
+
+def train(
+    log: Any,
+    algorithm: str = "cql",
+    *,
+    features: Any = None,
+    available: Any = None,
+    env: Any = None,
+    config: Any = None,
+    **settings: Any,
+) -> Trained:
+    """Train "dqn", "double_dqn", "expected_sarsa" or "cql" on a log, or what `read_log` takes.
+
+    features: "one-hot" (the default); "columns", the state's own; "coordinates" on the map of
+        `env`; a table or file of the state's columns and more; or an (S, F) array, used as it is.
+    available: "all" (the default), "logged", or an (S, A) mask.
+    env: an environment or a model, whose states and action mask are taken over.
+    settings: `epochs`, `seed` and the other keys of the configuration, which override `config`.
+    """
+    chosen = with_keywords(Config, config, {"algorithms": [algorithm], **settings})
+    problem = Problem.of(read_log(log), features, available, env)
+    (outcome,) = train_seeds(problem, algorithm, [chosen.training.seed], chosen)
+    if isinstance(outcome, DivergenceError):
+        raise outcome
+    return outcome
+
+
+def device_for(problem: Problem, config: Config, runs: int) -> torch.device:
+    """Check that a run fits, and return its device."""
+    log, training = problem.log, config.training
+    check_size(sizes := problem.sizes(config.network.hidden_sizes))
+    batch = min(training.batch_size, len(log))
+    check_dense(batch * sum(sizes[1:]), f"a batch of {batch:,}", "lower batch_size")
+    weights = parameter_count(sizes)
+    multiplied = weights - (sizes[0] * sizes[1] if problem.features is None else 0)
+    work = runs * (10 * weights + min(batch, log.n_states) * multiplied)
+    return choose_device(training.device, gpu_helps=work * updates_of(problem, config) > GPU_WORK)
+
+
+def updates_of(problem: Problem, config: Config) -> int:
+    return config.training.epochs * -(-len(problem.log) // config.training.batch_size)
+
+
+def train_seeds(
+    problem: Problem, algorithm: str, seeds: Sequence[int], config: Config
+) -> list[Outcome]:
+    """Train a run for each seed, stacking as many as there is room for."""
+    device, hidden = device_for(problem, config, len(seeds)), config.network.hidden_sizes
+    each = COPIES * parameter_count(problem.sizes(hidden)) + len(problem.log)
+    width = max(1, min(MOST_STACKED, MAX_DENSE_CELLS // each))
+    outcomes = []
+    total = updates_of(problem, config) * len(seeds)
+    with repeatable(), Progress(algorithm, total, "updates") as progress:
+        for first in range(0, len(seeds), width):
+            stacked = seeds[first : first + width]
+            trainer = Trainer(problem, algorithm, stacked, config.training, hidden, device)
+            history = []
+            for _ in range(config.training.epochs):
+                history.append(trainer.epoch(progress))
+                if not np.isfinite(history[-1]).any():
+                    break
+            for run, seed in enumerate(stacked):
+                used = replace(config.training, seed=seed, device=device.type)
+                flat = trainer.networks.flat[run : run + 1].to("cpu", copy=True)
+                losses = tuple(float(epoch[run]) for epoch in history)
+                network, resolved = trainer.networks.like(flat), replace(config, training=used)
+                outcomes.append(_outcome(problem, algorithm, resolved, network, losses))
+    return outcomes
+
+
+def _outcome(
+    problem: Problem, algorithm: str, config: Config, network: Any, losses: tuple[float, ...]
+) -> Outcome:
+    model, log, training = problem.model, problem.log, config.training
+    allowed = True if problem.available is None else problem.available
+    trained = Trained(
+        algorithm=algorithm, config=config, network=network, losses=losses,
+        state_labels=log.state_labels, action_labels=log.action_labels, features=problem.features,
+        available=problem.available, logged=model.counts > 0, terminal=model.terminal,
+        usual=np.where(allowed, model.logged_practice, -1).argmax(axis=1).astype(np.int32),
+    )  # fmt: skip
+    # CQL's penalty acts on a value like a reward of up to alpha. The 1 allows for first weights.
+    step = np.abs(model.reward_range).max() + training.cql_alpha * (algorithm == "cql")
+    possible = step * min(discounted_steps(training.gamma, None), max(len(log), 1000))
+    if not (np.isfinite(losses).all() and network.flat.isfinite().all()):
+        why = "its loss or weights are not finite"
+    elif not (largest := np.abs(trained.V[model.state_counts > 0]).max()) <= 2 * possible + 1:
+        why = f"it claims a value of size {largest:.3g}, where none can pass {possible:.3g}"
+    else:
+        return trained
+    return DivergenceError(
+        f"{algorithm} diverged with seed {training.seed}: {why}. It gives no policy; lower "
+        "learning_rate, raise target_update_interval, or keep to available='logged' (--available)"
+    )

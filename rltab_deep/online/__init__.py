@@ -1,0 +1,1 @@
+"""Learning by acting in an environment."""

@@ -1,0 +1,218 @@
+"""An online learner in its environment: train, test, save and resume."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from rltab.core import checks
+from rltab.core.arrays import Floats
+from rltab.core.errors import InputError
+from rltab.core.policy import Policy
+from rltab.core.progress import Progress
+from rltab.core.result import Tabular, counted, table
+from rltab.envs.model_env import ModelEnv
+from rltab.experiments.config import as_tables, configured
+from rltab.experiments.record import provenance, recording
+from rltab.io.publish import PathLike
+from rltab_deep.checkpoints import restore, write_checkpoint
+from rltab_deep.devices import choose_device, repeatable
+from rltab_deep.errors import DivergenceError
+from rltab_deep.online.arena import Arena, Encoder, named_environment, with_step_limit
+from rltab_deep.online.dqn import DQN
+from rltab_deep.online.policies import NPG, PPO, TRPO
+from rltab_deep.settings import Online, with_keywords
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from rltab.report.animation import Animation
+    from rltab.report.figures import Picture
+
+LEARNERS = {"dqn": DQN, "npg": NPG, "trpo": TRPO, "ppo": PPO}
+CURVE = ("step", "episodes", "training_return", "test_return", "test_deviation")
+
+
+def train_online(
+    env: Any,
+    algorithm: str | None = None,
+    *,
+    env_settings: dict[str, Any] | None = None,
+    config: Any = None,
+    **settings: Any,
+) -> Agent:
+    """Train "ppo" (the default), "trpo", "npg" or "dqn" where the actions are discrete.
+
+    `env` is a Gymnasium environment, its id, or a name that `rltab.envs.make` takes, along with
+    its `env_settings`. `settings`, such as `steps` and `seed`, override the file `config`.
+    """
+    chosen = with_keywords(Online, config, {"algorithm": algorithm, **settings})
+    return Agent(env, chosen, env_settings).learn()
+
+
+class Agent(Tabular):
+    """Call it on an observation for its best action. `to_frame()` is its learning curve."""
+
+    def __init__(
+        self, env: Any, settings: Online, env_settings: dict[str, Any] | None = None
+    ) -> None:
+        self.recipe: dict[str, Any] | None = None
+        if isinstance(env, str | os.PathLike):
+            name = os.path.abspath(env) if os.path.isfile(env) else os.fspath(env)
+            self.recipe = {"name": name, **(env_settings or {})}
+            env = named_environment(**self.recipe)
+        elif env_settings:
+            raise InputError("env_settings go with an environment's name, not with an object")
+        self.env, self.settings = with_step_limit(env), settings.resolved()
+        # Each step waits for its action, and a GPU is slower to answer than a CPU is to work.
+        device = choose_device(settings.device, gpu_helps=False)
+        self.learner = LEARNERS[settings.algorithm](
+            self.settings, Encoder(env.observation_space), int(env.action_space.n),
+            np.random.default_rng(settings.seed), device,
+        )  # fmt: skip
+        self.curve: list[list[float]] = []
+        self._record = provenance({}, ["torch", "gymnasium"])
+
+    @property
+    def steps(self) -> int:
+        return self.learner.steps
+
+    def learn(self, steps: int | None = None) -> Self:
+        """Train for that many more steps, or to the end of the budget. Episodes start afresh."""
+        settings, learner = self.settings, self.learner
+        if steps is None and self.steps >= settings.steps:
+            raise InputError(f"the agent has had its {settings.steps:,} steps; ask for more steps")
+        steps = settings.steps - self.steps if steps is None else steps
+        goal = self.steps + checks.whole_number("steps", steps, least=1)
+        arena = Arena(self.env, settings.envs, int(learner.rng.integers(2**31)))
+        gap = max(1, max(settings.steps, steps) // settings.tests) if settings.tests else goal
+        with repeatable(), Progress(settings.algorithm, steps) as progress:
+            while (before := self.steps) < goal:
+                learner.advance(arena, goal - before)
+                self._check_finite()
+                progress.advance(self.steps - before)
+                if settings.tests and (self.steps // gap > before // gap or self.steps >= goal):
+                    self._add_to_curve(arena)
+        return self
+
+    def _check_finite(self) -> None:
+        for name, tensor in self.learner.state().items():
+            if name.endswith(("weights", "moments")) and not tensor.sum().isfinite():
+                raise DivergenceError(
+                    f"{self.settings.algorithm} diverged by step {self.steps:,}, so there is no "
+                    "policy; lower learning_rate, or check that rewards and observations are finite"
+                )
+
+    def _add_to_curve(self, arena: Arena) -> None:
+        tested = self.test(self.settings.test_episodes, seed=self.settings.seed + self.steps)
+        trained, arena.finished = arena.finished, []
+        mean = float(np.mean(trained)) if trained else np.nan
+        self.curve.append([self.steps, len(trained), mean, tested.mean(), tested.std()])
+
+    def test(self, episodes: int = 100, *, seed: int = 0) -> Floats:
+        """Return the undiscounted returns of greedy episodes. Testing does not affect training."""
+        episodes = checks.whole_number("episodes", episodes, least=1)
+        seed, returns = checks.whole_number("seed", seed), np.zeros(episodes)
+        copies = 1024 if isinstance(self.env, ModelEnv) else 32
+        with repeatable():
+            for first in range(0, episodes, copies):
+                earned = returns[first : first + copies]
+                arena, live = Arena(self.env, len(earned), seed + first), np.ones(len(earned), bool)
+                while live.any():
+                    step = arena.step(self.learner.greedy(arena.seen, arena.available))
+                    earned += step.reward * live
+                    live &= ~step.over
+        return returns
+
+    def __call__(self, observation: Any, action_mask: Any = None) -> int:
+        available = np.asarray(True if action_mask is None else action_mask) != 0
+        seen = self.learner.encoder.one(observation)
+        if self.learner.encoder.is_code and not 0 <= seen < self.learner.encoder.width:
+            raise InputError(f"{observation!r} is not in {self.env.observation_space}")
+        return int(self.learner.greedy(seen[None], available)[0] + self.env.action_space.start)
+
+    @property
+    def policy(self) -> Policy | None:
+        """The greedy policy, if the environment has a model whose state fixes what is seen."""
+        env = self.env
+        if not isinstance(env, ModelEnv) or (env.observer is not None and env.repeat > 1):
+            return None
+        mdp, states = env.move_model, np.arange(env.state_count)
+        seen: Any = states
+        if env.observer is not None:
+            seen = np.stack([self.learner.encoder.one(o) for o in env.observer(states[:, None])])
+        with repeatable():
+            actions = self.learner.greedy(seen, mdp.available).astype(np.int32)
+        return Policy(
+            actions=actions, state_labels=mdp.state_labels, action_labels=mdp.action_labels,
+            terminal=mdp.terminal,
+        )  # fmt: skip
+
+    def exact_return(self) -> float | None:
+        """Return the mean undiscounted return of `policy` within the step limit, by the model."""
+        if (policy := self.policy) is None:
+            return None
+        return self.env.statistics(policy, gamma=1, max_steps=self.env.max_steps).mean_return
+
+    def to_frame(self) -> pd.DataFrame:
+        columns = np.reshape(self.curve, (-1, len(CURVE))).T
+        frame = table(dict(zip(CURVE, columns, strict=True)))
+        return frame.astype({"step": int, "episodes": int})
+
+    def plot(self) -> Picture:
+        """Draw the learning curve."""
+        from rltab_deep.online.pictures import plot_curve
+
+        return plot_curve(self)
+
+    def animate(self, *, seed: int = 0) -> Animation:
+        """Draw a greedy episode."""
+        from rltab_deep.online.pictures import animate_episode
+
+        return animate_episode(self, checks.whole_number("seed", seed))
+
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
+        """Write a folder from which `rltab_deep.load` resumes."""
+        from rltab.io.policy_table import write_policy
+
+        self._check_finite()
+        config = as_tables(self.settings)
+        facts = {
+            "kind": "online", "config": config, "recipe": self.recipe, "steps": self.steps,
+            "curve": self.curve, "rng": json.dumps(self.learner.rng.bit_generator.state),
+        }  # fmt: skip
+        with recording(folder, "deep agent", self.settings, self._record, overwrite=overwrite) as w:
+            w.meta.update(environment=self.recipe, steps=self.steps)
+            checkpoint = w.path / "checkpoints" / f"{self.settings.algorithm}.pt"
+            write_checkpoint(checkpoint, facts, self.learner.state())
+            (w.path / "config.json").write_text(json.dumps(config, indent=1) + "\n", "utf-8")
+            if self.curve:
+                self.to_frame().to_csv(w.path / "curve.csv", index=False)
+                self.plot().save(w.path / "curve.png")
+            if (policy := self.policy) is not None:
+                write_policy(policy, w.path / "policy.csv")
+        return Path(folder)
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any], env: Any, device: str) -> Self:
+        recipe = dict(stored["recipe"] or {}) if env is None else {"name": env}
+        if not recipe:
+            raise InputError("this agent was trained on an environment object; give it as env=")
+        settings = configured(Online, stored["config"], {"device": device})
+        agent = cls(recipe.pop("name"), settings, recipe)
+        agent.learner.steps = checks.whole_number("steps", stored["steps"])
+        try:
+            restore(agent.learner.state(), stored["tensors"])
+        except ValueError as error:
+            raise InputError(f"the checkpoint does not fit this environment: {error}") from None
+        agent.learner.rng.bit_generator.state = json.loads(stored["rng"])
+        agent.curve = np.array(stored["curve"], float).reshape(-1, len(CURVE)).tolist()
+        return agent
+
+    def __repr__(self) -> str:
+        tested = f", last test return {self.curve[-1][3]:.4g}" if self.curve else ""
+        return f"Agent({self.settings.algorithm}, {counted(self.steps, 'step')}{tested})"

@@ -1,0 +1,70 @@
+"""What the online learners share."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rltab.core.arrays import Counts, Mask
+from rltab.core.limits import check_dense
+from rltab_deep.losses import barrier_of
+from rltab_deep.networks import Networks
+from rltab_deep.online.arena import Arena, Encoder, Seen, as_inputs
+from rltab_deep.settings import Online
+
+
+class Learner:
+    """`actor` scores the actions: with their values, or with a policy's logits."""
+
+    def __init__(
+        self,
+        settings: Online,
+        encoder: Encoder,
+        n_actions: int,
+        rng: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        self.settings, self.encoder, self.n_actions = settings, encoder, n_actions
+        self.rng, self.device, self.steps = rng, device, 0
+        self.actor = self.network(n_actions)
+        self.set_up()
+
+    def set_up(self) -> None:
+        raise NotImplementedError
+
+    def advance(self, arena: Arena, most: int) -> None:
+        """Act and learn for a short while, and for about `most` steps at most."""
+        raise NotImplementedError
+
+    def state(self) -> dict[str, Tensor]:
+        """Return the live tensors that a checkpoint must hold."""
+        raise NotImplementedError
+
+    def network(self, outputs: int) -> Networks:
+        sizes = self.encoder.width, *self.settings.hidden_sizes, outputs
+        return Networks.drawn(sizes, [self.rng], self.device)
+
+    def check_room(self, rows: int, setting: str) -> None:
+        """Refuse a store of transitions that is too large, counting in 8-byte numbers."""
+        observation = np.zeros(self.encoder.shape, self.encoder.dtype).nbytes
+        size = rows * (2 * observation + 2 * self.n_actions + 24) // 8
+        check_dense(size, f"keeping {rows:,} transitions", f"lower {setting}")
+
+    def scores(self, seen: Seen) -> NDArray[np.float32]:
+        return self.actor(as_inputs(seen, self.device)).cpu().numpy()[0]
+
+    def greedy(self, seen: Seen, available: Mask) -> Counts:
+        return best(self.scores(seen), available)
+
+    def tensor(self, array: NDArray[Any]) -> Tensor:
+        """Return the array as a stack of one run."""
+        return torch.from_numpy(array[None]).to(self.device)
+
+    def barrier(self, available: Mask) -> Tensor | None:
+        return None if available.all() else barrier_of(self.tensor(available), torch.float32)
+
+
+def best(scores: NDArray[Any], available: Mask) -> Counts:
+    return np.where(available, scores, -np.inf).argmax(axis=-1)

@@ -1,0 +1,135 @@
+"""Every setting, with its default and its range. Nothing here needs torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeVar
+
+from rltab.core.errors import InputError
+from rltab.experiments.config import (
+    choice,
+    configured,
+    flag,
+    keys_of,
+    listed,
+    number,
+    setting,
+    whole,
+)
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+ALGORITHMS = ("dqn", "double_dqn", "expected_sarsa", "cql")
+ONLINE_ALGORITHMS = ("dqn", "npg", "trpo", "ppo")
+SHARE, POSITIVE = number(0, 1), number(0, 1e30, above=True)
+SEED, LAYERS = whole(0, 2**63 - 1), listed(whole(1), distinct=False)
+Settings = TypeVar("Settings")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    algorithms: tuple[str, ...] = setting(listed(choice(*ALGORITHMS)), ALGORITHMS)
+    seed: int = setting(SEED, 0)
+    epochs: int = setting(whole(1), 20)
+    learning_rate: float = setting(POSITIVE, 0.001)
+    batch_size: int = setting(whole(1), 128)
+    gamma: float = setting(SHARE, 0.99)
+    epsilon: float = setting(SHARE, 0.1)
+    cql_alpha: float = setting(number(0, 1e30), 1.0)
+    target_update_interval: int = setting(whole(1), 250)
+    gradient_clip_norm: float = setting(POSITIVE, 10.0)
+    device: str = setting(choice(*DEVICES), "auto")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network:
+    hidden_sizes: tuple[int, ...] = setting(LAYERS, (128, 64))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output:
+    overwrite: bool = setting(flag, False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """An offline run."""
+
+    training: Training
+    network: Network
+    output: Output
+
+
+# What each online learner uses, with its defaults. A float for a count is a share of `steps`.
+_POLICY_GRADIENT = {"epochs": 10, "minibatches": 4, "gae_lambda": 0.95, "entropy": 0.01}
+_NATURAL = {
+    **_POLICY_GRADIENT, "steps": 1_000_000, "rollout": 2048, "learning_rate": 1e-3,
+    "kl_limit": 0.01, "damping": 1e-3, "conjugate_steps": 10,
+}  # fmt: skip
+ONLINE_DEFAULTS: dict[str, dict[str, Any]] = {
+    "dqn": {
+        "steps": 1_000_000, "learning_rate": 2.5e-4, "batch_size": 256, "update_interval": 4,
+        "replay_size": 300_000, "final_epsilon": 0.01, "random_steps": 0.05,
+        "exploration_steps": 0.3, "target_update_interval": 0.01,
+    },
+    "npg": _NATURAL,
+    "trpo": _NATURAL,
+    "ppo": {
+        **_POLICY_GRADIENT, "steps": 500_000, "rollout": 512, "learning_rate": 2.5e-4, "clip": 0.2,
+        "gradient_clip_norm": 0.5,
+    },
+}  # fmt: skip
+_SCHEDULED = ("random_steps", "exploration_steps", "target_update_interval")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Online:
+    """An online run. Steps count decisions. A key that is None takes its learner's default."""
+
+    algorithm: str = setting(choice(*ONLINE_ALGORITHMS), "ppo")
+    seed: int = setting(SEED, 0)
+    gamma: float = setting(SHARE, 0.99)
+    hidden_sizes: tuple[int, ...] = setting(LAYERS, (100, 100))
+    envs: int = setting(whole(1, 4096), 4)
+    device: str = setting(choice(*DEVICES), "auto")
+    tests: int = setting(whole(0), 20)
+    test_episodes: int = setting(whole(1, 4096), 10)
+    steps: int = setting(whole(1), None)
+    learning_rate: float = setting(POSITIVE, None)
+    batch_size: int = setting(whole(1, 2**20), None)
+    update_interval: int = setting(whole(1), None)
+    replay_size: int = setting(whole(1), None)
+    final_epsilon: float = setting(SHARE, None)
+    random_steps: int = setting(whole(0), None)
+    exploration_steps: int = setting(whole(1), None)
+    target_update_interval: int = setting(whole(1), None)
+    rollout: int = setting(whole(1), None)
+    epochs: int = setting(whole(1), None)
+    minibatches: int = setting(whole(1), None)
+    gae_lambda: float = setting(SHARE, None)
+    entropy: float = setting(number(0, 1e30), None)
+    clip: float = setting(POSITIVE, None)
+    gradient_clip_norm: float = setting(POSITIVE, None)
+    kl_limit: float = setting(POSITIVE, None)
+    damping: float = setting(POSITIVE, None)
+    conjugate_steps: int = setting(whole(1), None)
+
+    def resolved(self) -> Self:
+        """Fill in the learner's defaults, and refuse a setting that it would ignore."""
+        defaults = ONLINE_DEFAULTS[self.algorithm]
+        for name, value in vars(self).items():
+            if value is not None and getattr(Online, name) is None and name not in defaults:
+                raise InputError(f"{self.algorithm} has no setting {name}; remove it")
+        filled = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        for name in filled.keys() & _SCHEDULED:
+            filled[name] = max(1, round(filled[name] * (self.steps or defaults["steps"])))
+        found = replace(self, **filled)
+        if found.rollout and found.minibatches > found.rollout * found.envs:
+            raise InputError("minibatches is more than the rollout x envs samples; use fewer")
+        if found.replay_size and found.replay_size < found.envs:
+            raise InputError("replay_size must hold one step of all envs; raise it")
+        return found
+
+
+def with_keywords(cls: type[Settings], source: Any, keywords: Mapping[str, Any]) -> Settings:
+    """Return a configuration changed by keywords, which are its keys without their tables."""
+    dotted = {key.rpartition(".")[2]: key for key in keys_of(cls)}
+    return configured(cls, source, {dotted.get(k, k): value for k, value in keywords.items()})

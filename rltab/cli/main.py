@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 from rltab import __version__
@@ -26,17 +26,26 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    description = "Tabular reinforcement learning from logged decisions."
+    return dispatch("rltab", description, "rltab.cli", COMMANDS, argv)
+
+
+def dispatch(
+    prog: str,
+    description: str,
+    package: str,
+    summaries: Mapping[str, str],
+    argv: Sequence[str] | None,
+) -> int:
     """Run a command. The exit status is 2 for bad input, 1 for failure and 130 for Ctrl-C."""
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(
-        prog="rltab", description="Tabular reinforcement learning from logged decisions."
-    )
-    parser.add_argument("--version", action="version", version=f"rltab {__version__}")
+    parser = argparse.ArgumentParser(prog=prog, description=description)
+    parser.add_argument("--version", action="version", version=f"{prog} {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
+    for name, summary in summaries.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if words[:1] == [name]:
-            module = import_module(f"rltab.cli.{name}")
+            module = import_module(f"{package}.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(words or ["--help"])
@@ -49,9 +58,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as after `| head`; the flush at exit must not complain either
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (RltabError, OSError) as error:
-        print(f"rltab: {error}", file=sys.stderr)
+        print(f"{prog}: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError | OSError) else 1
     except KeyboardInterrupt:
-        print("rltab: stopped", file=sys.stderr)
+        print(f"{prog}: stopped", file=sys.stderr)
         return 130
     return 0

@@ -70,7 +70,7 @@ def log_or_counts(
     if not partitioned:
         if scheduler is not None:
             raise InputError("a scheduler counts partitions; drop it, or partitioned=False")
-        return read_log(source.compute() if is_frame else source, **reading)
+        return read_log(source, **reading)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table"
     if not (is_frame or spans):
         raise InputError(f"{name} has no partitions; give Parquet with rows, or a Dask DataFrame")

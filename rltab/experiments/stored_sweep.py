@@ -19,7 +19,7 @@ from rltab.core.solution import Solution
 from rltab.experiments.config import as_toml
 from rltab.experiments.record import recording
 from rltab.experiments.sweep_result import METHODS, TITLES, Study, Sweep
-from rltab.io.publish import MANIFEST, PathLike
+from rltab.io.publish import PathLike
 from rltab.io.storage import DamagedError, update_checksums, was_edited
 
 if TYPE_CHECKING:
@@ -130,10 +130,9 @@ def load_study(root: PathLike) -> Study:
     latest = {}
     for depth in range(4):  # a run, or its dataset's folder, its experiment's, or the out_root
         for file in sorted(path.glob("*/" * depth + CBS_FILE)):
-            if (not depth or _RUN.fullmatch(file.parent.name)) and file.with_name(
-                MANIFEST
-            ).exists():
-                latest[file.parent.parent] = file.parent
+            run, is_staged = file.parent, file.parent.parent.name.startswith(".rltab-staging")
+            if (not depth or _RUN.fullmatch(run.name)) and not is_staged:
+                latest[run.parent] = run
     if not latest:
         raise InputError(f"{root} holds no finished run of `rltab bench`")
     return Study(tuple(load_sweep(folder) for folder in latest.values()))

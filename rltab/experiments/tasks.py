@@ -43,7 +43,7 @@ def run_tasks(
                 progress.advance()
         if left := [name for name in tasks if name not in answers]:
             stack.enter_context(_backend(threads, scheduler))
-            calls = (delayed(_named)(function, name, *tasks[name]) for name in left)
+            calls = (delayed(_named)(function, name, tasks[name]) for name in left)
             for name, answer in Parallel(return_as="generator_unordered", batch_size=1)(calls):
                 if journal is not None:
                     journal.put(name, answer)
@@ -65,7 +65,7 @@ def stream_tasks(
     with _backend(threads, scheduler):
         wave = TASKS_AHEAD * effective_n_jobs(None)
         for first in range(0, len(tasks), wave):
-            calls = (delayed(_named)(function, "", *task) for task in tasks[first : first + wave])
+            calls = (delayed(_named)(function, "", task) for task in tasks[first : first + wave])
             for _, answer in Parallel(return_as="generator", batch_size=1)(calls):
                 yield answer
 
@@ -125,6 +125,8 @@ def _installed_version() -> Callable[[], str]:
     return version
 
 
-def _named(function: Callable[..., Answer], name: str, *arguments: Any) -> tuple[str, Answer]:
+def _named(function: Callable[..., Answer], name: str, arguments: Any) -> tuple[str, Answer]:
+    # The arguments travel as one tuple. Joblib would park a lone array on a worker, and lose it
+    # if that worker died.
     with unthreaded():
         return name, function(*arguments)

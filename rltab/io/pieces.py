@@ -12,7 +12,7 @@ from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
 from rltab.core.log import Log
 from rltab.core.tally import Tally
-from rltab.io.chains import refuse_breaks
+from rltab.io.chains import follow_chain, refuse_breaks
 from rltab.io.draft import Draft, Rows, Transitions
 from rltab.io.endings import refuse_flags_inside
 from rltab.io.fields import check_rewards, has_no_action, read_actions, read_flags, read_ids
@@ -143,6 +143,8 @@ def arrange(roles: Roles, recipe: Recipe) -> Arranged:
     ids = None
     if codes is None or labels is None:
         rows.last = _stops(rows, steps, first.get("step"), recipe)
+        if rows.next_state is not None:
+            follow_chain(draft, rows.next_state)
     else:
         order = order_rows(codes, columns["step"], options, hunch=False)
         assert order.last is not None
@@ -165,11 +167,9 @@ def arrange(roles: Roles, recipe: Recipe) -> Arranged:
 
 
 def _stops(rows: Rows, steps: NDArray[Any] | None, column: Column | None, recipe: Recipe) -> Mask:
-    """With no ids, an episode stops at a flag, a break in the chain, or a step that restarts."""
+    """With no ids, an episode stops at a flag, or where its step starts again."""
     last = rows.flagged() | bool(recipe.options.loose)
     last[-1] = True
-    if rows.next_state is not None:
-        last[:-1] |= rows.next_state[:-1] != rows.state[1:]
     if steps is not None and column is not None:
         restarts = recipe.restarts(steps[:-1], steps[1:])
         if (stray := restarts & (steps[1:] != steps.min())).any():

@@ -36,7 +36,7 @@ class Scale(NamedTuple):
 
     def ticks(self) -> list[float]:
         """Return a few round numbers."""
-        rough = (self.high - self.low) / 5
+        rough = (self.high - self.low) / 6
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= rough)
         first, last = math.ceil(self.low / step), math.floor(self.high / step)

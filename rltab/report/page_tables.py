@@ -22,7 +22,7 @@ def short(value: float, signed: bool = False) -> str:
     """Return a figure for a reader: a true minus sign, and a word for what has no bound."""
     if not math.isfinite(value):
         return "unknown" if math.isnan(value) else "−∞" if value < 0 else "∞"
-    text = figure(float(f"{value:.3g}") if abs(value) < 1 else value)
+    text = figure(value)
     return "−" + text[1:] if value < 0 else "+" * (signed and value > 0) + text
 
 
@@ -31,6 +31,11 @@ def share(part: float) -> str:
     if 0 < part < 0.001 or 0.999 < part < 1:
         return "under 0.1%" if part < 0.5 else "over 99.9%"
     return f"{part:.0%}" if 0.1 <= part <= 0.99 or part in (0, 1) else f"{part:.1%}"
+
+
+def _advantage(value: float) -> str:
+    """Return fewer digits than for a value, since this one is noisy."""
+    return short(float(f"{value:.3g}") if abs(value) < 100 else value, signed=True)
 
 
 class PolicyTable:
@@ -66,7 +71,7 @@ class PolicyTable:
             "count": evidence.counts[states].tolist(),
             "visits": evidence.visits[states].tolist(),
             "silent": self.silent[states].astype(int).tolist(),
-            "advantage": [short(x, signed=True) if math.isfinite(x) else "" for x in advantage],
+            "advantage": [_advantage(x) if math.isfinite(x) else "" for x in advantage],
             "chance": [share(x) for x in chance],
             "thin": THIN,
             "pageRows": PAGE_ROWS,

@@ -92,7 +92,7 @@ def test_counts_match_pandas_with_a_partition_for_each_row(frame):
         pair = model.state_labels.code(state), model.action_labels.code(action)
         assert model.counts[pair] == len(rewards)
         assert model.R[pair] == pytest.approx(rewards.mean())
-    assert model.n_transitions == 60
+    assert model.n_transitions == 60 == len(rltab.read_log(dd.from_pandas(rows, npartitions=2)))
 
 
 def test_row_groups_are_cut_and_joined_into_pieces(frame, tmp_path, monkeypatch):
@@ -115,6 +115,7 @@ def test_only_large_parquet_is_counted_in_pieces_unasked(frame, tmp_path, monkey
         (lambda rows: rows[::-1], {}, "earlier step|later partition"),
         (lambda rows: rows.drop(columns=["step"]).drop(index=range(104, 106)), {}, "broken chain"),
         (lambda rows: pd.concat([rows, rows]), {}, "later partition than its final flag"),
+        (lambda rows: rows.drop(columns=["episode", "step"])[::-1], {}, "loose=True"),
         (lambda rows: rows.drop(columns=["terminated"]), {}, "no flag says"),
         (lambda rows: rows, {"bins": 4}, "quantiles"),
         (lambda rows: rows, {"lagged": True}, "partitioned=False"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -129,4 +130,4 @@ class Contest:
         if not lead > self._rounding:
             return False
         # The folds share their data, so their errors are not taken to average out.
-        return bool(lead > errors * np.mean([fold.error(one, other) for fold in self.folds]))
+        return bool(lead > errors * fmean([fold.error(one, other) for fold in self.folds]))

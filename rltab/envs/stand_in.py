@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from rltab.core.labels import Labels
+from rltab.core.mdp import MDP
 from rltab.envs import models
 from rltab.envs.behaviour import epsilon_greedy
 from rltab.envs.simulator import simulate
@@ -34,7 +36,8 @@ def write_stand_in(folder: PathLike, *, seed: int = 0, overwrite: bool = False) 
     challenge = solution.copy()
     challenge[:, 1:3] = MASKS["action"], MASKS["reward"]
     with writing(folder, "model", overwrite=overwrite) as writer:
-        put_model(writer, maze)
+        numbered = {"state_labels": Labels.range(maze.n_states, "state")}  # as in the files
+        put_model(writer, MDP.trusting(**vars(maze) | numbered))
         for name, part in zip(FILES, (train, challenge, solution), strict=True):
             np.savetxt(writer.path / name, part, "%g", ",", header=HEADER, comments="")
     return Path(folder)

@@ -24,6 +24,7 @@ from rltab_deep.devices import choose_device, repeatable
 from rltab_deep.errors import DivergenceError
 from rltab_deep.online.arena import Arena, Encoder, named_environment, with_step_limit
 from rltab_deep.online.dqn import DQN
+from rltab_deep.online.learner import best
 from rltab_deep.online.policies import NPG, PPO, TRPO
 from rltab_deep.settings import Online, with_keywords
 
@@ -119,11 +120,12 @@ class Agent(Tabular):
         seed, returns = checks.whole_number("seed", seed), np.zeros(episodes)
         copies = 1024 if isinstance(self.env, ModelEnv) else 32
         with repeatable():
+            scores = self.learner.frozen_scores(100 * episodes)
             for first in range(0, episodes, copies):
                 earned = returns[first : first + copies]
                 arena, live = Arena(self.env, len(earned), seed + first), np.ones(len(earned), bool)
                 while live.any():
-                    step = arena.step(self.learner.greedy(arena.seen, arena.available))
+                    step = arena.step(best(scores(arena.seen), arena.available))
                     earned += step.reward * live
                     live &= ~step.over
         return returns

@@ -1,5 +1,6 @@
 """What the online learners share."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -54,6 +55,12 @@ class Learner:
 
     def scores(self, seen: Seen) -> NDArray[np.float32]:
         return self.actor(as_inputs(seen, self.device)).cpu().numpy()[0]
+
+    def frozen_scores(self, uses: int) -> Callable[[Seen], NDArray[np.float32]]:
+        """Return `scores` for while the actor stands still: a table, if the states are few."""
+        if self.encoder.is_code and self.encoder.width <= uses:
+            return self.scores(np.arange(self.encoder.width)).__getitem__
+        return self.scores
 
     def greedy(self, seen: Seen, available: Mask) -> Counts:
         return best(self.scores(seen), available)

@@ -74,7 +74,8 @@ class PolicyGradient(Learner):
     def advance(self, arena: Arena, most: int) -> None:
         settings = self.settings
         noise = self.rng.gumbel(size=(settings.rollout, settings.envs, self.n_actions))
-        taken = [arena.step(best(self.scores(arena.seen) + g, arena.available)) for g in noise]
+        scores = self.frozen_scores(settings.rollout * settings.envs)
+        taken = [arena.step(best(scores(arena.seen) + g, arena.available)) for g in noise]
         steps = Step(*map(np.array, zip(*taken, strict=True)))
         for epoch, batch in self._batches(steps):
             self.improve(batch, epoch)
@@ -121,6 +122,10 @@ class PolicyGradient(Learner):
         returns = discounted_sums(reward, steps.over, gamma)
         self._squares += torch.tensor([np.square(returns).sum(), returns.size])
         unit = float(self._squares[0] / self._squares[1]) ** 0.5 or 1.0
+        if not self.steps:
+            # A critic that starts at 0 would make every costly ending look like a blunder, and
+            # the actor would learn to hide before it had found any reward.
+            self.critic.layers[-1][1].fill_(returns.mean() / unit)
         V, V_next = (
             self._outputs(self.critic, part).cpu().double().numpy().reshape(reward.shape)
             for part in (seen, steps.arrival.reshape(seen.shape))

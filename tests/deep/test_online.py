@@ -1,0 +1,97 @@
+import gymnasium
+import numpy as np
+import pytest
+
+pytest.importorskip("torch")
+
+import torch
+
+import rltab_deep
+from rltab import MDP, InputError
+from rltab.envs import ModelEnv
+from rltab_deep import train_online
+from rltab_deep.online.arena import Arena, Step
+from rltab_deep.online.rollouts import advantages
+from rltab_deep.settings import ONLINE_ALGORITHMS
+
+
+def quick(algorithm, steps):
+    own = {"rollout": 64, "epochs": 4, "learning_rate": 0.003}
+    if algorithm == "dqn":
+        own = {"batch_size": 32, "learning_rate": 0.003, "replay_size": 1001}
+    return {"steps": steps, "hidden_sizes": [32], "tests": 2, **own}
+
+
+def lock():
+    """Actions 0, 1, 0 pay 1. A wrong one ends the episode, and action 2 is never available."""
+    P, R = np.zeros((3, 3, 3)), np.zeros((3, 3))
+    P[0, 0, 1] = P[1, 1, 2] = R[2, 0] = 1
+    return ModelEnv(MDP(P, R, start=0, available=[[1, 1, 0]] * 3), strict=True)
+
+
+def test_advantages_by_hand():
+    """The second step is a time-out, which bootstraps, and the third an ending."""
+    ended, over = np.array([[0], [0], [1]], bool), np.array([[0], [1], [1]], bool)
+    steps = Step(None, None, np.array([[1.0], [2], [3]]), None, ended, over, None, None)
+    found = advantages(steps, np.ones((3, 1)), np.array([[1.0], [4], [9]]), 0.5, 0.5)
+    assert found.ravel().tolist() == [0.5 + 0.25 * 3, 3, 2]
+
+
+@pytest.mark.parametrize("algorithm", ONLINE_ALGORITHMS)
+def test_each_learner_opens_a_lock_within_its_mask(algorithm, device):
+    agent = train_online(lock(), algorithm, device=device, **quick(algorithm, 3000))
+    assert agent.policy.actions.tolist() == [0, 1, 0]
+    assert (agent.exact_return(), agent.test(5).tolist()) == (1, [1] * 5)
+
+
+def test_dqn_bootstraps_at_a_time_out():
+    env = ModelEnv(MDP([[[1.0]]], [[1.0]]), max_steps=1)
+    agent = train_online(env, "dqn", gamma=0.5, **quick("dqn", 2000))
+    assert agent.learner.scores(np.array([0])).item() == pytest.approx(2, abs=0.1)
+
+
+def test_an_arrival_is_not_the_next_episodes_start():
+    env = gymnasium.make("CliffWalking-v1", max_episode_steps=1)
+    step = (arena := Arena(env, 2, 0)).step(np.array([0, 3]))
+    assert (step.arrival.tolist(), arena.seen.tolist()) == ([24, 36], [36, 36])
+    assert (step.over.all(), step.terminated.any(), arena.finished) == (True, False, [-1, -1])
+
+
+def test_ppo_learns_from_vectors(device):
+    agent = train_online("CartPole-v1", device=device, **quick("ppo", 8000))
+    assert agent.test(10).mean() > 80  # a random policy lasts 22 steps
+    assert agent.policy is None
+
+
+@pytest.mark.parametrize("name", ["Blackjack-v1", "Taxi-v4", "maze"])
+def test_other_observations_work(name):
+    agent = train_online(name, "dqn", env_settings={"max_steps": 20}, **quick("dqn", 200))
+    assert agent.to_frame().step.tolist()[-1] == 200
+    assert agent.env.action_space.contains(agent(agent.env.reset(seed=0)[0]))
+
+
+@pytest.mark.parametrize("algorithm", ONLINE_ALGORITHMS)
+def test_a_resumed_agent_goes_on_as_if_never_saved(algorithm, device, tmp_path):
+    view = {"view": 1, "repeat": 2, "max_steps": 20}
+    settings = quick(algorithm, 512) | {"tests": 0, "device": device}
+    agent = train_online("small", algorithm, env_settings=view, **settings)
+    resumed = rltab_deep.load(agent.save(tmp_path / "agent"), device=device)
+    resumed.test(3)
+    before = agent.learner.actor.flat.clone()
+    assert torch.equal(agent.learn(512).learner.actor.flat, resumed.learn(512).learner.actor.flat)
+    assert not torch.equal(agent.learner.actor.flat, before)
+    assert resumed.steps == 1024
+
+
+def test_divergence_and_bad_input_are_reported(tmp_path):
+    with pytest.raises(rltab_deep.DivergenceError, match="diverged"):
+        train_online("small", "dqn", **quick("dqn", 400) | {"learning_rate": 1e30})
+    with pytest.raises(InputError, match="need discrete actions"):
+        train_online("Pendulum-v1")
+    with pytest.raises(InputError, match="ppo has no setting replay_size"):
+        train_online("small", replay_size=10)
+    folder = train_online(lock(), **quick("ppo", 1) | {"tests": 0}).save(tmp_path / "agent")
+    with pytest.raises(InputError, match="give it as env="):
+        rltab_deep.load(folder)
+    with pytest.raises(InputError, match="does not fit this environment"):
+        rltab_deep.load(folder, env="4x4")

@@ -9,7 +9,7 @@ from bench.scale import measure
 from rltab.envs import FrozenLake, epsilon_greedy
 from rltab.offline.candidates import CB_GRID
 
-SIZES, RUNS = tuple(range(25, 2000, 40)), 2  # evenly spread, as in the reference study
+SIZES, RUNS = tuple(range(25, 2000, 20)), 2  # evenly spread, as in the reference study
 
 
 @pytest.mark.parametrize("percent", [0, 60, 80])

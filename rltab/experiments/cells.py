@@ -47,7 +47,7 @@ class Cell(NamedTuple):
 def draw(available: int, size: int, run: int, seed: int) -> Draw:
     """Pick a cell's episodes. Its randomness depends on nothing but these four numbers."""
     rng = np.random.default_rng([seed, run, size])
-    episodes = np.sort(rng.choice(available, size, replace=False, shuffle=False))
+    episodes = rng.choice(available, size, replace=False, shuffle=False)
     return Draw(episodes, int(rng.random() * 2**53), int(rng.random() * 2**53))
 
 
@@ -90,13 +90,13 @@ class Learner:
         dealt = deal(len(episodes), 2, np.random.default_rng(drawn.fold_seed))
         halves, folds = [count(pool, episodes[half], gamma) for half in dealt], []
         for train, held in ((0, 1), (1, 0)):
-            actions, _, converged = plan(halves[train], self._grid, gamma, DELTA)
+            actions, _, converged = plan(halves[train], self._grid, gamma, DELTA, True)
             if not converged:
                 return None
             models = whole, halves[train], halves[held]
             folds.append(_SmallFold(*models, len(dealt[held]), actions[1:], gamma))
         best = Contest(self._menu(self._question), folds).best_cb
-        actions, V, converged = plan(whole, self._grid[best : best + 1], gamma, DELTA)
+        actions, V, converged = plan(whole, self._grid[best : best + 1], gamma, DELTA, False)
         return Cell(self.cbs[best], actions, V) if converged else None
 
     def _question_about(self, log: Log) -> Question:

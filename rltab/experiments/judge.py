@@ -6,16 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Floats
+from rltab.core.arrays import Codes, Floats, Mask
 from rltab.core.counting import estimate_model
 from rltab.core.errors import InputError
 from rltab.core.log import Log
+from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
 from rltab.core.solution import Solution
 from rltab.envs.behaviour import cut_offs, model_of
 from rltab.envs.board import HOLE
 from rltab.envs.simulator import DEFAULT_MAX_STEPS, simulate, step_limit
 from rltab.envs.statistics import policy_statistics
+from rltab.experiments.cells import SMALL_STATES
+from rltab.experiments.small_scoring import totals
 from rltab.offline.fitting import planned
 from rltab.ope.question import Question
 from rltab.planning.exact import solve
@@ -35,19 +38,21 @@ class Judge:
         board = getattr(getattr(env, "unwrapped", None), "board", None)
         has_holes = board is not None and board.directions and (board.kinds == HOLE).any()
         self._holes = board.kinds == HOLE if board is not None and has_holes else None
-        self._live = ~(mdp.terminal | cut_offs(mdp))
+        live = ~(mdp.terminal | cut_offs(mdp))
+        self._weights = live / max(live.sum(), 1)
+        self._tables = _per_step(mdp, self._holes)
         self._known: dict[bytes, tuple[float, ...]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_known": {}}
 
     def metrics(self, actions: Codes, V: Floats, seed: int) -> tuple[float, ...]:
-        error = float(np.abs(V - self.optimal.V)[self._live].mean())
+        error = float(np.add.reduce(np.abs(V - self.optimal.V) * self._weights))
         actions = np.where(self.mdp.terminal, 0, actions)
         if self.rollouts:
             return error, *self._sampled(self._policy(actions), seed)
         if (known := self._known.get(key := actions.tobytes())) is None:
-            known = self._exact(self._policy(actions))
+            known = self._quick(actions) or self._exact(self._policy(actions))
             if len(self._known) * len(actions) < REMEMBERED_ACTIONS:
                 self._known[key] = known
         return error, *known
@@ -60,6 +65,16 @@ class Judge:
             action_labels=mdp.action_labels,
             fallback=~mdp.available[np.arange(mdp.n_states), actions],
         )
+
+    def _quick(self, actions: Codes) -> tuple[float, ...] | None:
+        """Return what `_exact` would, if the model is small and episodes end well in time."""
+        if self._tables is None:
+            return None
+        total = partial(totals, self.mdp.outcomes, np.array(self.mdp.start), actions)
+        mean_return, falls, length = total(1.0, self._tables).tolist()
+        if not 0 < length * FAR_LIMIT <= self.limit:
+            return None
+        return float(total(self.optimal.gamma, self._tables)[0]), mean_return, falls, length
 
     def _exact(self, policy: Policy) -> tuple[float, ...]:
         statistics = partial(policy_statistics, self.env, policy, gamma=self.optimal.gamma)
@@ -76,6 +91,19 @@ class Judge:
         falls = np.nan if self._holes is None else self._holes[arrivals].sum() / self.rollouts
         value = log.returns(self.optimal.gamma).mean()
         return value, log.returns().mean(), falls, log.lengths.mean()
+
+
+def _per_step(mdp: MDP, holes: Mask | None) -> Floats | None:
+    """Return each pair's reward, chance of a fall and count of steps, for a small, plain model."""
+    is_plain = mdp.available.all() and not (cut_offs(mdp).any() or mdp.start[mdp.terminal].any())
+    if mdp.n_states > SMALL_STATES or not is_plain:
+        return None
+    falls = np.full(mdp.R.size, np.nan)
+    if holes is not None:
+        arrival, ends = mdp.outcome_arrivals()
+        chance = mdp.outcomes.prob * (ends & np.append(holes, False)[arrival])
+        falls = np.bincount(mdp.outcome_pairs(), chance, mdp.R.size)
+    return np.array([mdp.R, falls.reshape(mdp.R.shape), np.ones(mdp.R.shape)])
 
 
 def true_judge(log: Log, env: Any, gamma: float, rollouts: int) -> tuple[Log, Judge]:

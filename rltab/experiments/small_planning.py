@@ -16,7 +16,7 @@ from rltab.planning.kernels import STOP, Penalty, Rows, pair_value
 from rltab.planning.penalty import target_range
 from rltab.planning.problem import TIE, greedy_actions
 
-SWEEPS = 8  # of the chosen actions alone, between backups of all
+SWEEPS = 12  # of the chosen actions alone, between backups of all
 MOST_ROUNDS = 10_000
 
 
@@ -101,8 +101,13 @@ def count(pool: Pool, episodes: Counts, gamma: float) -> Small:
 
 
 @kernel
-def plan(model: Small, cbs: Floats, gamma: float, delta: float) -> tuple[Codes, Floats, bool]:
-    """Return the actions and values of naive VI, then of each cb; and whether all converged."""
+def plan(
+    model: Small, cbs: Floats, gamma: float, delta: float, actions_only: bool
+) -> tuple[Codes, Floats, bool]:
+    """Return the actions and values of naive VI, then of each cb; and whether all converged.
+
+    With `actions_only`, a cb's values are left rough once they can no longer change an action.
+    """
     n_states = model.terminal.size
     actions = np.empty((cbs.size + 1, n_states), np.int32)
     values, v = np.empty((cbs.size + 1, n_states)), np.zeros(2 * n_states + 1)
@@ -119,7 +124,7 @@ def plan(model: Small, cbs: Floats, gamma: float, delta: float) -> tuple[Codes, 
             if model.silent[state]:
                 v[state] = silent_value
         penalty = (model.reward, no_noise, model.counts, weight, span * (weight > 0), 0.0, 1.0)
-        if not _solve(model, rows, penalty, least, v, actions[place]):
+        if not _solve(model, rows, penalty, least, v, actions[place], actions_only and place > 0):
             return actions, values, False
         for state in range(n_states):
             values[place, state] = v[state]
@@ -141,7 +146,7 @@ def _range(model: Small, naive: Floats, gamma: float) -> tuple[float, float]:
 
 @kernel
 def _solve(
-    model: Small, rows: Rows, penalty: Penalty, least: float, v: Floats, actions: Codes
+    model: Small, rows: Rows, penalty: Penalty, least: float, v: Floats, actions: Codes, rough: bool
 ) -> bool:
     """Take `v` to the fixed point by Gauss-Seidel sweeps, and fill in the greedy `actions`."""
     n_states, gamma, span = actions.size, rows[4], penalty[4]
@@ -150,19 +155,22 @@ def _solve(
     for state in range(n_states):
         pinned[state] = model.terminal[state] or model.silent[state]
     for _ in range(MOST_ROUNDS):
-        change, scale = 0.0, span
+        change, scale, lead = 0.0, span, np.inf
         for state in range(n_states):
             actions[state] = STOP
             if not pinned[state]:
-                best = least
+                best, second = least, -np.inf
                 for action in range(n_actions):
                     pair = unsigned(state * n_actions + action)
                     q[pair] = pair_value(rows, penalty, pair, v)
+                    second = max(second, min(best, q[pair]))
                     if q[pair] > best:
                         best, actions[state] = q[pair], action
                 change, v[state] = max(change, abs(best - v[state])), best
+                lead = min(lead, best - second)
             scale = max(scale, abs(v[state]))
-        if change <= 0.1 * TIE * scale * (1 - gamma):
+        error = change / (1 - gamma)
+        if error <= 0.1 * TIE * scale or (rough and lead > 2 * error + TIE * scale):
             _choose(model, q, pinned, least, TIE * scale, actions)
             return True
         for _ in range(SWEEPS):

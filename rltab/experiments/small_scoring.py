@@ -8,6 +8,7 @@ from rltab.core.arrays import Codes, Floats
 from rltab.core.estimated import TRAP_TRANSITIONS
 from rltab.core.graph import small_closed_classes
 from rltab.core.jit import kernel
+from rltab.core.outcomes import Outcomes
 from rltab.experiments.small_planning import Small
 from rltab.ope.influence import accumulate, sum_of_squares
 
@@ -33,7 +34,7 @@ def courses(model: Small, policies: Codes, gamma: float) -> Courses:
         own, rest, V = found.own[place], found.rest[place], found.V[place]
         _moves(model, policies[place], own, rest)
         system = _system(model, own, rest, gamma, V)
-        _solve_both_ways(system, V, model.start, found.visits[place])
+        solve_both_ways(system, V, model.start, found.visits[place])
         for state in range(n_states):
             found.value[place] += model.start[state] * V[state]
     return found
@@ -87,7 +88,7 @@ def _system(model: Small, own: Floats, rest: Floats, gamma: float, income: Float
 
 
 @kernel
-def _solve_both_ways(system: Floats, V: Floats, start: Floats, visits: Floats) -> None:
+def solve_both_ways(system: Floats, V: Floats, start: Floats, visits: Floats) -> None:
     """Turn income into values, and the start into visits. The diagonal dominates, so no pivots."""
     n = start.size
     for pivot in range(n):
@@ -178,3 +179,24 @@ def _pooled_spread(model: Small, V: Floats, gamma: float, widest: float) -> floa
             gap = model.reward[k] + gamma * V[model.target[k]] - mean
             total += model.counts[pair] * model.prob[k] * gap * gap
     return total / (model.rows - model.pairs + 1)
+
+
+@kernel
+def totals(mdp: Outcomes, start: Floats, actions: Codes, gamma: float, tables: Floats) -> Floats:
+    """Return a policy's expected discounted sum of each (S, A) table, in a small true model.
+
+    With gamma = 1 and a loop that never ends, the sums mean nothing.
+    """
+    n_states, n_actions = tables.shape[1:]
+    system, visits = np.zeros((n_states, n_states)), np.empty(n_states)
+    for state in range(n_states):
+        system[state, state], pair = 1.0, state * n_actions + actions[state]
+        for k in range(mdp.indptr[pair], mdp.indptr[pair + 1]):
+            if mdp.target[k] < n_states:
+                system[state, mdp.target[k]] -= gamma * mdp.prob[k]
+    solve_both_ways(system, np.zeros(n_states), start, visits)
+    sums = np.zeros(len(tables))
+    for place in range(len(tables)):
+        for state in range(n_states):
+            sums[place] += visits[state] * tables[place, state, actions[state]]
+    return sums

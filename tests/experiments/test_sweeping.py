@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import rltab
-from rltab.envs import FrozenLake, epsilon_greedy, from_gymnasium, models
+from rltab.envs import FrozenLake, epsilon_greedy, from_gymnasium, models, policy_statistics
 from rltab.experiments.cells import draw
+from rltab.experiments.judge import true_judge
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,21 @@ def test_scores_are_those_of_a_dense_linear_solve(lake_log):
             assert {name: side[name][run, place] for name in side} == pytest.approx(
                 wanted, abs=1e-5
             )
+
+
+@pytest.mark.parametrize("name", ["4x4", "small", "cliff", "maze:5x5", "chain:5"])
+def test_random_policies_get_their_exact_statistics(name):
+    env, rng = rltab.envs.make(name), np.random.default_rng(0)
+    _, judge = true_judge(rltab.simulate(env, episodes=1, seed=0), env, 0.95, 0)
+    for noise in np.linspace(0, 1, 12):
+        actions = judge.optimal.policy.actions.copy()
+        changed = rng.random(len(actions)) < noise
+        actions[changed] = rng.integers(0, env.mdp.n_actions, changed.sum())
+        limited = policy_statistics(env, actions, max_steps=judge.limit)
+        value = env.mdp.start @ rltab.evaluate_policy(env.mdp, actions, gamma=0.95)
+        wanted = 0, value, limited.mean_return, limited.endings.get("hole", np.nan)
+        found = judge.metrics(actions, judge.optimal.V, 0)
+        assert found == pytest.approx((*wanted, limited.mean_length), rel=2e-3, nan_ok=True)
 
 
 def test_rollouts_agree_with_exact_scores(lake_log):

@@ -16,7 +16,7 @@ def study(name, algorithm, steps, *seeds):
     print(f"{name}: random {random:.2f}, optimal {best:.2f}, bar {best - (best - random) / 10:.2f}")
     for seed in map(int, seeds):
         started = time.process_time()
-        agent = rltab_deep.train_online(env, algorithm, steps=int(steps), seed=seed)
+        agent = rltab_deep.train_online(env, algorithm, steps=int(steps), seed=seed, tests=10)
         seconds, found = time.process_time() - started, agent.exact_return()
         if found is None:
             returns = agent.test(1000)

@@ -36,7 +36,7 @@ def read_checkpoint(path: Path) -> Iterator[dict[str, Any]]:
     if found.get("version") != VERSION:
         raise InputError(
             f"{path} is in format version {found.get('version')!r}, and this rltab reads version "
-            f"{VERSION}; upgrade with: pip install --upgrade rltab"
+            f"{VERSION}; upgrade rltab"
         )
     try:
         yield found

@@ -1,6 +1,6 @@
 """Adam and RMSprop over a whole stack in one fused call, with each run's gradient clipped alone."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -28,7 +28,12 @@ class Optimiser:
         self.moments = flat.new_zeros((2, *flat.shape))
         self.count = torch.zeros((), dtype=torch.float32, device=flat.device)
         self._lists = [flat], [self.gradient.flat], [self.moments[0]], [self.moments[1]]
-        self._rates = {"lr": learning_rate, "beta1": decays[0], "beta2": decays[1], "eps": epsilon}
+        self._rates: dict[str, Any] = {
+            "lr": learning_rate,
+            "beta1": decays[0],
+            "beta2": decays[1],
+            "eps": epsilon,
+        }
         self._untidy = 0
 
     @classmethod

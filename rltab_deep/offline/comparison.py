@@ -107,7 +107,7 @@ def prepare(
         "gamma": config.training.gamma,
         "audit": audit(train, held),
     }
-    device = device_for(problem, config, len(seeds)).type
+    device = device_for(problem, config).type
     return Study(
         problem=problem, split=split, truth=truth, config=config, seeds=seeds, device=device,
         facts=facts | {"device": device},

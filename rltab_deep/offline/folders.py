@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rltab.cli.output import _plain
+from rltab.cli.output import jsonable
 from rltab.core.errors import InputError
 from rltab.experiments.config import as_tables
 from rltab.experiments.record import recording
@@ -92,4 +92,4 @@ def _draw(staged: Path, kind: str, metrics: Metrics) -> None:
 
 
 def _write(file: Path, value: Any) -> None:
-    file.write_text(json.dumps(_plain(value), indent=1) + "\n", "utf-8")
+    file.write_text(json.dumps(jsonable(value), indent=1) + "\n", "utf-8")

@@ -52,7 +52,7 @@ def _mean(values: list[Any]) -> float | None:
     return None if not values or None in values else float(np.mean(values))
 
 
-def _deviation(values: list[float]) -> float:
+def _deviation(values: list[Any]) -> float:
     return float(np.std(values, ddof=1)) if len(set(values)) > 1 else 0.0
 
 
@@ -63,7 +63,9 @@ def score_table(totals: Metrics) -> str:
         if row[column] is None:
             return "-"
         spread = row[f"{column}_std"]
-        return show(row[column]) + (f" ± {show(spread)}" if spread else "")
+        return show(row[column]) + (
+            f" ± {show(spread)}" if spread > 1e-6 * abs(row[column]) else ""
+        )
 
     rows = [["learner", "agreement %", "estimated value", "95% interval", "true value", "seconds"]]
     for row in totals["learners"]:

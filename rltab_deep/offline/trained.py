@@ -142,7 +142,7 @@ class Trained(Tabular):
 
 def _layers(network: Networks) -> dict[str, torch.Tensor]:
     """Name the weights, as views in the shapes that torch.nn.Linear has."""
-    named = {}
+    named: dict[str, torch.Tensor] = {}
     for depth, (weight, bias) in enumerate(network.layers):
         named |= {f"layers.{depth}.weight": weight[0].T, f"layers.{depth}.bias": bias[0, 0]}
     return named

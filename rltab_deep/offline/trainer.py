@@ -1,6 +1,6 @@
 """One learner's runs, a seed each, trained side by side as one stack."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -10,7 +10,6 @@ from torch import Tensor
 from rltab.core.arrays import Codes, Floats
 from rltab.core.progress import Progress
 from rltab_deep import losses
-from rltab_deep.devices import Replayed
 from rltab_deep.networks import Networks
 from rltab_deep.offline.batches import distinct
 from rltab_deep.offline.problem import Problem
@@ -47,10 +46,6 @@ class Trainer:
         if problem.available is not None:
             self.barrier = losses.barrier_of(torch.tensor(problem.available, device=device), dtype)
         self._arrival = np.where(self.log.terminated, self.log.state, self.log.next_state)
-        self._is_replayed = device.type == "cuda"
-        self._step: Callable[..., Tensor] = self._update
-        if self._is_replayed:
-            self._step = Replayed(self._update)
 
     def epoch(self, progress: Progress) -> Floats:
         """Pass once over the log in a fresh order, and return each run's mean loss."""
@@ -87,17 +82,13 @@ class Trainer:
             self._codes(found.states), found.widths.tolist(), self._codes(pairs), next_places,
             self._targets(rows, arrival), weights, strict=True,
         )  # fmt: skip
-        history = []
-        for states, width, *rest in batches:
-            if self._is_replayed:  # a recording has one shape, and one place for its result
-                history.append(self._step(states, *rest).clone())
-            else:
-                history.append(self._step(states[:, :width], *rest))
+        history = [self._update(states[:, :width], *rest) for states, width, *rest in batches]
         return torch.stack(history).cpu().double().numpy()
 
     def _targets(self, rows: Codes, arrival: Codes) -> Tensor:
         """Return r + gamma·(1 - ended)·bootstrap: (T, K, B), or for each next action."""
         log, runs = self.log, len(self.rngs)
+        places: NDArray[np.integer]
         if log.n_states <= arrival.size // runs:
             states, places = np.arange(log.n_states)[None].repeat(runs, 0), arrival
         else:  # the network is asked about the states that will be needed, not about all

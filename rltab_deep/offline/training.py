@@ -21,7 +21,6 @@ from rltab_deep.settings import Config, with_keywords
 
 Outcome = Trained | DivergenceError
 MOST_STACKED = 32
-GPU_WORK = 3e9
 
 
 def train(
@@ -50,16 +49,13 @@ def train(
     return outcome
 
 
-def device_for(problem: Problem, config: Config, runs: int) -> torch.device:
+def device_for(problem: Problem, config: Config) -> torch.device:
     """Check that a run fits, and return its device."""
     log, training = problem.log, config.training
     check_size(sizes := problem.sizes(config.network.hidden_sizes))
     batch = min(training.batch_size, len(log))
     check_dense(batch * sum(sizes[1:]), f"a batch of {batch:,}", "lower batch_size")
-    weights = parameter_count(sizes)
-    multiplied = weights - (sizes[0] * sizes[1] if problem.features is None else 0)
-    work = runs * (10 * weights + min(batch, log.n_states) * multiplied)
-    return choose_device(training.device, gpu_helps=work * updates_of(problem, config) > GPU_WORK)
+    return choose_device(training.device)
 
 
 def updates_of(problem: Problem, config: Config) -> int:
@@ -70,7 +66,7 @@ def train_seeds(
     problem: Problem, algorithm: str, seeds: Sequence[int], config: Config
 ) -> list[Outcome]:
     """Train a run for each seed, stacking as many as there is room for."""
-    device, hidden = device_for(problem, config, len(seeds)), config.network.hidden_sizes
+    device, hidden = device_for(problem, config), config.network.hidden_sizes
     each = COPIES * parameter_count(problem.sizes(hidden)) + len(problem.log)
     width = max(1, min(MOST_STACKED, MAX_DENSE_CELLS // each))
     outcomes = []

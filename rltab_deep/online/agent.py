@@ -69,8 +69,7 @@ class Agent(Tabular):
         elif env_settings:
             raise InputError("env_settings go with an environment's name, not with an object")
         self.env, self.settings = with_step_limit(env), settings.resolved()
-        # Each step waits for its action, and a GPU is slower to answer than a CPU is to work.
-        device = choose_device(settings.device, gpu_helps=False)
+        device = choose_device(settings.device)
         self.learner = LEARNERS[settings.algorithm](
             self.settings, Encoder(env.observation_space), int(env.action_space.n),
             np.random.default_rng(settings.seed), device,

@@ -45,7 +45,12 @@ class Learner:
 
     def network(self, outputs: int) -> Networks:
         sizes = self.encoder.width, *self.settings.hidden_sizes, outputs
-        return Networks.drawn(sizes, [self.rng], self.device)
+        network = Networks.drawn(sizes, [self.rng], self.device)
+        if self.encoder.is_code:
+            # One input is ever active, so the weights are sized for one. Smaller ones make all
+            # states look alike, and the first lessons are then learned everywhere at once.
+            network.layers[0][0].mul_(self.encoder.width**0.5)
+        return network
 
     def check_room(self, rows: int, setting: str) -> None:
         """Refuse a store of transitions that is too large, counting in 8-byte numbers."""

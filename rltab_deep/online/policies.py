@@ -57,6 +57,8 @@ def objective(
 class PPO(PolicyGradient):
     """Schulman, Wolski, Dhariwal, Radford and Klimov (2017)."""
 
+    by_minibatch = True
+
     def set_up(self) -> None:
         super().set_up()
         settings = self.settings
@@ -65,7 +67,7 @@ class PPO(PolicyGradient):
     def state(self) -> dict[str, Tensor]:
         return super().state() | self.optimiser.state()
 
-    def improve(self, batch: Batch, epoch: int) -> None:
+    def improve(self, batch: Batch) -> None:
         trace = self.actor.forward(batch.inputs)
         policy = Softmax.of(trace[-1], batch.barrier)
         _, slope = objective("ppo", policy, batch, self.settings.entropy, self.settings.clip)
@@ -76,15 +78,14 @@ class PPO(PolicyGradient):
 class TRPO(PolicyGradient):
     """Schulman, Levine, Moritz, Jordan and Abbeel (ICML 2015).
 
-    Each minibatch of the first epoch takes the longest step along the natural gradient that
-    keeps within the KL limit and does not lower the objective. Later epochs are the critic's.
+    Each rollout gives the longest step along the natural gradient that keeps within the KL
+    limit and does not lower the objective.
     """
 
+    by_minibatch = False
     lengths: tuple[float, ...] = tuple(0.9**shrunk for shrunk in range(10))
 
-    def improve(self, batch: Batch, epoch: int) -> None:
-        if epoch:
-            return
+    def improve(self, batch: Batch) -> None:
         settings, actor = self.settings, self.actor
         trace, gradient = actor.forward(batch.inputs), actor.like()
         old = Softmax.of(trace[-1], batch.barrier)

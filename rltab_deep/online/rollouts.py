@@ -1,6 +1,6 @@
 """The rollouts, advantages and critic that PPO, TRPO and natural policy gradient share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +53,8 @@ class Batch(NamedTuple):
 class PolicyGradient(Learner):
     """Subclasses improve the actor. The critic works in units of the returns' running size."""
 
+    by_minibatch: bool  # whether the actor moves with each minibatch, or once for a rollout
+
     def set_up(self) -> None:
         settings = self.settings
         self.check_room(settings.rollout * settings.envs, "rollout or envs")
@@ -64,7 +66,7 @@ class PolicyGradient(Learner):
         )
         self._squares = torch.zeros(2, dtype=torch.float64)  # of the returns: their sum and number
 
-    def improve(self, batch: Batch, epoch: int) -> None:
+    def improve(self, batch: Batch) -> None:
         raise NotImplementedError
 
     def state(self) -> dict[str, Tensor]:
@@ -77,32 +79,42 @@ class PolicyGradient(Learner):
         scores = self.frozen_scores(settings.rollout * settings.envs)
         taken = [arena.step(best(scores(arena.seen) + g, arena.available)) for g in noise]
         steps = Step(*map(np.array, zip(*taken, strict=True)))
-        for epoch, batch in self._batches(steps):
-            self.improve(batch, epoch)
-            trace = self.critic.forward(batch.inputs)
-            weight = batch.value.new_full((1,), 1 / batch.value.numel())
-            _, slope = losses.regression(trace[-1], batch.place, batch.value, weight, huber=False)
-            self.critic.backward(trace, slope, self.critic_optimiser.gradient)
-            self.critic_optimiser.step()
-        self.steps += steps.action.size
+        batch_of, n = self._batcher(steps), steps.action.size
+        if not self.by_minibatch:
+            self.improve(batch_of(np.arange(n)))
+        for _ in range(settings.epochs):
+            for chosen in np.array_split(self.rng.permutation(n), settings.minibatches):
+                self._learn_from(batch_of(chosen))
+        self.steps += n
 
-    def _batches(self, steps: Step) -> Iterator[tuple[int, Batch]]:
-        settings, n = self.settings, steps.action.size
+    def _learn_from(self, batch: Batch) -> None:
+        if self.by_minibatch:
+            self.improve(batch)
+        trace = self.critic.forward(batch.inputs)
+        weight = batch.value.new_full((1,), 1 / batch.value.numel())
+        _, slope = losses.regression(trace[-1], batch.place, batch.value, weight, huber=False)
+        self.critic.backward(trace, slope, self.critic_optimiser.gradient)
+        self.critic_optimiser.step()
+
+    def _batcher(self, steps: Step) -> Callable[[Counts], Batch]:
+        n = steps.action.size
         seen, action = steps.seen.reshape(n, *self.encoder.shape), steps.action.ravel()
         available = steps.available.reshape(n, -1)
         logits = losses.barred(self._outputs(self.actor, seen), self.barrier(available))
         log_prob = logits.log_softmax(-1).cpu().numpy()[0, np.arange(n), action]
         per_sample = np.stack((log_prob, *self._lessons(steps, seen))).astype(np.float32)
-        for epoch in range(settings.epochs):
-            for chosen in np.array_split(self.rng.permutation(n), settings.minibatches):
-                rows, place = self._distinct(seen, available, chosen)
-                share = np.bincount(place)[:, None] / len(place)
-                yield epoch, Batch(
-                    as_inputs(seen.take(rows, 0), self.device), self.barrier(available[rows]),
-                    self.tensor(share.astype(np.float32)), self.tensor(place),
-                    self.tensor(place * self.n_actions + action[chosen]),
-                    *self.tensor(per_sample.take(chosen, 1)).unbind(1),
-                )  # fmt: skip
+
+        def batch_of(chosen: Counts) -> Batch:
+            rows, place = self._distinct(seen, available, chosen)
+            share = np.bincount(place)[:, None] / len(place)
+            return Batch(
+                as_inputs(seen.take(rows, 0), self.device), self.barrier(available[rows]),
+                self.tensor(share.astype(np.float32)), self.tensor(place),
+                self.tensor(place * self.n_actions + action[chosen]),
+                *self.tensor(per_sample.take(chosen, 1)).unbind(1),
+            )  # fmt: skip
+
+        return batch_of
 
     def _distinct(self, seen: Seen, available: Mask, chosen: Counts) -> tuple[Counts, Counts]:
         """Return the samples that stand for the chosen ones, and each one's place among them."""
@@ -125,7 +137,9 @@ class PolicyGradient(Learner):
         if not self.steps:
             # A critic that starts at 0 would make every costly ending look like a blunder, and
             # the actor would learn to hide before it had found any reward.
-            self.critic.layers[-1][1].fill_(returns.mean() / unit)
+            leak = np.mean(1 - gamma * ~steps.terminated)  # reward / leak has no mean TD error
+            level = reward.mean() / leak if leak else returns.mean()
+            self.critic.layers[-1][1].fill_(level / unit)
         V, V_next = (
             self._outputs(self.critic, part).cpu().double().numpy().reshape(reward.shape)
             for part in (seen, steps.arrival.reshape(seen.shape))

@@ -21,9 +21,10 @@ def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
             return import_module("rltab.offline.stored_fit").load_fit(reader)
     if reader.kind == "sweep":
         return import_module("rltab.experiments.stored_sweep").load_sweep(reader.path)
+    if reader.kind.startswith("deep"):
+        raise InputError(f"{folder} holds a {reader.kind}; load it with rltab_deep.load")
     if reader.kind not in READERS:
         raise InputError(
-            f"{folder} holds a {reader.kind!r}, which this version cannot load; upgrade with: "
-            "pip install --upgrade rltab"
+            f"{folder} holds a {reader.kind!r}, which this version cannot load; upgrade rltab"
         )
     return READERS[reader.kind](reader)

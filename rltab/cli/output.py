@@ -12,14 +12,14 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 def print_json(result: Any) -> None:
     """Print strict JSON: NaN and infinities become null."""
-    print(json.dumps(_plain(result), indent=2))
+    print(json.dumps(jsonable(result), indent=2))
 
 
-def _plain(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [jsonable(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -180,7 +180,7 @@ def _manifest(path: Path) -> dict[str, Any]:
         if ours and version > VERSION:
             raise InputError(
                 f"{path} is in format version {version}, newer than the {VERSION} that rltab "
-                f"{__version__} reads; upgrade with: pip install --upgrade rltab"
+                f"{__version__} reads; upgrade rltab"
             )
         sound = isinstance(manifest["kind"], str) and all(
             isinstance(entry["sha256"], str) and not (Path(name).anchor or ".." in Path(name).parts)

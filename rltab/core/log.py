@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rltab.core import checks
-from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen
+from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen, unsigned
 from rltab.core.errors import InputError, RowError
 from rltab.core.jit import kernel
 from rltab.core.labels import Labels
@@ -165,12 +165,13 @@ class Log(Storable):
 
     def returns_to_go(self, gamma: float = 1.0) -> Floats:
         """Return, for each row, the discounted sum of the rewards logged from it on."""
-        return _returns_to_go(self.reward, self.offsets, checks.check_gamma(gamma))
+        returns = np.empty(len(self))
+        _walk_back(self.reward, self.offsets, checks.check_gamma(gamma), returns)
+        return returns
 
     def return_range(self, gamma: float) -> tuple[float, float, float]:
         """Return the least, mean and greatest of the rows' returns-to-go."""
-        returns = self.returns_to_go(gamma)
-        return float(returns.min()), float(returns.mean()), float(returns.max())
+        return _walk_back(self.reward, self.offsets, checks.check_gamma(gamma), np.empty(0))
 
     def returns(self, gamma: float = 1.0) -> Floats:
         """Return each episode's discounted sum of logged rewards."""
@@ -272,11 +273,16 @@ def _first_states(state: Codes, offsets: Counts, n_states: int) -> Floats:
 
 
 @kernel
-def _returns_to_go(reward: Floats, offsets: Counts, gamma: float) -> Floats:
-    returns = np.empty(reward.size)
+def _walk_back(
+    reward: Floats, offsets: Counts, gamma: float, returns: Floats
+) -> tuple[float, float, float]:
+    """Return the least, mean and greatest return-to-go, and keep them all if `returns` has room."""
+    low, high, whole = np.inf, -np.inf, 0.0
     for episode in range(offsets.size - 1):
         total = 0.0
         for row in range(offsets[episode + 1] - 1, offsets[episode] - 1, -1):
-            total = reward[row] + gamma * total
-            returns[row] = total
-    return returns
+            total = reward[unsigned(row)] + gamma * total
+            low, high, whole = min(low, total), max(high, total), whole + total
+            if returns.size:
+                returns[unsigned(row)] = total
+    return low, whole / reward.size, high

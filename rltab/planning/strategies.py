@@ -90,7 +90,8 @@ class Adaptive(ValueIteration):
         self.evaluations += 1
         if change.switches or problem.is_penalised or self.evaluations == 1:
             residual = change.size if iterate.most_ending else change.high - change.low
-            forcing = change.switches / len(V) if change.switches else FORCING
+            # With the policy settled, only a penalty's tangent is off, and by the residual squared.
+            forcing = change.switches / len(V) or residual / (iterate.scale or 1.0)
             target = max(target, residual * min(forcing, FORCING))
         if problem.gamma == 1:  # an overshoot could pass for a loop that gains
             target = 0.0

@@ -11,7 +11,7 @@ from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.ope.finding import Finding
 from rltab.ope.intervals import Evidence, student_factor, variance_of_mean
-from rltab.ope.question import Question, cut_lengths
+from rltab.ope.question import Question
 from rltab.ope.weights import Weighted, effective_size, pair_of
 
 ESTIMATED = "The log has no propensities, so each action's share in its state stands in."
@@ -36,7 +36,7 @@ def importance_sampling(
             value = np.average(walk.returns, weights=walk.final)
             terms = value + walk.final / walk.final.mean() * (walk.returns - value)
     notes: tuple[str, ...] = ()
-    cut = cut_lengths(log)
+    cut = log.cut_lengths
     if len(cut) and cut.min() < (question.horizon or math.inf):
         notes = ("Importance sampling values the logged steps only, and none past a cut-off.",)
         ends_early = question.seen_to_end or bool(cut.min() < walk.steps)

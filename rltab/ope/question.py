@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from rltab.core import checks
-from rltab.core.arrays import Counts, Floats, Mask
+from rltab.core.arrays import Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.estimated import discounted_steps
 from rltab.core.jit import kernel
@@ -140,18 +140,13 @@ class Question:
 
 def over_logged_steps(log: Log, question: Question) -> Question | None:
     """Return the question over the one length at which episodes were cut off, if that matters."""
-    cut = cut_lengths(log)
+    cut = log.cut_lengths
     if question.horizon or log.given_start is not None or not len(cut):
         return None
     steps, share = int(cut.max()), len(cut) / log.n_episodes
     if not 1 < cut.min() == steps <= LONGEST_CUT or share * question.gamma**steps < NOTICEABLE:
         return None
     return replace(question, horizon=steps, value_range=UNBOUNDED if question.unbounded else None)
-
-
-def cut_lengths(log: Log) -> Counts:
-    """Return the lengths of the episodes that were cut off."""
-    return log.cut_lengths
 
 
 def policy_for(log: Log, policy: Any, question: Question) -> Policy:

@@ -118,13 +118,15 @@ def true_judge(log: Log, env: Any, gamma: float, rollouts: int) -> tuple[Log, Ju
                 f"the log has the {what} {theirs[int(unknown.argmax())]!r}, which the environment "
                 "lacks; give the environment that the log came from, or none"
             )
-    start = log.given_start
+    start: Any = log.given_start
+    if start is not None:
+        start = np.bincount(codes["state"], start, mdp.n_states)
     log = replace(
         log,
         state=codes["state"][log.state],
         action=codes["action"][log.action],
         next_state=np.append(codes["state"], np.int32(-1))[log.next_state],
-        given_start=None if start is None else np.bincount(codes["state"], start, mdp.n_states),
+        given_start=start,
         state_labels=mdp.state_labels,
         action_labels=mdp.action_labels,
     )

@@ -66,7 +66,7 @@ def metrics_of(sweep: Sweep, head: int | None = None, *, runs: bool = True) -> d
     """Return what metrics.json holds, or its first `head` sizes. An unknown is null."""
 
     def numbers(values: Any) -> Any:
-        return np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+        return np.where(np.isfinite(values), values, np.array(None)).tolist()
 
     def metric(method: str, name: str) -> dict[str, Any]:
         values = getattr(sweep, method)[name]

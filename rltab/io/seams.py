@@ -70,7 +70,7 @@ class Joiner:
 
     def _by_id(self, stretches: Table, name: str) -> tuple[Table, Counts]:
         """Take the waiting rows whose episodes go on here. Return them and their stretches."""
-        ids, near, far = stretches["id"], [], []
+        ids, near, far = stretches["id"], list[Table](), list[Table]()
         low, high = ids.min(), ids.max()
         for block in self.waiting:
             (near if block["id"][0] <= high and block["id"][-1] >= low else far).append(block)

@@ -20,7 +20,7 @@ def plot_fit(fit: Fit) -> Picture:
     groups = value_groups(fit)
     figure = Picture(11.5, 1.2 + 1.25 * len(groups))
     figure.set_layout_engine("constrained")
-    left, right = figure.subfigures(1, 2)
+    left, right = np.ravel(figure.subfigures(1, 2, squeeze=False))
     axes = left.subplots(len(groups), height_ratios=[len(group.rows) + 0.4 for group in groups])
     for ax, group in zip(axes, groups, strict=True):
         _draw_group(ax, group)
@@ -45,7 +45,8 @@ def plot_curve(curve: ScoreCurve, *, ax: Axes | None = None) -> Picture:
     ax.plot(places[:count], curve.scores[:count], "o-", color=GREY, markersize=5)
     ax.plot(places[count:], curve.scores[count:], "s", color=GREY, markersize=5)
     chosen = places[curve.chosen], curve.scores[curve.chosen]
-    ax.plot(*chosen, "o", color=BLUE, markersize=10, label="chosen")
+    ax.plot(*chosen, "o", color=BLUE, markersize=10)
+    ax.annotate("chosen", chosen, (0, 9), textcoords="offset points", ha="center", color=BLUE)
     names = [
         NAMES.get(name, name) if cb is None else f"{cb:g}"
         for name, cb in zip(curve.candidates, curve.cbs, strict=True)
@@ -53,7 +54,7 @@ def plot_curve(curve: ScoreCurve, *, ax: Axes | None = None) -> Picture:
     ax.set_xticks(places, names, fontsize=8, rotation=30 * (len(names) > 8))
     ax.set_xlabel("cb, the weight of pessimism" + "; other methods" * (count < len(names)))
     ax.set_title("Held-out score of each candidate", fontsize=10, loc="left")
-    ax.legend(frameon=False)
+    ax.margins(y=0.14)
     _tidy(ax, "y", ("top", "right"))
     return figure
 

@@ -59,8 +59,7 @@ def value_groups(fit: Fit) -> list[Group]:
     """Return the estimates in groups that each share a scale."""
 
     def group(title: str, rows: list[Row], *also: float) -> Group:
-        # A check's interval may be vast, and must not squeeze the rest.
-        shown = [row.estimate for row in rows if row.kind != "check"]
+        shown = [row.estimate for row in rows]
         ends = [end for each in shown for end in (each.low, each.value, each.high)]
         return Group(title, rows, Scale.around([*ends, *also]))
 

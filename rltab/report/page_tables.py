@@ -88,6 +88,10 @@ class PolicyTable:
     def share_of(self, states: Any) -> float:
         return float(self.evidence.visits[states].sum() / self.decisions)
 
+    def overruled(self) -> float:
+        """Return the share of logged decisions that were not the policy's (likeliest) action."""
+        return 1 - float(self.evidence.counts.sum() / self.decisions)
+
     def thin_changes(self) -> int:
         return int(np.count_nonzero(self.evidence.counts[self.changed] < THIN))
 

@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     import rltab
+    from rltab.core.result import counted
     from rltab.offline.summary import paragraphs, policy_table, summary
     from rltab.ope.estimate import figure
 
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> None:
         print_json(found.to_dict() | {"truth": truth, "policy": found.records()})
         return
     opening = (
-        f"Simulated {episodes:,} episodes {story}. The fit sees only that log; the true values "
+        f"Simulated {counted(episodes, 'episode')} {story}. The fit sees only that log; the true values "
         f"come from the model, in which the best policy is worth {figure(truth['optimal'])}."
     )
     parts = paragraphs([opening]), summary(found, truth), policy_table(found, SHOWN_STATES)

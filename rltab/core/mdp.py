@@ -148,6 +148,9 @@ class MDP(Storable):
             raise InputError(
                 f"state {stuck.argmax()} has no available action; allow one or list it in terminal"
             )
+        states = Labels.of(state_labels, n_states, "state")
+        if isinstance(start, str):
+            start = states.code(start)
         if start is None:
             live = terminal if terminal.all() else ~terminal
             start = live / live.sum()
@@ -156,7 +159,7 @@ class MDP(Storable):
             available=available,
             terminal=terminal,
             start=checks.start_distribution(start, n_states),
-            state_labels=Labels.of(state_labels, n_states, "state"),
+            state_labels=states,
             action_labels=Labels.of(action_labels, n_actions, "action"),
         )
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -166,6 +166,7 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
     """
     states, actions = problem.state_labels, problem.action_labels
     if not isinstance(policy, Policy):
+        policy = _spelled_out(policy, states, actions)
         if (shape := checks.numeric("policy", policy).shape)[:1] != (len(states),):
             raise InputError(
                 f"policy must have shape ({len(states)},) or ({len(states)}, {len(actions)}), "
@@ -217,6 +218,25 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
         schedule=None if policy.schedule is None else steps,
         fallback=fallback,
     )
+
+
+def _spelled_out(policy: Any, states: Labels, actions: Labels) -> Any:
+    """Turn "uniform", or a dict, function or list of action labels, into an array."""
+    if isinstance(policy, str):
+        checks.check_choice(
+            "a policy given by name (read_policy reads files)", policy, ("uniform",)
+        )
+        return np.full((len(states), len(actions)), 1 / len(actions))
+    if isinstance(policy, Mapping):
+        for label in states:
+            if label not in policy:
+                raise InputError(f"the policy has no action for state {label!r}; add one")
+        return [actions.code(policy[label]) for label in states]
+    if callable(policy):
+        return [actions.code(policy(label)) for label in states]
+    if isinstance(policy, list | tuple) and any(isinstance(label, str) for label in policy):
+        return [actions.code(label) for label in policy]
+    return policy
 
 
 def _match(wanted: Labels, among: Labels, what: str) -> Codes:

@@ -60,8 +60,9 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
     warnings = [NO_BOUNDS] if NO_BOUNDS in value.warnings else []
     if not (warnings or value.reliable):
         warnings.append("That is thin evidence: go by the interval, and not by the estimate.")
-    if fit.doubly_robust is not None and set(fit.doubly_robust.warnings) - {NO_BOUNDS}:
-        warnings.append("Doubly robust is unreliable here: too few episodes follow the policy.")
+    doubts = () if fit.doubly_robust is None else fit.doubly_robust.warnings
+    if doubts := tuple(doubt for doubt in doubts if doubt != NO_BOUNDS):
+        warnings.append(f"Doubly robust is unreliable here. {doubts[0]}")
     head = paragraphs([f"Verdict: {fit.verdict}. {fit.reason}"])
     notes = paragraphs([f"Log: {sizes}.", evidence, *warnings, *fit.notes, ASSUMPTIONS])
     return "\n\n".join([head, aligned(rows, "<>>>"), notes])

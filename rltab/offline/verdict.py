@@ -10,7 +10,7 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.offline.validation import Fold, Part
-from rltab.ope.doubly_robust import robust
+from rltab.ope.doubly_robust import robust, share_past_cut, with_model_doubt
 from rltab.ope.estimate import Estimate, figure
 from rltab.ope.evaluate import is_weighted_bandit
 from rltab.ope.finding import MUCH_UNCOVERED, Finding
@@ -20,6 +20,7 @@ from rltab.ope.question import Question, Range
 from rltab.planning.spibb import mixed_policy
 
 BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
+HARDLY_SEEN = 0.9  # of the policy's path off the log
 STATE_PRIOR = 10  # rows of the overall mean that steady each state's mean reward
 
 
@@ -82,11 +83,11 @@ def appraise(policy: Policy, whole: Part, halves: list[Fold], learned: list[Poli
     centre = min(max(baseline.value + gain.value, low), high)
     value, gain = value._replace(value=centre), gain._replace(value=centre - baseline.value)
     gains = low - baseline.high, high - baseline.low
-    return Appraisal(
-        _widened(value, in_sample.value, question, possible),
-        baseline,
-        _widened(gain, in_sample.gain, question, gains),
-    )
+    own = _widened(value, in_sample.value, question, possible)
+    paired = _widened(gain, in_sample.gain, question, gains)
+    if own.uncovered > HARDLY_SEEN:  # the policy was valued as logged practice, so pairing is void
+        paired = replace(paired, low=min(paired.low, own.low - baseline.low))
+    return Appraisal(own, baseline, paired)
 
 
 def held_out_doubly_robust(halves: list[Fold], learned: list[Policy]) -> Estimate | None:
@@ -95,7 +96,11 @@ def held_out_doubly_robust(halves: list[Fold], learned: list[Policy]) -> Estimat
     try:
         for fold, policy in zip(halves, learned, strict=True):
             walk = fold.walk(policy)
-            found.append(weighted_finding("dr", walk, walk.terms, walk.faded, walk.question))
+            finding = weighted_finding("dr", walk, walk.terms, walk.faded, walk.question)
+            if share := share_past_cut(walk):
+                model = fold.held.influence(policy).evidence(walk.question.delta)
+                finding = with_model_doubt(finding, share, model)
+            found.append(finding)
     except InputError:  # blocks that do not begin at the start, or weights that overflow
         return None
     if not found:

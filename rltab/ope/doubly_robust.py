@@ -16,7 +16,9 @@ from rltab.ope.estimate import Estimate
 from rltab.ope.finding import Finding, check_interval
 from rltab.ope.folds import deal, without
 from rltab.ope.importance import term_span, weighted_finding
-from rltab.ope.question import Question, Range, policy_for
+from rltab.ope.influence import influence
+from rltab.ope.intervals import Evidence
+from rltab.ope.question import NOTICEABLE, Question, Range, policy_for
 from rltab.ope.weights import Weighted
 
 Q_FOLDS = 5
@@ -82,9 +84,33 @@ def robust(
             largest_Q = max(largest_Q, np.abs(Q).max())
     terms = walk.terms if method == "dr" else _normalised_terms(walk)
     finding = weighted_finding(method, walk, terms, walk.faded, question, notes)
+    if share := share_past_cut(walk):
+        low, high = question.possible()
+        if q is None or low == np.inf or high == -np.inf:
+            (whole := Course(estimate_model(log), policy, question)).check_finite()
+            finding = with_model_doubt(finding, share, influence(whole).evidence(question.delta))
     if interval == "bernstein" and method == "dr":
         return replace(finding, span=term_span(walk, largest_Q))
     return finding
+
+
+def share_past_cut(walk: Weighted) -> float:
+    """Return the discounted share of the logged episodes that goes on past a cut-off."""
+    question, cut = walk.question, walk.log.cut_lengths
+    cut = cut[cut < (question.horizon or np.inf)]
+    share = float((question.gamma**cut).sum()) / walk.log.n_episodes
+    return share if share >= NOTICEABLE else 0.0
+
+
+def with_model_doubt(finding: Finding, share: float, model: Evidence) -> Finding:
+    """Past a cut-off the estimate is the model's, so it takes on the model's noise and gaps."""
+    own = finding.evidence
+    evidence = own._replace(
+        variance=own.variance + share * model.variance,
+        slack=(max(own.slack[0], model.slack[0]), max(own.slack[1], model.slack[1])),
+        uncovered=max(own.uncovered, model.uncovered),
+    )
+    return replace(finding, evidence=evidence)
 
 
 def stacked_Q(course: Course, walk: Weighted) -> Floats:

@@ -42,6 +42,8 @@ class Finding:
         possible: Range | None = None,
     ) -> Estimate:
         question, evidence = self.question, self.evidence
+        if possible is None:
+            self._check_value_range()
         possible = possible or question.possible(may_end=evidence.uncovered > 0)
         low, high = self._interval(interval, possible, resamples, seed)
         if question.unbounded or low > possible[1] or high < possible[0]:
@@ -64,6 +66,17 @@ class Finding:
             warnings=self.doubts + self._warnings(is_outside),
             notes=self.notes + question.notes,
         )
+
+    def _check_value_range(self) -> None:
+        """Refuse a given range that the log plainly contradicts."""
+        found, (low, high) = self.evidence, self.question.value_range or UNBOUNDED
+        doubt = 5 * (math.sqrt(found.variance) + max(found.jolt)) + 1e-6 * abs(found.value)
+        is_solid = found.ess >= SMALL_ESS and found.uncovered <= MUCH_UNCOVERED and not self.doubts
+        if is_solid and not low - doubt <= found.value <= high + doubt:
+            raise InputError(
+                f"the log shows a value of about {found.value:.4g}, outside value_range "
+                f"({low:g}, {high:g}); widen it, or give reward_range if that is what it bounds"
+            )
 
     def _interval(self, kind: str, possible: Range, resamples: int, seed: int) -> Range:
         delta = self.question.delta

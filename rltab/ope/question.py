@@ -66,7 +66,7 @@ class Question:
                 "by the log; give reward_range if others can occur.",
             )
             # A constant cost per step still says how long episodes take; nothing else does.
-            if low == high and not (low and goes_on and ends):
+            if low == high and not (low and goes_on and ends and gamma and horizon != 1):
                 value_range, notes = UNBOUNDED, ()
         # An extreme that the log only ever pays at an ending is taken to be paid only there.
         going_on = (

@@ -10,6 +10,7 @@ import numpy as np
 
 from rltab.core.arrays import Codes, Floats, Mask
 from rltab.core.errors import InfiniteValueError
+from rltab.core.estimated import EstimatedMDP
 from rltab.core.mdp import MDP
 from rltab.planning import reach
 from rltab.planning.chain import Chain
@@ -20,8 +21,9 @@ GAINS = "a policy can loop through it for ever, gaining reward each time round"
 
 
 def not_finite(mdp: MDP, state: int, reason: str) -> InfiniteValueError:
+    where = " in the model counted from the log" if isinstance(mdp, EstimatedMDP) else ""
     return InfiniteValueError(
-        f"with gamma = 1 the value of state {mdp.state_labels[int(state)]!r} is not finite: "
+        f"with gamma = 1 the value of state {mdp.state_labels[int(state)]!r} is not finite{where}: "
         f"{reason}; use a gamma below 1 or a horizon"
     )
 

@@ -69,3 +69,13 @@ def test_visits_in_a_large_model_match_a_sparse_solve(kind):
 def test_a_policy_for_a_smaller_model_is_refused():
     with pytest.raises(InputError, match="for 16 states, but there are 95"):
         evaluate_policy(models.grid("small"), solve(models.lake()).policy)
+
+
+@pytest.mark.parametrize(
+    ("policy", "value"),
+    [({"on": "b"}, 2), (["b"], 2), (lambda state: "a", 1), ("uniform", 1.5)],
+)
+def test_a_policy_may_be_given_in_labels(policy, value):
+    labels = {"state_labels": ["on"], "action_labels": ["a", "b"]}
+    mdp = MDP(np.zeros((1, 2, 1)), [[1, 2]], start="on", **labels)
+    assert evaluate_policy(mdp, policy).tolist() == [value]

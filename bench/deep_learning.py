@@ -1,5 +1,9 @@
-"""What the online learners learn: python -m bench.deep_learning MAP ALGORITHM STEPS SEED..."""
+"""What the online learners learn: python -m bench.deep_learning MAP ALGORITHM STEPS SEED...
 
+Among the seeds, a word such as entropy=0.1 changes a setting.
+"""
+
+import json
 import sys
 import time
 
@@ -7,16 +11,18 @@ import rltab
 import rltab_deep
 
 
-def study(name, algorithm, steps, *seeds):
+def study(name, algorithm, steps, *words):
     """On the small map, returns are exact. On the big one, they are means of 1,000 episodes."""
     settings = {"view": 5, "repeat": 4} if name == "big" else {}
     env = rltab.envs.make(name, **settings)
     best = rltab.solve(env.mdp, gamma=1).start_value
     random = env.statistics(None, max_steps=env.max_steps).mean_return
     print(f"{name}: random {random:.2f}, optimal {best:.2f}, bar {best - (best - random) / 10:.2f}")
-    for seed in map(int, seeds):
+    changed = (word.split("=") for word in words if "=" in word)
+    given = {"steps": int(steps), "tests": 10} | {key: json.loads(text) for key, text in changed}
+    for seed in map(int, filter(str.isdecimal, words)):
         started = time.process_time()
-        agent = rltab_deep.train_online(env, algorithm, steps=int(steps), seed=seed, tests=10)
+        agent = rltab_deep.train_online(env, algorithm, seed=seed, **given)
         seconds, found = time.process_time() - started, agent.exact_return()
         if found is None:
             returns = agent.test(1000)

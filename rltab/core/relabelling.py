@@ -45,5 +45,5 @@ def relabelled(log: Log, states: Labels, actions: Labels) -> Log:
         next_state=np.append(state, np.int32(-1))[log.next_state],
         state_labels=states,
         action_labels=actions,
-        given_start=None if start is None else np.bincount(state, start, len(states)),
+        given_start=None if start is None else np.bincount(state, start, len(states)).astype(float),
     )

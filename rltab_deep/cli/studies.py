@@ -59,6 +59,8 @@ def study_from(args: argparse.Namespace, config: Config, seeds: Any = None) -> S
 
     if args.file and args.data_dir:
         raise InputError("give either a log's file or --data-dir DIR, not both")
+    if not (args.file or args.data_dir or args.state):  # --state may have taken the file too
+        raise InputError("give a log's file, or a three-file folder as --data-dir DIR")
     if args.data_dir or is_challenge(args.file):
         args.file = args.file or args.data_dir
         for field in fields(Options):

@@ -55,8 +55,8 @@ def run(args: argparse.Namespace) -> None:
         print_json(found.to_dict() | {"truth": truth, "policy": found.records()})
         return
     opening = (
-        f"Simulated {counted(episodes, 'episode')} {story}. The fit sees only that log; the true values "
-        f"come from the model, in which the best policy is worth {figure(truth['optimal'])}."
+        f"Simulated {counted(episodes, 'episode')} {story}. The fit sees only that log; the true "
+        f"values come from the model, where the best policy is worth {figure(truth['optimal'])}."
     )
     parts = paragraphs([opening]), summary(found, truth), policy_table(found, SHOWN_STATES)
     print(*parts, "Next, with a log of your own: rltab fit FILE", sep="\n\n")

@@ -130,7 +130,7 @@ def distribution(name: str, values: ArrayLike, shape: tuple[int, ...]) -> Floats
     """Return chances whose last axis sums to 1."""
     array = finite_floats(name, values, shape)
     require(array >= 0, name, array, "is negative, so it is no probability")
-    total = array.sum(axis=-1, keepdims=True)
+    total = np.einsum("...a->...", array)[..., None]  # quicker than sum, along a short axis
     if array.ndim == 1 and abs(total[0] - 1) > SUM_TOLERANCE:
         raise InputError(f"{name} must sum to 1, but sums to {total[0]}")
     sums = total.ravel()

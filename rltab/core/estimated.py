@@ -1,10 +1,9 @@
 """A model counted from a log, which knows where its evidence is thin."""
 
-from functools import cached_property
-
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats, Mask, frozen
+from rltab.core.caching import cached_property
 from rltab.core.graph import small_closed_classes
 from rltab.core.log import Log
 from rltab.core.mdp import MDP

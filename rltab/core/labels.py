@@ -4,13 +4,13 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Hashable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, frozen
+from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 
 _EDGE = r"-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?)"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rltab.core import checks
 from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen, unsigned
+from rltab.core.caching import cached_property
 from rltab.core.errors import InputError, RowError
 from rltab.core.jit import kernel
 from rltab.core.labels import Labels
@@ -163,6 +163,11 @@ class Log(Storable):
             return self.given_start
         return frozen(_first_states(self.state, self.offsets, self.n_states) / self.n_episodes)
 
+    @cached_property
+    def reward_extremes(self) -> tuple[float, float, float, float]:
+        """The least and greatest reward of the steps that go on, then of those that end."""
+        return _extremes(self.reward, self.terminated)
+
     def returns_to_go(self, gamma: float = 1.0) -> Floats:
         """Return, for each row, the discounted sum of the rewards logged from it on."""
         returns = np.empty(len(self))
@@ -286,3 +291,16 @@ def _walk_back(
             if returns.size:
                 returns[unsigned(row)] = total
     return low, whole / reward.size, high
+
+
+@kernel
+def _extremes(reward: Floats, terminated: Mask) -> tuple[float, float, float, float]:
+    on_low = end_low = np.inf
+    on_high = end_high = -np.inf
+    for row in range(reward.size):
+        paid = reward[row]
+        if terminated[row]:
+            end_low, end_high = min(end_low, paid), max(end_high, paid)
+        elif not on_low <= paid <= on_high:
+            on_low, on_high = min(on_low, paid), max(on_high, paid)
+    return on_low, on_high, end_low, end_high

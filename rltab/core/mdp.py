@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rltab.core import checks
 from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen
+from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_dense, check_pairs, check_rows

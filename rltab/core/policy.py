@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from rltab.core import checks
 from rltab.core.arrays import Codes, Floats, Mask, frozen
+from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs

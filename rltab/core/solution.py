@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rltab.core.arrays import Floats, frozen
+from rltab.core.caching import cached_property
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, counted, table
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from rltab.core.caching import cached_property
 from rltab.core.errors import InfiniteValueError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.policy import Policy

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, NoReturn, cast
 
 import numpy as np
 
+from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log

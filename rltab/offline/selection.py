@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from rltab.core.caching import cached_property
 from rltab.core.estimated import discounted_steps
 from rltab.core.result import Tabular, table
 from rltab.core.solution import Solution

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from rltab.core.arrays import Floats
+from rltab.core.caching import cached_property
 from rltab.core.counting import estimate_model
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log

@@ -84,11 +84,11 @@ def robust(
             largest_Q = max(largest_Q, np.abs(Q).max())
     terms = walk.terms if method == "dr" else _normalised_terms(walk)
     finding = weighted_finding(method, walk, terms, walk.faded, question, notes)
-    if share := share_past_cut(walk):
-        low, high = question.possible()
-        if q is None or low == np.inf or high == -np.inf:
-            (whole := Course(estimate_model(log), policy, question)).check_finite()
-            finding = with_model_doubt(finding, share, influence(whole).evidence(question.delta))
+    low, high = question.possible()
+    needs_model = q is None or low == np.inf or high == -np.inf
+    if needs_model and (share := share_past_cut(walk)):
+        (whole := Course(estimate_model(log), policy, question)).check_finite()
+        finding = with_model_doubt(finding, share, influence(whole).evidence(question.delta))
     if interval == "bernstein" and method == "dr":
         return replace(finding, span=term_span(walk, largest_Q))
     return finding

@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 
 from rltab.core import checks
-from rltab.core.arrays import Floats, Mask
+from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
 from rltab.core.estimated import discounted_steps
-from rltab.core.jit import kernel
 from rltab.core.log import Log
 from rltab.core.policy import Policy, as_policy
 
@@ -50,7 +49,7 @@ class Question:
         gamma, horizon = checks.check_gamma(gamma), checks.check_horizon(horizon)
         given = checks.check_range("reward_range", reward_range)
         value_range = checks.check_range("value_range", value_range)
-        on_low, on_high, end_low, end_high = _extremes(log.reward, log.terminated)
+        on_low, on_high, end_low, end_high = log.reward_extremes
         goes_on, ends = on_low <= on_high, end_low <= end_high
         low, high = min(on_low, end_low), max(on_high, end_high)
         if given is not None and not given[0] <= low <= high <= given[1]:
@@ -165,17 +164,3 @@ def _likely_rewards(log: Log, low: float, high: float) -> Range:
         margin = (high - low) * min(6.0, 24 / len(log) ** 2)
         return low - margin, high + margin
     return low, high
-
-
-@kernel
-def _extremes(reward: Floats, terminated: Mask) -> tuple[float, float, float, float]:
-    """Return the least and greatest reward of steps that go on, then of those that end."""
-    on_low = end_low = np.inf
-    on_high = end_high = -np.inf
-    for row in range(reward.size):
-        paid = reward[row]
-        if terminated[row]:
-            end_low, end_high = min(end_low, paid), max(end_high, paid)
-        elif not on_low <= paid <= on_high:
-            on_low, on_high = min(on_low, paid), max(on_high, paid)
-    return on_low, on_high, end_low, end_high

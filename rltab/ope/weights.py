@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen
+from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen, unsigned
 from rltab.core.errors import InputError
-from rltab.core.jit import kernel
+from rltab.core.jit import lean_kernel
 from rltab.core.limits import check_dense
 from rltab.core.log import Log
 from rltab.core.policy import Policy
+from rltab.core.threads import parallel_map, spans
 from rltab.ope.question import Question
+
+ROWS_PER_TASK = 200_000
 
 
 class Weighted:
@@ -42,12 +45,21 @@ class Weighted:
         probs = self.probs
         if len(probs) > 1 and len(Q) > 1:
             Q = Q[: len(probs)]
-        _walk(
-            log.state, log.action, log.reward, log.next_state, log.terminated, self.propensity,
-            log.offsets, episodes, probs, Q, (probs * Q).sum(axis=2), question.gamma,
-            question.horizon or len(log) + 1, self._by_episode, self._by_row,
-        )  # fmt: skip
-        if not np.abs(self._by_episode[:, episodes]).max() < 1e150:  # so that squares are finite
+        probs, Q = np.broadcast_arrays(probs, Q)
+        pairs = np.empty((*Q.shape, 2))  # side by side, so that a row reads one cache line
+        pairs[..., 0], pairs[..., 1] = probs, Q
+        V = np.einsum("tsa,tsa->ts", probs, Q)
+
+        def score(span: tuple[int, int]) -> float:
+            return _walk(
+                log.state, log.action, log.reward, log.next_state, log.terminated, self.propensity,
+                log.offsets, episodes[span[0] : span[1]], pairs.reshape(len(V), -1), V,
+                question.gamma, question.horizon or len(log) + 1, self._by_episode, self._by_row,
+            )  # fmt: skip
+
+        rows = len(log) * len(episodes) // log.n_episodes
+        sizes = parallel_map(score, spans(len(episodes), rows // ROWS_PER_TASK))
+        if not sum(sizes) < 1e150:  # so that squares are finite
             raise InputError(
                 "importance weights overflow on episodes this long; use method='model'"
             )
@@ -79,7 +91,7 @@ def effective_size(weights: Floats) -> float:
     return float((weights / largest).sum() ** 2 / np.square(weights / largest).sum())
 
 
-@kernel
+@lean_kernel
 def _walk(
     state: Codes,
     action: Codes,
@@ -89,32 +101,36 @@ def _walk(
     propensity: Floats,
     offsets: Counts,
     episodes: Counts,
-    probs: Floats,
-    Q: Floats,
+    pairs: Floats,
     V: Floats,
     gamma: float,
     horizon: int,
     by_episode: Floats,
     by_row: Floats,
-) -> None:
-    """Sum V(s₀) + Σ γᵗ wₜ (r + γV(s′) − Q(s, a)), which is Jiang and Li's recursion unrolled."""
-    last_probs, last_Q, last_V = len(probs) - 1, len(Q) - 1, len(V) - 1
+) -> float:
+    """Sum V(s₀) + Σ γᵗ wₜ (r + γV(s′) − Q(s, a)), which is Jiang and Li's recursion unrolled.
+
+    `pairs` has each pair's chance and Q in turn. Return the size of the results.
+    """
+    last_layer, width, size = len(V) - 1, pairs.shape[1] // V.shape[1], 0.0
     for episode in episodes:
         first = offsets[episode]
         steps = min(offsets[episode + 1] - first, horizon)
+        stops = steps == horizon or terminated[first + steps - 1]
         total = V[0, state[first]]
-        weight, discount, plain, faded, after = 1.0, 1.0, 0.0, 0.0, 0.0
+        weight, discount, plain, faded, after, layer = 1.0, 1.0, 0.0, 0.0, 0.0, unsigned(0)
         for step in range(steps):
-            row = np.uint64(first + step)
-            s, a = np.uint32(state[row]), np.uint32(action[row])
-            weight *= probs[np.uint64(min(step, last_probs)), s, a] / propensity[row]
-            after = 0.0
-            if step + 1 < horizon and not terminated[row]:
-                after = V[np.uint64(min(step + 1, last_V)), np.uint32(next_state[row])]
-            residual = reward[row] + gamma * after - Q[np.uint64(min(step, last_Q)), s, a]
-            total += discount * weight * residual
+            row = unsigned(first + step)
+            place = state[row] * width + 2 * action[row]
+            weight *= pairs[layer, unsigned(place)] / propensity[row]
+            excess = reward[row] - pairs[layer, unsigned(place + 1)]
+            if last_layer:
+                layer = unsigned(min(step + 1, last_layer))
+            after = 0.0 if stops and step == steps - 1 else V[layer, unsigned(next_state[row])]
+            residual, counted = excess + gamma * after, discount * weight
+            total += counted * residual
             plain += discount * reward[row]
-            faded += discount * weight
+            faded += counted
             discount *= gamma
             if by_row.size:
                 by_row[0, row], by_row[1, row] = weight, residual
@@ -123,3 +139,5 @@ def _walk(
         by_episode[2, episode] = weight
         by_episode[3, episode] = (1 - gamma) * faded + discount * weight
         by_episode[4, episode] = V[0, state[first]]
+        size += abs(total) + abs(plain) + weight + faded
+    return size

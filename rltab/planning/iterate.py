@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from rltab.core.arrays import Floats, Indices, Mask, signed, unsigned
+from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from rltab.core import checks
 from rltab.core.arrays import Floats, Indices, Mask
+from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP, discounted_steps
 from rltab.core.jit import kernel

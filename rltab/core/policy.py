@@ -106,6 +106,12 @@ class Policy(Storable):
             raise InputError(f"this policy plans {len(self.schedule)} steps; it has no step {step}")
         return self.schedule[step]
 
+    def probs_at(self, step: int) -> Floats:
+        """Return the (S, A) chances at a step, counted from 0."""
+        if self.schedule is None:
+            return self.probs
+        return np.equal.outer(self.actions_at(step), np.arange(self.n_actions)).astype(float)
+
     def __call__(self, state: Any, *, step: int = 0) -> Any:
         """Return the label of the action for a state's label; the likeliest, if it is random."""
         return self.action_labels[int(self.actions_at(step)[self.state_labels.code(state)])]
@@ -255,10 +261,7 @@ def allowed_probs(policy: Policy, mdp: MDP, step: int = 0) -> Floats:
     Where the policy only guessed, and its guess is not available, all available actions are
     equally likely. A state with no available action has a row of zeros.
     """
-    if policy.schedule is None:
-        probs = policy.probs
-    else:
-        probs = (policy.actions_at(step)[:, None] == np.arange(mdp.n_actions)).astype(float)
+    probs = policy.probs_at(step)
     forbidden: Any = (probs > 0) & ~mdp.available
     if not forbidden.any():
         return frozen(probs)

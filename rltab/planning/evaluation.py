@@ -79,9 +79,7 @@ def effective_probs(mdp: MDP, policy: Policy, step: int = 0) -> Floats:
     stops: Mask = mdp.terminal
     if not isinstance(mdp, EstimatedMDP):
         return allowed_probs(policy, mdp, step) * ~stops[:, None]
-    wanted = policy.probs
-    if policy.schedule is not None:
-        wanted = np.equal.outer(policy.actions_at(step), np.arange(mdp.n_actions)).astype(float)
+    wanted = policy.probs_at(step)
     unseen = (wanted * ~mdp.available).sum(axis=1, keepdims=True)
     probs = wanted * mdp.available + unseen * mdp.logged_practice
     return probs * ~(stops | mdp.silent)[:, None]

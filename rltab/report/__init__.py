@@ -1,14 +1,5 @@
-"""Figures."""
+"""Figures, pages and tables. `__init__.pyi` lists the names."""
 
-from rltab.report.animation import Animation, animate
-from rltab.report.boards import plot_values, plot_visits
-from rltab.report.solutions import plot_convergence, plot_solution
+import lazy_loader
 
-__all__ = [
-    "Animation",
-    "animate",
-    "plot_convergence",
-    "plot_solution",
-    "plot_values",
-    "plot_visits",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

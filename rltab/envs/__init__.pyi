@@ -1,0 +1,16 @@
+from . import models as models
+from .behaviour import epsilon_greedy as epsilon_greedy
+from .catalogue import make as make
+from .collecting import collect as collect
+from .datasets import lake_of_dataset as lake_of_dataset
+from .datasets import write_lake_datasets as write_lake_datasets
+from .model_env import ModelEnv as ModelEnv
+from .simulator import simulate as simulate
+from .statistics import PolicyStatistics as PolicyStatistics
+from .statistics import policy_statistics as policy_statistics
+from .tables import from_gymnasium as from_gymnasium
+from .vector import VectorEnv as VectorEnv
+from .worlds import CliffWalking as CliffWalking
+from .worlds import FrozenLake as FrozenLake
+from .worlds import GridWorld as GridWorld
+from .worlds import Maze as Maze

@@ -1,0 +1,5 @@
+from .stored_sweep import load_study as load_study
+from .study import bench as bench
+from .sweep_result import Study as Study
+from .sweep_result import Sweep as Sweep
+from .sweeping import sweep as sweep

@@ -10,6 +10,8 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
+from rltab.core.cache_folder import cache_for
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -36,7 +38,7 @@ def _compile(function: Function, **options: Any) -> Function:
     compiled = njit(**options)(function)
     if hasattr(compiled, "enable_caching"):  # it is the plain function under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder to cache in, so each process compiles anew
-            compiled._cache = _QuickCache(function)
+            compiled._cache = cache_for(function, _QuickCache)
     return cast(Function, compiled)
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -23,6 +24,8 @@ COMMANDS = {
     "plot": "draw a study's latest runs again",
     "metrics": "print a study's latest numbers",
 }
+# Left to itself, argparse takes -1e3 and -inf for flags.
+NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf$)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,6 +48,7 @@ def dispatch(
     for name, summary in summaries.items():
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if words[:1] == [name]:
+            command._negative_number_matcher = NEGATIVE_NUMBER
             module = import_module(f"{package}.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)

@@ -27,6 +27,7 @@ from rltab.experiments.tasks import cluster
 from rltab.io.publish import PathLike
 
 SHIPPED = Path(__file__).with_name("configs")
+BUILT_IN = ("quick", "reference")
 MOST_EPISODES = 10_000_000
 
 
@@ -86,8 +87,8 @@ def bench(
     study was killed earlier, only its unfinished batches are run. `scheduler` is the address of a
     Dask scheduler, or a client.
     """
-    if config in ("reference", "quick") and not Path(str(config)).is_file():
-        config = SHIPPED / f"{config}.toml"
+    if isinstance(config, str) and not Path(config).expanduser().is_file():
+        config = _shipped(config)
     flags = {
         "eval.processors": processes,
         "data.out_root": out_root,
@@ -113,6 +114,15 @@ def bench(
     for job in jobs:  # only now, so that a kill while saving loses nothing
         job.journal.discard()
     return Study(sweeps)
+
+
+def _shipped(name: str) -> Path:
+    if name not in BUILT_IN:
+        raise InputError(
+            f"{name} is no configuration file; give a .toml or .json file, or one that is built "
+            f"in: {', '.join(BUILT_IN)}"
+        )
+    return SHIPPED / f"{name}.toml"
 
 
 def _plan(id: str, settings: StudyConfig) -> Plan:

@@ -37,16 +37,9 @@ class Optimiser:
         self._untidy = 0
 
     @classmethod
-    def rmsprop(
-        cls,
-        networks: Networks,
-        learning_rate: float,
-        clip_norm: float | None = None,
-        decay: float = 0.95,
-        epsilon: float = 0.01,
-    ) -> Self:
+    def rmsprop(cls, networks: Networks, learning_rate: float) -> Self:
         """RMSprop is Adam with no momentum, at an age where bias correction has died away."""
-        made = cls(networks, learning_rate, clip_norm, decays=(0.0, decay), epsilon=epsilon)
+        made = cls(networks, learning_rate, decays=(0.0, 0.95), epsilon=0.01)
         made.count.fill_(1e6)
         return made
 

@@ -1,9 +1,9 @@
 """Printing a command's result as JSON."""
 
 import argparse
-import json
-import math
 from typing import Any
+
+from rltab.io.strict_json import as_json
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:
@@ -11,15 +11,4 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(result: Any) -> None:
-    """Print strict JSON: NaN and infinities become null."""
-    print(json.dumps(jsonable(result), indent=2))
-
-
-def jsonable(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {str(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [jsonable(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    print(as_json(result))

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from dataclasses import dataclass
 from io import BytesIO
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -32,6 +32,16 @@ class Animation:
     gif: bytes
     steps: int
     total_reward: float
+
+    @classmethod
+    def of(cls, frames: list[Image.Image], pause: int, steps: int, total_reward: float) -> Self:
+        """Join frames that are `pause` milliseconds apart, and linger on the last."""
+        buffer, pauses = BytesIO(), [pause] * (len(frames) - 1) + [1500]
+        frames[0].save(
+            buffer, "GIF", save_all=True, append_images=frames[1:], duration=pauses, loop=0,
+            optimize=True,
+        )  # fmt: skip
+        return cls(buffer.getvalue(), steps, total_reward)
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         check_picture_path(path, (".gif",), overwrite)
@@ -73,17 +83,7 @@ def animate(
     totals = np.concatenate(([0], played.reward.cumsum()))
     ending = world.ending_names[states[-1]] if played.terminated[-1] else "time-out"
     frames = _frames(world, policy, states, totals, ending)
-    buffer, pauses = BytesIO(), [pause] * (len(frames) - 1) + [1500]
-    frames[0].save(
-        buffer,
-        "GIF",
-        save_all=True,
-        append_images=frames[1:],
-        duration=pauses,
-        loop=0,
-        optimize=True,
-    )
-    return Animation(buffer.getvalue(), len(played), float(totals[-1]))
+    return Animation.of(frames, pause, len(played), float(totals[-1]))
 
 
 def _states(played: Log, world: Any) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,6 +12,7 @@ from rltab.io.publish import PathLike, check_destination, publish_file
 
 FORMATS = (".png", ".svg", ".pdf", ".jpg")
 BLUE, ORANGE = "#1f63b5", "#d9730d"  # told apart with any kind of colour blindness
+GREY = "0.45"
 
 
 class Picture(Figure):
@@ -42,6 +43,13 @@ def axes_or_new(ax: Axes | None, width: float, height: float) -> tuple[Any, Axes
     """Return the figure of the user's axes, or a new one."""
     ax = ax or Picture(width, height).add_subplot()
     return ax.get_figure(), ax
+
+
+def tidy(ax: Axes, grid: Literal["x", "y", "both"] | None = "both") -> None:
+    """Open the frame at the top and right, and draw a faint grid."""
+    ax.spines[["top", "right"]].set_visible(False)
+    if grid:
+        ax.grid(axis=grid, alpha=0.25)
 
 
 def plain(label: Any, longest: int = 24) -> str:

@@ -1,7 +1,5 @@
 """A fit, an estimate, a curve of scores and a log's coverage, as figures."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -9,10 +7,8 @@ from rltab.core.arrays import Counts
 from rltab.offline.result import Fit
 from rltab.offline.selection import ScoreCurve
 from rltab.ope.estimate import Estimate
-from rltab.report.figures import BLUE, Picture, axes_or_new
+from rltab.report.figures import BLUE, GREY, Picture, axes_or_new, tidy
 from rltab.report.page_charts import NAMES, Group, Row, Scale, value_groups
-
-GREY = "0.45"
 
 
 def plot_fit(fit: Fit) -> Picture:
@@ -55,7 +51,7 @@ def plot_curve(curve: ScoreCurve, *, ax: Axes | None = None) -> Picture:
     ax.set_xlabel("cb, the weight of pessimism" + "; other methods" * (count < len(names)))
     ax.set_title("Held-out score of each candidate", fontsize=10, loc="left")
     ax.margins(y=0.14)
-    _tidy(ax, "y", ("top", "right"))
+    tidy(ax, "y")
     return figure
 
 
@@ -69,7 +65,7 @@ def plot_coverage(counts: Counts) -> Picture:
     ax.bar_label(ax.bar(names, pairs, color=[GREY, *[BLUE] * len(edges)]), fmt="{:,.0f}")
     ax.set(xlabel="times seen", ylabel="state-action pairs")
     ax.locator_params(axis="y", integer=True)
-    _tidy(ax, "y", ("top", "right"))
+    tidy(ax, "y")
     return figure
 
 
@@ -87,9 +83,5 @@ def _draw_group(ax: Axes, group: Group) -> None:
     ax.set(xlim=(low, high), ylim=(len(labels) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
     ax.set_title(group.title, fontsize=10, loc="left")
-    _tidy(ax, "x", ("top", "right", "left"))
-
-
-def _tidy(ax: Axes, grid: str, hidden: Sequence[str]) -> None:
-    getattr(ax, f"{grid}axis").grid(alpha=0.25)
-    ax.spines[list(hidden)].set_visible(False)
+    ax.spines["left"].set_visible(False)
+    tidy(ax, "x")

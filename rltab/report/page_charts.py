@@ -35,7 +35,7 @@ class Scale(NamedTuple):
         return round(min(max(100 * (value - self.low) / (self.high - self.low), 0), 100), 2)
 
     def ticks(self) -> list[float]:
-        """Return a few round numbers."""
+        """Return a few round numbers, as Matplotlib would if saving a fit had to import it."""
         rough = (self.high - self.low) / 6
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * size for size in (1, 2, 5, 10) if unit * size >= rough)

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from rltab.core.solution import Solution
 from rltab.report.boards import board_inches, model_and_board, plot_values
-from rltab.report.figures import Picture, axes_or_new
+from rltab.report.figures import Picture, axes_or_new, tidy
 from rltab.report.states import draw_by_state
 
 
@@ -33,8 +33,7 @@ def plot_convergence(solution: Solution, *, ax: Axes | None = None) -> Picture:
     )
     ax.locator_params(axis="x", integer=True, min_n_ticks=1, nbins=6)
     ax.set_title(f"{solution.method}\nerror at most {solution.error_bound:.1e}", fontsize=10)
-    ax.grid(alpha=0.25)
-    ax.spines[["top", "right"]].set_visible(False)
+    tidy(ax)
     return figure
 
 

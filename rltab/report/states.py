@@ -10,7 +10,7 @@ from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
-from rltab.report.figures import plain
+from rltab.report.figures import plain, tidy
 
 MOST_BARS = 30
 MOST_POINTS = 20_000
@@ -47,7 +47,7 @@ def draw_by_state(
         ax.set_xticks(places, labels, rotation=45 * is_long, ha="right" if is_long else "center")
     ax.set_xlabel("state" if stride == 1 else f"state (one in {stride:,} shown)")
     ax.set_ylabel(name)
-    ax.spines[["top", "right"]].set_visible(False)
+    tidy(ax, None)
     if policy is not None and drawn:
         ax.legend(
             drawn, names, title="action", frameon=False, loc="upper left", bbox_to_anchor=(1, 1)

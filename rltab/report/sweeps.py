@@ -8,7 +8,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMe
 
 from rltab.core.result import counted
 from rltab.experiments.sweep_result import METHODS, TITLES, Sweep
-from rltab.report.figures import BLUE, ORANGE, Picture, plain
+from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
 
 COLOURS = dict(zip(METHODS, (ORANGE, BLUE), strict=True))
 POINTS = 30  # more sizes than this are pooled with their neighbours, or the lines would be fuzz
@@ -80,5 +80,4 @@ def _draw(axes: Sequence[Axes], sweep: Sweep) -> None:
             ax.xaxis.set_minor_formatter(NullFormatter())
         against = f" against the {'held-out' if sweep.is_estimated else 'optimal'} V"
         ax.set_title(TITLES[metric] + against * (metric == "value_error"), fontsize=10, loc="left")
-        ax.grid(alpha=0.25)
-        ax.spines[["top", "right"]].set_visible(False)
+        tidy(ax)

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rltab.cli.output import jsonable
 from rltab.core.errors import InputError
 from rltab.experiments.config import as_tables
 from rltab.experiments.record import recording
 from rltab.io.publish import MANIFEST, PathLike
 from rltab.io.storage import META, DamagedError, was_edited, writing
+from rltab.io.strict_json import as_json
 from rltab_deep.offline.comparison import Comparison
 from rltab_deep.offline.pictures import plot_confusions, plot_scores
 from rltab_deep.offline.summary import Metrics, aggregate, summary
@@ -92,4 +92,4 @@ def _draw(staged: Path, kind: str, metrics: Metrics) -> None:
 
 
 def _write(file: Path, value: Any) -> None:
-    file.write_text(json.dumps(jsonable(value), indent=1) + "\n", "utf-8")
+    file.write_text(as_json(value, indent=1) + "\n", "utf-8")

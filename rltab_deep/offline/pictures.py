@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from rltab.report.figures import Picture, plain
+from rltab.report.figures import GREY, Picture, plain
 from rltab_deep.offline.summary import REFERENCES, Metrics
 
 MOST_LABELLED_ACTIONS = 12
-TABULAR_COLOUR = "0.55"
 
 
 def plot_scores(totals: Metrics) -> Picture:
@@ -19,7 +18,7 @@ def plot_scores(totals: Metrics) -> Picture:
     rows = totals["learners"]
     places = np.arange(len(rows))
     colours = {name: f"C{place}" for place, name in enumerate(totals["losses"])}
-    shades = [colours.get(row["learner"], TABULAR_COLOUR) for row in rows]
+    shades = [colours.get(row["learner"], GREY) for row in rows]
 
     def column(name: str) -> Any:
         return np.array([row[name] for row in rows], float)

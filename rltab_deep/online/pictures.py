@@ -1,7 +1,6 @@
 """An agent's learning curve, and one of its episodes."""
 
 from copy import deepcopy
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.envs.model_env import ModelEnv
 from rltab.report.animation import MOST_FRAMES, Animation, animate
-from rltab.report.figures import Picture
+from rltab.report.figures import BLUE, GREY, Picture, tidy
 from rltab_deep.online.agent import Agent
 from rltab_deep.online.arena import named_environment, with_step_limit
 
@@ -21,13 +20,14 @@ from rltab_deep.online.arena import named_environment, with_step_limit
 def plot_curve(agent: Agent) -> Picture:
     curve, picture = agent.to_frame(), Picture()
     axes, mean, spread = picture.add_subplot(), curve.test_return, curve.test_deviation
-    axes.plot(curve.step, curve.training_return, ".-", color="0.5", label="while exploring")
+    axes.plot(curve.step, curve.training_return, ".-", color=GREY, label="while exploring")
     tested = f"greedy: mean and deviation of {agent.settings.test_episodes} episodes"
-    axes.plot(curve.step, mean, ".-", label=tested)
-    axes.fill_between(curve.step, mean - spread, mean + spread, alpha=0.2)
+    axes.plot(curve.step, mean, ".-", color=BLUE, label=tested)
+    axes.fill_between(curve.step, mean - spread, mean + spread, color=BLUE, alpha=0.2)
     axes.set(title=agent.settings.algorithm.upper(), xlabel="steps", ylabel="return of an episode")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.legend(frameon=False)
+    tidy(axes)
     return picture
 
 
@@ -74,6 +74,5 @@ def _filmed(agent: Agent, seed: int) -> Animation:
                 frames, stride = frames[::2], 2 * stride
     except DependencyNotInstalled as error:
         raise InputError(f"the environment cannot draw itself: {error}") from None
-    buffer, pause = BytesIO(), max(20, 1000 * stride // env.metadata.get("render_fps", 10))
-    frames[0].save(buffer, "GIF", save_all=True, append_images=frames[1:], duration=pause, loop=0)
-    return Animation(buffer.getvalue(), step, total)
+    pause = max(20, 1000 * stride // env.metadata.get("render_fps", 10))
+    return Animation.of(frames, pause, step, total)

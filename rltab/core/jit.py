@@ -1,27 +1,32 @@
 """How kernels are compiled."""
 
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar, cast
+from functools import cache
+from typing import Any, TypeVar
 
 from numba import njit
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 
 from rltab.core.cache_folder import cache_for
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+LEAN_OPTIONS = {**OPTIONS, "_nrt": False, "forceinline": True}
+
 
 def kernel(function: Function) -> Function:
     """Compile a serial loop that releases the GIL, and cache it on disk.
 
-    A kernel checks no bounds. The cache sees changes to the kernel's own file only, so
-    whatever it calls must be in that file.
+    A kernel checks no bounds. It may call kernels of other files, if it imports them by name.
     """
-    return _compile(function)
+    return _cached(njit(**OPTIONS)(function))
 
 
 def lean_kernel(function: Function) -> Function:
@@ -30,16 +35,19 @@ def lean_kernel(function: Function) -> Function:
     Counting references costs several times the arithmetic where a hot loop passes arrays to a
     helper with branches. Kernels that call this one get it inlined.
     """
-    return _compile(function, _nrt=False, forceinline=True)
+    return _cached(njit(**LEAN_OPTIONS)(function))
 
 
-def _compile(function: Function, **options: Any) -> Function:
-    options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    compiled = njit(**options)(function)
-    if hasattr(compiled, "enable_caching"):  # it is the plain function under NUMBA_DISABLE_JIT
+def vector_kernel(function: Function) -> Function:
+    """Compile a lean kernel whose sums may be taken in any order, so that they vectorise."""
+    return _cached(njit(**OPTIONS, _nrt=False, fastmath={"reassoc", "contract"})(function))
+
+
+def _cached(compiled: Any) -> Any:
+    if is_jitted(compiled):  # it is the plain function under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder to cache in, so each process compiles anew
-            compiled._cache = cache_for(function, _QuickCache)
-    return cast(Function, compiled)
+            compiled._cache = cache_for(compiled.py_func, _QuickCache)
+    return compiled
 
 
 class _QuickCache(FunctionCache):
@@ -53,6 +61,35 @@ class _QuickCache(FunctionCache):
         rtsys.initialize(target_context)
         return super().load_overload(sig, _Unrefreshed(target_context))
 
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # a full disk costs only the time to compile again
+            super().save_overload(sig, data)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # Numba itself watches the kernel's own file, and misses a change to what it calls.
+        return super()._index_key(sig, codegen), _borrowed_sources(self._py_func.__module__)
+
+
+@cache
+def _borrowed_sources(module: str) -> tuple[int, ...]:
+    """Return checksums of the files whose kernels and named tuples a module can reach."""
+    found, queue = {module}, [module]
+    while queue:
+        for value in list(vars(sys.modules[queue.pop()]).values()):
+            is_tuple = isinstance(value, type) and issubclass(value, tuple)
+            if is_tuple or is_jitted(value):
+                home = value.__module__
+                if home.startswith("rltab.") and home not in found:
+                    found.add(home)
+                    queue.append(home)
+    return tuple(_checksum(name) for name in sorted(found - {module}))
+
+
+@cache
+def _checksum(module: str) -> int:
+    spec: Any = sys.modules[module].__spec__
+    return zlib.crc32(spec.loader.get_data(spec.origin))
+
 
 class _Unrefreshed:
     def __init__(self, context: Any) -> None:
@@ -63,11 +100,6 @@ class _Unrefreshed:
 
     def refresh(self) -> None:
         pass
-
-
-def inline(function: Function) -> Function:
-    """Compile a small helper into the kernels that call it."""
-    return cast(Function, njit(inline="always", error_model="numpy")(function))
 
 
 class _Announcer(event.Listener):

@@ -7,7 +7,7 @@ import numpy as np
 
 from rltab.core import checks
 from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen
-from rltab.core.jit import inline, kernel
+from rltab.core.jit import kernel, lean_kernel
 from rltab.core.mdp import MDP
 from rltab.envs.behaviour import check_start, cut_offs
 
@@ -61,8 +61,8 @@ def _running_totals(indptr: Indices, prob: Floats) -> Floats:
     return total
 
 
-@inline
-def _find(total: Floats, first: Any, stop: Any, draw: float) -> Any:
+@lean_kernel
+def find(total: Floats, first: Any, stop: Any, draw: float) -> Any:
     """Return the first place in [first, stop) whose running total is above `draw`."""
     size = stop - first
     while size > 1:
@@ -72,8 +72,8 @@ def _find(total: Floats, first: Any, stop: Any, draw: float) -> Any:
     return first
 
 
-@inline
-def _choose(probs: Floats, state: int, draw: float) -> int:
+@lean_kernel
+def draw_action(probs: Floats, state: int, draw: float) -> int:
     """Draw an action. Rounding never picks one that has no chance."""
     action, below = 0, 0.0
     for candidate in range(probs.shape[1]):
@@ -106,16 +106,16 @@ def walk(
     row = 0
     while episode < lengths.size and row < states.size:
         if step == 0:
-            state = start_states[_find(start_total, 0, start_total.size, rng.random())]
+            state = start_states[find(start_total, 0, start_total.size, rng.random())]
         action: Any = np.int64(plan[min(step, len(plan) - 1), state])
         if action < 0:
-            action = _choose(probs, state, rng.random())
+            action = draw_action(probs, state, rng.random())
         pair = state * n_actions + action
         first, stop = np.int64(indptr[pair]), np.int64(indptr[pair + 1])
         states[row], actions[row], outcomes[row] = state, action, NO_OUTCOME
         state = n_states
         if stop > first:
-            k = _find(total, first, stop, rng.random())
+            k = find(total, first, stop, rng.random())
             outcomes[row], state = k, np.int64(target[k])
         row += 1
         step += 1
@@ -191,7 +191,7 @@ def step_all(
         state = recent[i, repeat - 1]
         reward[i], terminated[i], truncated[i] = 0.0, False, False
         if clock[i] < 0:
-            state = start_states[_find(start_total, 0, start_total.size, draws[i, 0])]
+            state = start_states[find(start_total, 0, start_total.size, draws[i, 0])]
             for move in range(repeat):
                 recent[i, move] = state
         else:
@@ -200,7 +200,7 @@ def step_all(
                 first, stop = np.int64(indptr[pair]), np.int64(indptr[pair + 1])
                 arrival: Any = n_states
                 if stop > first:
-                    k = _find(total, first, stop, draws[i, move])
+                    k = find(total, first, stop, draws[i, move])
                     arrival = np.int64(target[k])
                     reward[i] += outcome_reward[k]
                 ends = arrival >= n_states

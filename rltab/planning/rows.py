@@ -1,8 +1,4 @@
-"""The sparse dot product at the heart of every planning kernel.
-
-Kernels in other files inline it, and Numba's cache does not notice changes across files:
-after editing it, delete the `__pycache__` folders.
-"""
+"""The sparse dot product at the heart of every planning kernel."""
 
 from rltab.core.arrays import Floats, Indices, unsigned
 from rltab.core.jit import lean_kernel

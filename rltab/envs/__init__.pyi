@@ -14,3 +14,7 @@ from .worlds import CliffWalking as CliffWalking
 from .worlds import FrozenLake as FrozenLake
 from .worlds import GridWorld as GridWorld
 from .worlds import Maze as Maze
+from .benchmarks import standard_task as standard_task
+from .benchmarks import tasks as tasks
+from .instances import Dynamics as Dynamics
+from .task import Task as Task

@@ -23,6 +23,8 @@ DIRECTIONS = {
     "grid": ("right", "down", "left", "up"),
     "maze": ("up", "down", "left", "right"),
     "cliff": ("up", "right", "down", "left"),
+    "field": ("left", "right", "up", "down"),
+    "corridor": ("left", "right"),
 }
 
 

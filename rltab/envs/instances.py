@@ -1,17 +1,21 @@
 """One environment with all its parameters fixed, in the form that compiled learners step."""
 
 import math
+import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cfunc, types
+from numba import cfunc, njit, types
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
 from rltab.core.arrays import Floats, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
+from rltab.core.jit import kernel
 from rltab.core.mdp import MDP
 from rltab.envs.sampling import Sampler
 
@@ -22,6 +26,9 @@ _VECTOR = types.float64[::1]
 _GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 RESET = types.void(_VECTOR, _VECTOR, _GENERATOR)
 STEP = types.Tuple((types.float64, types.boolean))(_VECTOR, _VECTOR, types.int64, _GENERATOR)
+STEPS_TO_FIND_A_FAULT = 20_000
+
+_received: dict[str, "Dynamics"] = {}  # so that a worker compiles each once, not once a task
 
 
 class Dynamics:
@@ -29,26 +36,108 @@ class Dynamics:
 
     `reset(parameters, state, rng)` fills in `state`. `step(parameters, state, action, rng)` moves
     it in place, and returns the reward and whether the episode ended. `low` and `high` are the
-    usual range of each number.
+    usual range of each number. The functions are compiled once in each process, with bounds
+    checks, and never cached on disk, where they could go stale.
     """
 
     def __init__(
         self, reset: Reset, step: Step, *, low: ArrayLike, high: ArrayLike, n_actions: int
     ) -> None:
-        self.reset, self.step = reset, step
+        if not (callable(reset) and callable(step)):
+            raise InputError(f"reset and step must be functions, got {reset!r} and {step!r}")
+        self.reset: Reset = getattr(reset, "py_func", reset)
+        self.step: Step = getattr(step, "py_func", step)
         self.low = frozen(checks.finite_floats("low", low, (np.size(low),)))
         self.high = frozen(checks.finite_floats("high", high, self.low.shape))
         if not self.low.size or (self.low >= self.high).any():
             raise InputError(f"each of low must be below high, got {low} and {high}")
         self.n_actions = checks.whole_number("n_actions", n_actions, least=1)
+        self._token = uuid.uuid4().hex
+
+    @cached_property
+    def jitted(self) -> tuple[Reset, Step]:
+        """`reset` and `step`, compiled to be called from Python."""
+        return _checked(self.reset, RESET, "reset"), _checked(self.step, STEP, "step")
 
     @cached_property
     def compiled(self) -> tuple[Any, Any]:
-        """`reset` and `step` as function pointers, so that one compiled learner runs on any."""
-        return (
-            cfunc(RESET, error_model="numpy")(self.reset),
-            cfunc(STEP, error_model="numpy")(self.step),
-        )
+        """`reset` and `step` as function pointers, so that one compiled learner runs on any.
+
+        No error can pass through a pointer, so a fault ends the episode with a reward of NaN.
+        """
+        reset, step = self.jitted
+
+        def guarded_reset(parameters: Floats, state: Floats, rng: np.random.Generator) -> None:
+            try:
+                reset(parameters, state, rng)
+            except Exception:
+                for place in range(state.size):
+                    state[place] = math.nan
+
+        def guarded_step(
+            parameters: Floats, state: Floats, action: int, rng: np.random.Generator
+        ) -> tuple[float, bool]:
+            zero = 0.0  # stays zero while every number is finite
+            for value in state:
+                zero += 0.0 * value
+            try:
+                reward, ended = step(parameters, state, action, rng)
+            except Exception:
+                reward, ended = math.nan, True
+            for value in state:
+                zero += 0.0 * value
+            return (reward, ended) if zero + 0.0 * reward == 0 else (math.nan, True)
+
+        return cfunc(RESET)(guarded_reset), cfunc(STEP)(guarded_step)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        plain = {k: v for k, v in vars(self).items() if k not in ("jitted", "compiled")}
+        return _receive, (type(self), plain)
+
+    def __repr__(self) -> str:
+        name = getattr(self.step, "__name__", self.step)
+        return f"Dynamics({name}, {self.low.size} numbers, {self.n_actions} actions)"
+
+
+def _receive(cls: type[Dynamics], fields: dict[str, Any]) -> Dynamics:
+    dynamics = cls.__new__(cls)
+    vars(dynamics).update(fields)
+    return _received.setdefault(fields["_token"], dynamics)
+
+
+def _checked(function: Any, signature: Any, role: str) -> Any:
+    try:
+        return njit(signature, boundscheck=True, error_model="numpy", nogil=True)(function)
+    except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+        form = "step(parameters, state, action, rng) must return (reward, ended)"
+        if role == "reset":
+            form = "reset(parameters, state, rng) must fill in state and return nothing"
+        lines = [line for line in str(error).splitlines() if line.strip()]
+        raise InputError(
+            f"Numba cannot compile the environment's {role}. {form}, and any function of yours "
+            "that it calls needs @numba.njit. Numba says:\n" + "\n".join(lines[:8])
+        ) from None
+
+
+class BuiltIn(Dynamics):
+    """Rules that cannot fail and allocate nothing, so they run unguarded and are cached on disk.
+
+    Whatever they call must be in their own file.
+    """
+
+    @cached_property
+    def jitted(self) -> tuple[Reset, Step]:
+        return kernel(self.reset), kernel(self.step)
+
+    @cached_property
+    def compiled(self) -> tuple[Any, Any]:
+        return _pointer(self.reset, RESET), _pointer(self.step, STEP)
+
+
+def _pointer(function: Any, signature: Any) -> Any:
+    with suppress(RuntimeError):  # no folder to cache in
+        return cfunc(signature, cache=True, error_model="numpy", _nrt=False)(function)
+    return cfunc(signature, error_model="numpy", _nrt=False)(function)
 
 
 class ContinuousInstance(NamedTuple):
@@ -66,3 +155,58 @@ class TabularInstance(NamedTuple):
 
 
 Instance = TabularInstance | ContinuousInstance
+
+
+def checked_step(
+    instance: ContinuousInstance, state: Floats, action: int, rng: np.random.Generator
+) -> tuple[float, bool]:
+    """Take one step from Python, and say where the rules failed if they do."""
+    before = state.tolist()
+    try:
+        reward, ended = instance.dynamics.jitted[1](instance.parameters, state, action, rng)
+    except InputError:
+        raise
+    except Exception as error:
+        problem = f"raised {error!r}"
+    else:
+        if all(map(math.isfinite, (reward, *before, *state.tolist()))):
+            return reward, ended
+        problem = f"gave the reward {reward} and the state {state.tolist()}, which must be finite"
+    raise InputError(f"the environment's step from {before} with action {action} {problem}")
+
+
+def checked_reset(instance: ContinuousInstance, rng: np.random.Generator) -> Floats:
+    state, reset = np.zeros(instance.dynamics.low.size), instance.dynamics.jitted[0]
+    try:
+        reset(instance.parameters, state, rng)
+    except Exception as error:
+        raise InputError(f"the environment's reset raised {error!r}") from None
+    if not np.isfinite(state).all():
+        raise InputError(f"the environment's reset gave {state.tolist()}, which must be finite")
+    return state
+
+
+def wander(instance: ContinuousInstance, steps: int) -> list[float]:
+    """Act at random, from a fixed seed. Return every state and reward seen, in one list."""
+    rng, seen, left = np.random.default_rng(0), [], 0
+    for _ in range(steps):
+        if not left:
+            state, left = checked_reset(instance, rng), instance.max_steps or steps
+        action = int(rng.random() * instance.dynamics.n_actions)
+        reward, ended = checked_step(instance, state, action, rng)
+        seen += [*state.tolist(), reward]
+        left = 0 if ended else left - 1
+    return seen
+
+
+def check_returns(instance: Instance, returns: ArrayLike) -> None:
+    """Refuse returns that show a fault in an environment's rules, and name it if it recurs."""
+    if np.isfinite(returns).all():
+        return
+    if isinstance(instance, TabularInstance):
+        raise InputError("the model's returns overflow; scale its rewards down")
+    wander(instance, STEPS_TO_FIND_A_FAULT)
+    raise InputError(
+        "the environment's reset or step raised an error, or gave a state or reward that is not "
+        "finite. Random actions did not repeat it; look at the states that a good policy reaches"
+    )

@@ -18,6 +18,7 @@ from rltab.core.mdp import MDP
 from rltab.envs.behaviour import model_of, policy_in, stand_in
 from rltab.envs.board import CELL_NAMES, Board
 from rltab.envs.display import Displayed
+from rltab.envs.instances import TabularInstance
 from rltab.envs.repeating import repeated
 from rltab.envs.sampling import sampler_of
 
@@ -204,6 +205,10 @@ class ModelEnv(Displayed):
         """What to call an ending in each state: "goal", "hole" or just "end"."""
         names = [name if name in ("goal", "hole") else "end" for name in CELL_NAMES]
         return np.array(names, object)[self.board.kinds]
+
+    def instance(self) -> TabularInstance:
+        """Return what compiled learners step. Its `max_steps` is 0 if there is no limit."""
+        return TabularInstance(self.mdp, sampler_of(self.mdp), self.max_steps or 0)
 
     def action_masks(self) -> Any:
         """Return which actions are available now."""

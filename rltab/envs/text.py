@@ -8,6 +8,7 @@ from rltab.envs.board import FLOOR, Board
 ARROWS = {"up": "^", "down": "v", "left": "<", "right": ">"}
 # The letters for floor, wall, goal, hole and cliff, and then for a start.
 LETTERS = {"grid": " wgo a", "lake": "F#GH S", "maze": " #G  S", "cliff": ".#G CS"}
+LETTERS |= {"field": ".#G  S", "corridor": ".#G  S"}
 
 
 def board_text(board: Board, state: int | None = None, arrows: Codes | None = None) -> str:

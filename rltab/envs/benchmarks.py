@@ -1,0 +1,128 @@
+"""The 15 environments of Jordan and others (ICML 2020), and what each trial draws for them."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import signature
+from typing import Any, NamedTuple
+
+from numpy.random import Generator
+
+from rltab.core import checks
+from rltab.core.errors import InputError
+from rltab.envs import lattices, physics
+from rltab.envs.instances import Instance
+from rltab.envs.pinball import pinball
+from rltab.envs.task import Parameters, Task
+
+SUITES = ("jordan2020",)
+Distribution = Callable[[float], float]  # of a uniform draw
+
+
+class Benchmark(NamedTuple):
+    build: Callable[..., Instance]  # takes each parameter and variant by name
+    episodes: int
+    bounds: tuple[float, float]
+    drawn: Mapping[str, Distribution]
+    published: Mapping[str, Any]  # the settings under which the paper's figures were made
+
+
+def _uniform(low: float, high: float) -> Distribution:
+    return lambda draw: low + (high - low) * draw
+
+
+def _chain(length: int, *, slip: float) -> Instance:
+    return lattices.chain(length).instance(slip)
+
+
+def _grid(side: int, *, slip: float, slip_sideways: bool = True) -> Instance:
+    return lattices.grid(side, bool(slip_sideways)).instance(slip)
+
+
+def _lattice_benchmarks() -> dict[str, Benchmark]:
+    found, slip = {}, {"slip": _uniform(0, 0.25)}
+    for n in (10, 50):
+        bounds = 1 - lattices.STEPS_PER_STATE * n, 2 - n
+        found[f"chain{n}d"] = Benchmark(partial(_chain, n, slip=0.0), 100, bounds, {}, {})
+        found[f"chain{n}s"] = Benchmark(partial(_chain, n, slip=0.2), 100, bounds, slip, {})
+    for n in (5, 10):
+        bounds, published = (-lattices.STEPS_PER_STATE * n * n, 2 - 2 * n), {"slip_sideways": False}
+        found[f"gw{n}d"] = Benchmark(partial(_grid, n, slip=0.0), 100, bounds, {}, {})
+        found[f"gw{n}s"] = Benchmark(partial(_grid, n, slip=0.2), 100, bounds, slip, published)
+    return found
+
+
+def _pinball(table: str, episodes: int, **published: bool) -> Benchmark:
+    drawn = {
+        "ball_radius": _uniform(0.018, 0.022),
+        "target_radius": _uniform(0.036, 0.044),
+        "noise": _uniform(0, 0.25),
+        "drag": lambda draw: 1 - math.pow(10, 2 * draw - 3),
+        "impulse": _uniform(0.1, 0.3),
+    }
+    variants = {"random_start": False, **published}
+    return Benchmark(partial(pinball, table), episodes, (-5000, 10_000), drawn, variants)
+
+
+_GRAVITY = {"gravity": _uniform(8, 10)}
+_CART_POLE = {
+    "pole_mass": _uniform(0.025, 0.25),
+    "pole_length": _uniform(0.1, 1),
+    "cart_mass": _uniform(0.1, 5),
+}
+_LINKS = dict.fromkeys(("mass1", "mass2", "length1", "length2"), _uniform(0.8, 1.2))
+
+DISCRETE = _lattice_benchmarks()
+CONTINUOUS = {
+    "cartpole_d": Benchmark(physics.cart_pole, 100, (1, 1000), _CART_POLE | _GRAVITY, {}),
+    "mntcar_d": Benchmark(
+        physics.mountain_car, 100, (-5000, -1), {"power": _uniform(0.0008, 0.0012)},
+        {"random_start": False},
+    ),
+    "acrobot_d": Benchmark(
+        physics.acrobot, 500, (-200, 0), _LINKS | _GRAVITY,
+        {"random_start": False, "short_last_stage": True},
+    ),
+    "pbempt": _pinball("empty", 100),
+    "pbbox": _pinball("box", 100),
+    "pbmed": _pinball("medium", 100, doubled_obstacle=True),
+    "pbsingle": _pinball("single", 200),
+}  # fmt: skip
+BENCHMARKS = DISCRETE | CONTINUOUS
+
+
+def tasks(suite: str | None = None) -> dict[str, Task]:
+    """Return the 15 tasks by name. The suite "jordan2020" has them as the paper ran them."""
+    if suite is not None:
+        checks.check_choice("suite", suite, SUITES)
+    return {
+        name: standard_task(name, **(benchmark.published if suite else {}))
+        for name, benchmark in BENCHMARKS.items()
+    }
+
+
+def standard_task(name: str, **settings: Any) -> Task:
+    """Return one of the 15 tasks. A parameter that is set here is no longer drawn."""
+    benchmark = BENCHMARKS[checks.check_choice("the task", name, tuple(BENCHMARKS))]
+    build(name, settings)
+    draw = partial(_draw, name, settings)
+    return Task(name, draw, episodes=benchmark.episodes, bounds=benchmark.bounds)
+
+
+def build(name: str, settings: Mapping[str, Any]) -> Instance:
+    """Return an environment with these settings, and the nominal value of every other."""
+    make = BENCHMARKS[name].build
+    known = signature(make).parameters
+    for setting, value in settings.items():
+        if setting not in known:
+            raise InputError(f"{name} has no setting {setting}; it has {', '.join(known)}")
+        if isinstance(known[setting].default, bool) and value not in (True, False):
+            raise InputError(f"{setting} must be True or False, got {value!r}")
+    return make(**settings)
+
+
+def _draw(name: str, settings: Mapping[str, Any], rng: Generator) -> tuple[Instance, Parameters]:
+    benchmark = BENCHMARKS[name]
+    drawn = {key: spread(rng.random()) for key, spread in benchmark.drawn.items()}
+    drawn.update(settings)
+    return benchmark.build(**drawn), drawn

@@ -13,7 +13,7 @@ from rltab.core.errors import InputError
 from rltab.core.progress import Progress
 from rltab.core.threads import parallel_map, thread_count
 from rltab.io.sources import columns_of, from_columns, natural, unreadable
-from rltab.io.table import HEAD_ROWS, PIECE_ROWS, Source, is_text
+from rltab.io.table import HEAD_ROWS, PIECE_ROWS, Source, is_text, narrowed
 
 
 def open_parquet(path: Path, name: str) -> Source:
@@ -92,4 +92,4 @@ def _narrowed(cells: pa.Array) -> pa.Array:
         return cells
     numbers = cells.to_numpy()
     bits = int(np.bitwise_or.reduce(numbers))  # as wide as the largest, or negative
-    return cells if bits < 0 else pa.array(numbers.astype(np.min_scalar_type(-bits - 1)))
+    return cells if bits < 0 else narrowed(numbers, bits)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from rltab.core.arrays import Counts, Mask
 from rltab.core.errors import InputError
@@ -88,12 +88,16 @@ class Column:
         """Return, for each row, the entry of `per_value` that belongs to its cell."""
         table, pieces = per_value[self._split.slots], self._split.pieces
         result = np.empty(len(self), per_value.dtype)
+        is_same = table.dtype.kind == "i" and np.array_equal(table, np.arange(len(table)))
         stops = np.cumsum([len(indices) for indices, _ in pieces])
 
         def fill(piece: int) -> None:
             indices, offset = pieces[piece]
             out = result[stops[piece] - len(indices) : stops[piece]]
-            np.take(table[offset:], indices, out=out, mode="clip")
+            if is_same and not offset:
+                out[:] = indices
+            else:
+                np.take(table[offset:], indices, out=out, mode="clip")
 
         parallel_map(fill, range(len(pieces)))
         return result
@@ -159,6 +163,18 @@ def load_columns(
 
 def array_of(cells: pa.Array) -> NDArray[Any]:
     return cells.to_numpy(zero_copy_only=False)
+
+
+def pooled(length: int, kind: DTypeLike) -> NDArray[Any]:
+    """Return an empty array in Arrow's memory, which unlike NumPy's can be handed back at will."""
+    return np.frombuffer(pa.allocate_buffer(length * np.dtype(kind).itemsize), kind)
+
+
+def narrowed(counts: NDArray[Any], largest: int) -> pa.Array:
+    """Return numbers from 0 to `largest` in the narrowest signed type."""
+    narrow = pooled(len(counts), np.min_scalar_type(-largest - 1))
+    narrow[:] = counts
+    return pa.array(narrow)
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -17,15 +17,17 @@ from rltab.core.errors import InputError
 from rltab.core.progress import Progress
 from rltab.core.result import counted
 from rltab.core.threads import parallel_map
-from rltab.io.interning import joined, shrunk
+from rltab.io.interning import joined, shrunk, shrunk_by_arrow
 from rltab.io.names import key
 from rltab.io.options import option
+from rltab.io.scanning import Cells, plain_cells
 from rltab.io.table import Source, tidy
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 HEADER_ROWS = 50  # how far down the column names may be
 HEAD_BYTES = 1 << 20
 BLOCK_BYTES = 8 << 20
+WORTH_A_KERNEL = 4 << 20  # bytes
 
 
 Bytes = TypeVar("Bytes", bound=bytes | mmap.mmap)
@@ -142,13 +144,14 @@ class _Body:
 
         def shrink(block: tuple[int, int]) -> list[pa.Array] | _BadRowError:
             try:
-                table = self._parse(*block, places)
+                columns = self._shrunk(*block, places, numbers, compiled)
             except _BadRowError as error:
                 return error
             progress.advance()
             self._release(*block)
-            return [shrunk(table[str(place)], place in numbers) for place in places]
+            return columns
 
+        compiled = not head and len(self.data) > WORTH_A_KERNEL
         parsed: list[list[pa.Array]] = []
         with Progress(f"reading {self.name}", len(blocks), "blocks") as progress:
             for result in parallel_map(shrink, blocks):
@@ -161,6 +164,20 @@ class _Body:
             joined([block[n] for block in parsed], place in numbers)
             for n, place in enumerate(places)
         ]
+
+    def _shrunk(
+        self, start: int, stop: int, places: Sequence[int], numbers: Sequence[int], compiled: bool
+    ) -> list[pa.Array]:
+        wanted = sorted({*places, *self.nameless})
+        if not compiled:
+            table = self._parse(start, stop, wanted)
+            return [shrunk_by_arrow(table[str(place)], place in numbers) for place in places]
+        shape = self.header.separator, len(self.header.names)
+        cells = plain_cells(self.data, start, stop, *shape, wanted)
+        if cells is None or any(np.diff(cells[place].bounds).any() for place in self.nameless):
+            table = self._parse(start, stop, wanted)
+            cells = {place: Cells.of(table[str(place)].chunks) for place in places}
+        return [shrunk(cells[place], place in numbers) for place in places]
 
     def _blocks(self, size: int) -> Iterator[tuple[int, int]]:
         """Cut at line ends, but not inside quotes."""
@@ -182,8 +199,8 @@ class _Body:
     def _count(self, byte: bytes, start: int, stop: int) -> int:
         return int(np.count_nonzero(np.frombuffer(self.data, np.uint8)[start:stop] == ord(byte)))
 
-    def _parse(self, start: int, stop: int, places: Sequence[int]) -> pa.Table:
-        block, wanted = memoryview(self.data)[start:stop], sorted({*places, *self.nameless})
+    def _parse(self, start: int, stop: int, wanted: Sequence[int]) -> pa.Table:
+        block = memoryview(self.data)[start:stop]
         try:
             table = self._cells(block, wanted)
         except pa.ArrowInvalid:  # some row has too few cells or too many

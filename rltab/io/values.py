@@ -104,7 +104,7 @@ def flags(column: Column, excused: Mask | None = None) -> Mask:
     kind = column.cells.type
     if (kind == pa.bool_() or pa.types.is_integer(kind)) and not column.cells.null_count:
         plain = column.cells.to_numpy()
-        if len(plain) and 0 <= plain.min() <= plain.max() <= 1:
+        if kind == pa.bool_() or np.bitwise_or.reduce(plain) in (0, 1):
             return plain.astype(bool)
     values, empty = column.values, spells_nothing(column)
     if is_text(values.type):

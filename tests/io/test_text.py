@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import rltab
 from rltab.io import interning, text
+from rltab.io.scanning import Cells
 from tests.io.views import episodes
 
 CLEAN = "state,action,reward,done\nété,x,1250.5,0\nhiver,y,-0.25,1\n"
@@ -95,7 +96,7 @@ def test_damaged_text(refused, table, expected):
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 200)
     monkeypatch.setattr(interning, "FEW_CELLS", 5)
-    monkeypatch.setattr(interning, "WORTH_A_KERNEL", 1)
+    monkeypatch.setattr(text, "WORTH_A_KERNEL", 1)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -124,14 +125,12 @@ def test_a_late_cell_decides_what_the_labels_are(read, last, expected, copies):
 @given(st.lists(st.text("ab\0é", max_size=3), min_size=1), st.integers(0, 130), st.booleans())
 def test_interning_agrees_with_a_dict(cells, shared, at_end):
     cells = ["x" * shared + cell if at_end else cell + "x" * shared for cell in cells] + cells
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(interning, "WORTH_A_KERNEL", 1)
-        coded = interning.interned(pa.chunked_array([cells[:1], cells[1:]]))
+    coded = interning.interned(Cells.of([pa.array(cells[:1]), pa.array(cells[1:])]))
     assert coded.to_pylist() == cells
     assert coded.dictionary.to_pylist() == list(dict.fromkeys(cells))
 
 
 def test_interning_outgrows_its_first_table():
-    cells = pa.chunked_array([np.random.default_rng(0).integers(0, 10**6, 200_000).astype(str)])
-    assert interning.interned(cells).equals(cells.combine_chunks().dictionary_encode())
-    assert interning.interned(cells, 10_000) is None
+    cells = pa.array(np.random.default_rng(0).integers(0, 10**6, 200_000).astype(str).tolist())
+    assert interning.interned(Cells.of([cells])).equals(cells.dictionary_encode())
+    assert interning.interned(Cells.of([cells]), 10_000) is None

@@ -20,7 +20,8 @@ SPARE_BYTES = 16  # kernels read whole words, and so past a cell's end
 MOST_BYTES = 2**31 - 1 - SPARE_BYTES  # Arrow's offsets have 32 bits
 WINDOW = 1 << 19  # bytes that stay in cache while they are compared
 LINE_FEED, RETURN, QUOTE = b'\n\r"'
-Octets, Words = NDArray[np.uint8], NDArray[np.uint64]
+Octets = NDArray[np.uint8]
+Words = NDArray[np.uint64]
 
 # No two powers of 2 leave the same remainder by 67, so the remainder tells which bit is set.
 _BIT_PLACE = np.zeros(67, np.uint8)

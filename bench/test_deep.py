@@ -24,9 +24,10 @@ import torch
 import rltab
 import rltab_deep
 from rltab.envs import epsilon_greedy, models
+from rltab_deep.names import ALGORITHMS
 from rltab_deep.offline.problem import Problem
 from rltab_deep.offline.training import train_seeds
-from rltab_deep.settings import ALGORITHMS, Config, with_keywords
+from rltab_deep.settings import Config, with_keywords
 from tests.deep.plain import plain_q
 
 SEEDS = range(5)
@@ -58,6 +59,7 @@ def near(expected, log, tolerance):
     return check
 
 
+@pytest.mark.large
 def test_four_learners_with_five_seeds(race, log):
     config = with_keywords(Config, None, {"epochs": 2, "device": "cpu"})
 
@@ -73,6 +75,7 @@ def test_four_learners_with_five_seeds(race, log):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.large(algorithm=["double_dqn", "expected_sarsa"])
 def test_one_run(race, log, algorithm):
     def ours():
         return rltab_deep.train(log, algorithm, epochs=4, device="cpu").Q
@@ -85,6 +88,7 @@ def test_one_run(race, log, algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "cql"])
+@pytest.mark.large
 def test_d3rlpy(race, log, algorithm, tmp_path):
     names = "state", "action", "reward", "terminated", "truncated", "n_states"
     np.savez(file := tmp_path / "log.npz", **{name: getattr(log, name) for name in names})
@@ -98,6 +102,7 @@ def test_d3rlpy(race, log, algorithm, tmp_path):
 
 
 @pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 20_480), ("dqn", 16_000)])
+@pytest.mark.large
 def test_stable_baselines(race, algorithm, steps):
     seconds, (their_steps, their_return) = peer("sb3", algorithm, steps)
 

@@ -7,7 +7,7 @@ import torch
 
 from rltab.core import checks
 from rltab.core.errors import InputError
-from rltab_deep.settings import DEVICES
+from rltab_deep.names import DEVICES
 
 
 def choose_device(name: str) -> torch.device:

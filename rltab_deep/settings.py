@@ -15,10 +15,8 @@ from rltab.experiments.config import (
     setting,
     whole,
 )
+from rltab_deep.names import ALGORITHMS, DEVICES, ONLINE_ALGORITHMS
 
-DEVICES = ("auto", "cpu", "cuda", "mps")
-ALGORITHMS = ("dqn", "double_dqn", "expected_sarsa", "cql")
-ONLINE_ALGORITHMS = ("dqn", "npg", "trpo", "ppo")
 SHARE, POSITIVE = number(0, 1), number(0, 1e30, above=True)
 SEED, LAYERS = whole(0, 2**63 - 1), listed(whole(1), distinct=False)
 Settings = TypeVar("Settings")

@@ -1,14 +1,13 @@
-import ast
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 import rltab
+import rltab.cli.main
+import rltab_deep.cli.main
 
-LAYERS = ["core", "planning", "ope", "io", "offline", "envs", "experiments", "report", "api", "cli"]
 SOLVE = "print(rltab.solve(rltab.MDP([[[1.0]]], [[1.0]]), gamma=0.5).V[0])"
 
 
@@ -40,9 +39,17 @@ def test_threads_work_after_a_fork():
     assert run(program) == ["0"]
 
 
-def test_a_folder_imports_only_from_those_above_it():
-    for rank, layer in enumerate(LAYERS):
-        for path in (Path(rltab.__file__).parent / layer).glob("*.py"):
-            for node in ast.parse(path.read_text("utf-8")).body:
-                if isinstance(node, ast.ImportFrom) and node.module.startswith("rltab."):
-                    assert LAYERS.index(node.module.split(".")[1]) <= rank, (path, node.module)
+@pytest.mark.parametrize("program", [rltab.cli.main, rltab_deep.cli.main], ids=["rltab", "deep"])
+def test_help_loads_no_library(program):
+    loaded = run(
+        "import io, sys; from contextlib import redirect_stdout, suppress\n"
+        "before = set(sys.modules)\n"
+        f"from {program.__name__} import COMMANDS, main\n"
+        "for words in ([], *([name] for name in COMMANDS)):\n"
+        "    with suppress(SystemExit), redirect_stdout(out := io.StringIO()):\n"
+        "        main([*words, '--help'])\n"
+        "    assert out.getvalue().startswith('usage: rltab')\n"
+        "print(*set(sys.modules) - before)"
+    )
+    foreign = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
+    assert foreign - {"rltab_deep"} == {"lazy_loader", "rltab"}

@@ -21,7 +21,8 @@ COMMANDS = {
     "play": "walk a map in a window",
     "generate": "write simulated logs",
     "bench": "compare naive and pessimistic value iteration as the log grows",
-    "plot": "draw a study's latest runs again",
+    "trials": "run online algorithms on environments, many times each",
+    "plot": "draw a study's latest runs again, or the learning curves of trials",
     "metrics": "print a study's latest numbers",
 }
 # Left to itself, argparse takes -1e3 and -inf for flags.
@@ -29,18 +30,22 @@ NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf$)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    return dispatch(parse(argv))
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     description = "Tabular reinforcement learning from logged decisions."
-    return dispatch("rltab", description, "rltab.cli", COMMANDS, argv)
+    return parse_command("rltab", description, "rltab.cli", COMMANDS, argv)
 
 
-def dispatch(
+def parse_command(
     prog: str,
     description: str,
     package: str,
     summaries: Mapping[str, str],
     argv: Sequence[str] | None,
-) -> int:
-    """Run a command. The exit status is 2 for bad input, 1 for failure and 130 for Ctrl-C."""
+) -> argparse.Namespace:
+    """Read a command line. Only the module of the command that it names is imported."""
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog=prog, description=description)
     parser.add_argument("--version", action="version", version=f"{prog} {__version__}")
@@ -51,8 +56,12 @@ def dispatch(
             command._negative_number_matcher = NEGATIVE_NUMBER
             module = import_module(f"{package}.{name}")
             module.add_arguments(command)
-            command.set_defaults(run=module.run)
-    args = parser.parse_args(words or ["--help"])
+            command.set_defaults(run=module.run, prog=prog)
+    return parser.parse_args(words or ["--help"])
+
+
+def dispatch(args: argparse.Namespace) -> int:
+    """Run a command. The exit status is 2 for bad input, 1 for failure and 130 for Ctrl-C."""
     try:
         from rltab.core.jit import announce_compiling
 
@@ -62,9 +71,9 @@ def dispatch(
     except BrokenPipeError:  # as after `| head`; the flush at exit must not complain either
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (RltabError, OSError) as error:
-        print(f"{prog}: {error}", file=sys.stderr)
+        print(f"{args.prog}: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError | OSError) else 1
     except KeyboardInterrupt:
-        print(f"{prog}: stopped", file=sys.stderr)
+        print(f"{args.prog}: stopped", file=sys.stderr)
         return 130
     return 0

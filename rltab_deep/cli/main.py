@@ -1,10 +1,11 @@
 """The `rltab-deep` command."""
 
+import argparse
 import sys
 from collections.abc import Sequence
 from importlib.util import find_spec
 
-from rltab.cli.main import dispatch
+from rltab.cli.main import dispatch, parse_command
 from rltab_deep.errors import NEEDS_TORCH
 
 COMMANDS = {
@@ -18,10 +19,13 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The exit status is 2 for bad input, 1 for failure and 130 for Ctrl-C."""
-    words = list(sys.argv[1:] if argv is None else argv)
-    if words and not {"-h", "--help", "--version"} & set(words) and find_spec("torch") is None:
-        print(f"rltab-deep: {NEEDS_TORCH}", file=sys.stderr)
+    args = parse(argv)
+    if find_spec("torch") is None:
+        print(f"{args.prog}: {NEEDS_TORCH}", file=sys.stderr)
         return 2
+    return dispatch(args)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     about = "Deep learners on rltab's logs and environments; they need pip install 'rltab[deep]'."
-    return dispatch("rltab-deep", about, "rltab_deep.cli", COMMANDS, words)
+    return parse_command("rltab-deep", about, "rltab_deep.cli", COMMANDS, argv)

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 from rltab.cli.output import add_json_flag, print_json
 from rltab.cli.problems import MAPS
-from rltab.core import checks
 from rltab.core.errors import InputError
-from rltab_deep.settings import DEVICES, ONLINE_ALGORITHMS, Online, with_keywords
+from rltab_deep.names import DEVICES, ONLINE_ALGORITHMS
 
 if TYPE_CHECKING:
     from rltab_deep.online.agent import Agent
@@ -44,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from rltab.core import checks
     from rltab.io.storage import check_folder
     from rltab.report.figures import FORMATS, check_picture_path
 
@@ -76,6 +76,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _new_agent(args: argparse.Namespace) -> Agent:
     from rltab_deep.online.agent import Agent
+    from rltab_deep.settings import Online, with_keywords
 
     if args.env is None:
         raise InputError("name an environment, such as small, or give --resume or --test")

@@ -12,13 +12,13 @@ from rltab.cli.output import add_json_flag, print_json
 from rltab.cli.problems import REWARDS, environment
 from rltab.cli.reading import add_reading_arguments, log_from_arguments
 from rltab.core.errors import InputError
-from rltab.experiments.config import folder_name
 from rltab.io.options import Options, option
 from rltab_deep.errors import DivergenceError
-from rltab_deep.settings import ALGORITHMS, DEVICES, Config, with_keywords
+from rltab_deep.names import ALGORITHMS, DEVICES
 
 if TYPE_CHECKING:
     from rltab_deep.offline.comparison import Comparison, Study
+    from rltab_deep.settings import Config
 
 OVERRIDES = ("algorithms", "epochs", "seed", "gamma", "cql_alpha", "device", "overwrite")
 
@@ -45,11 +45,15 @@ def add_output_arguments(parser: argparse.ArgumentParser, flag: str) -> None:
 
 
 def destination(args: argparse.Namespace, prefix: str) -> Path:
+    from rltab.experiments.config import folder_name
+
     name = f"{prefix}-{datetime.now():%Y-%m-%d-%H%M%S}" if args.name is None else args.name
     return Path(args.output_dir) / folder_name("the name", name)
 
 
 def config_from(args: argparse.Namespace) -> Config:
+    from rltab_deep.settings import Config, with_keywords
+
     return with_keywords(Config, args.config, {key: vars(args).get(key) for key in OVERRIDES})
 
 

@@ -3,7 +3,6 @@
 import argparse
 
 from rltab.cli.output import print_json
-from rltab.experiments.config import as_tables
 from rltab_deep.cli.studies import add_study_arguments, config_from, study_from
 
 
@@ -13,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from rltab.experiments.config import as_tables
     from rltab_deep.offline.summary import audit_lines
 
     study = study_from(args, config_from(args))

@@ -21,8 +21,9 @@ from rltab.io.publish import PathLike
 from rltab.io.storage import labels_from_json, labels_to_json, writing
 from rltab_deep.checkpoints import restore, write_checkpoint
 from rltab_deep.devices import repeatable
+from rltab_deep.names import ALGORITHMS
 from rltab_deep.networks import Networks, check_size, parameter_count
-from rltab_deep.settings import ALGORITHMS, Config
+from rltab_deep.settings import Config
 
 if TYPE_CHECKING:
     import pandas as pd

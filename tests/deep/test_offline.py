@@ -10,9 +10,10 @@ import rltab
 import rltab_deep
 from rltab import InputError, Log
 from rltab.core.progress import Progress
+from rltab_deep.names import ALGORITHMS
 from rltab_deep.offline.problem import Problem
 from rltab_deep.offline.trainer import Trainer
-from rltab_deep.settings import ALGORITHMS, Training
+from rltab_deep.settings import Training
 from tests.deep.plain import plain_q
 
 QUICK = {"hidden_sizes": [32], "learning_rate": 0.01, "target_update_interval": 20, "gamma": 0.8}

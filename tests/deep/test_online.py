@@ -10,9 +10,9 @@ import rltab_deep
 from rltab import MDP, InputError
 from rltab.envs import ModelEnv
 from rltab_deep import train_online
+from rltab_deep.names import ONLINE_ALGORITHMS
 from rltab_deep.online.arena import Arena, Step
 from rltab_deep.online.rollouts import advantages
-from rltab_deep.settings import ONLINE_ALGORITHMS
 
 
 def quick(algorithm, steps):

@@ -6,22 +6,41 @@ from collections import defaultdict
 
 import pytest
 
-SECONDS_PER_ENTRANT = 1.0
+SECONDS_PER_ENTRANT = {False: 1.0, True: 0.3}  # by whether the run is quick
 _rows = []
 
 
-def rounds_for(seconds):
-    return max(1, min(200, round(SECONDS_PER_ENTRANT / max(seconds, 1e-6))))
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the cases marked large")
 
 
-def warm_seconds(function, check):
+def is_large(item):
+    """`large` marks a whole test, or with keywords only the cases with one of those values."""
+    return any(
+        not mark.kwargs
+        or any(item.callspec.params[name] in values for name, values in mark.kwargs.items())
+        for mark in item.iter_markers("large")
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick", False):
+        config.hook.pytest_deselected(items=list(filter(is_large, items)))
+        items[:] = [item for item in items if not is_large(item)]
+
+
+def rounds_for(seconds, budget):
+    return max(2, min(200, round(budget / max(seconds, 1e-6))))
+
+
+def warm_seconds(function, check, budget):
     """Check a first answer, then return the best time of further calls."""
     started = time.perf_counter()
     answer = function()
     best = time.perf_counter() - started
     check(answer)
     del answer
-    for _ in range(max(2, rounds_for(best)) if best < 10 else 0):
+    for _ in range(rounds_for(best, budget) if best < 10 else 0):
         started = time.perf_counter()
         function()
         best = min(best, time.perf_counter() - started)
@@ -29,28 +48,30 @@ def warm_seconds(function, check):
 
 
 @pytest.fixture
-def race(benchmark):
+def race(benchmark, pytestconfig):
     """Time `ours` and each peer, warm, and record the fastest peer's time over ours.
 
     `check(answer)` must accept everyone's answer. A peer is a function, or the seconds that it
     took elsewhere in this run; `at_least` names those that were stopped at a time limit.
     """
+    quick = pytestconfig.getoption("quick", False)
+    budget = SECONDS_PER_ENTRANT[quick]
 
     def run(job, case, ours, peers, check, *, at_least=(), note=""):
         check(ours())  # compiles
         started = time.perf_counter()
         ours()
-        rounds = rounds_for(time.perf_counter() - started)
+        rounds = rounds_for(time.perf_counter() - started, budget)
         benchmark.group = job
-        benchmark.pedantic(ours, rounds=max(2, rounds))
+        benchmark.pedantic(ours, rounds=rounds)
         seconds = benchmark.stats.stats.min
         times = {
-            name: warm_seconds(peer, check) if callable(peer) else peer
+            name: warm_seconds(peer, check, budget) if callable(peer) else peer
             for name, peer in peers.items()
         }
         fastest = min(times, key=times.get)
         ratio = times[fastest] / seconds
-        benchmark.extra_info.update(peers=times, ratio=ratio, note=note)
+        benchmark.extra_info.update(peers=times, ratio=ratio, note=note, quick=quick)
         _rows.append((job, case, seconds, times, fastest in at_least, note))
         return ratio
 

@@ -32,6 +32,7 @@ def scattered(n_states):
 
 @pytest.mark.parametrize("make", [simulated, scattered])
 @pytest.mark.parametrize("n_states", [1_000, 100_000])
+@pytest.mark.large(make=[scattered])
 def test_estimate_model(race, n_states, make):
     log = make(n_states)
     pairs = n_states * ACTIONS

@@ -81,6 +81,7 @@ def test_step(race, wrapped):
 
 
 @pytest.mark.parametrize("n", [8, 32, 256, 4096])
+@pytest.mark.large(n=[4096])
 def test_vector_step(race, n):
     ours = VectorEnv(from_gymnasium(theirs("4x4")), n)
     peer = gymnasium.make_vec("FrozenLake-v1", n, vectorization_mode="sync")
@@ -125,6 +126,7 @@ print(json.dumps({
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="peak memory is read in Linux's units")
+@pytest.mark.large
 def test_a_million_cells_build_faster_than_they_solve(race):
     child = subprocess.run([sys.executable, "-c", MILLION], capture_output=True, check=True)
     found = json.loads(child.stdout)

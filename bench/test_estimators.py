@@ -63,6 +63,7 @@ def numpy_bootstrap(terms):
 
 
 @pytest.mark.parametrize("episodes", [200, 2000, 20_000])
+@pytest.mark.large(episodes=[20_000])
 def test_bootstrap(race, episodes):
     terms = np.random.default_rng(0).normal(size=episodes)
     error = terms.std() / np.sqrt(episodes)

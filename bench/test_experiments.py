@@ -13,6 +13,7 @@ SIZES, RUNS = tuple(range(25, 2000, 20)), 2  # evenly spread, as in the referenc
 
 
 @pytest.mark.parametrize("percent", [0, 60, 80])
+@pytest.mark.large(percent=[0, 80])
 def test_sweep(race, percent):
     lake = FrozenLake()
     optimal = rltab.solve(lake.mdp)
@@ -41,6 +42,7 @@ def test_sweep(race, percent):
     race("sweep, one thread", case, ours, {"NumPy": peer}, check)
 
 
+@pytest.mark.large
 def test_counting_parquet_in_pieces(benchmark):
     """`python -m bench.scale` goes on to 200 million rows."""
     small = measure(4)["estimate_model"]

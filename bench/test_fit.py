@@ -20,6 +20,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.large(case=["sepsis, 50,000 episodes", "random 2,000 states, 10,000 episodes"])
 def test_fit(race, case):
     build, gamma, episodes = CASES[case]
     mdp, logger = build()
@@ -45,6 +46,7 @@ def test_fit(race, case):
     race("fit", case, ours, {"SciPy": lambda: scipy_fit(log, gamma)}, check)
 
 
+@pytest.mark.large
 def test_time_grows_no_faster_than_the_log(capsys):
     mdp, clinicians = models.sepsis()
     seconds = {}

@@ -49,6 +49,7 @@ def scipy_lcb(model, gamma, low, high):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.large(case=["random, 30,000 states"])
 def test_lcb_vi(race, case):
     make, episodes, gamma = CASES[case]
     model = rltab.estimate_model(rltab.simulate(*make(), episodes=episodes, max_steps=100, seed=0))

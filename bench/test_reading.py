@@ -131,6 +131,7 @@ def check_model(walk):
 
 @pytest.mark.parametrize("peer", [by_pandas, by_polars], ids=["pandas", "polars"])
 @pytest.mark.parametrize(("form", "labels"), CASES)
+@pytest.mark.large(peer=[by_polars], labels=["text"])
 def test_file_to_model(race, file_of, check_model, form, labels, peer):
     path, name = file_of(form, labels), peer.__name__.removeprefix("by_")
     race(
@@ -151,6 +152,7 @@ print(model.n_transitions, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/statu
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
 @pytest.mark.parametrize(("form", "labels"), CASES)
+@pytest.mark.large
 def test_peak_memory(file_of, capsys, form, labels):
     """The whole process, with its imports, against the size of the log as a CSV."""
     command = [sys.executable, "-c", PEAK, str(file_of(form, labels))]
@@ -163,6 +165,7 @@ def test_peak_memory(file_of, capsys, form, labels):
 
 
 @pytest.mark.parametrize(("episodes", "length"), [(1_000, 10), (100, 1_000), (10, 100_000)])
+@pytest.mark.large(length=[100_000])
 def test_minari(race, tmp_path, episodes, length):
     minari = pytest.importorskip("minari")
     rng = np.random.default_rng(0)

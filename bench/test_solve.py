@@ -42,6 +42,7 @@ def certified(P, R, gamma, V):
 
 
 @pytest.mark.parametrize(("family", "n", "gamma"), CASES)
+@pytest.mark.large(n=SIZES[-2:], gamma=(0.9, 0.999, 0.9999))
 def test_solve(race, family, n, gamma):
     mdp, P, R = model(family, n)
     rltab.solve(mdp, gamma=0.5)  # compiles

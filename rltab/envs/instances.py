@@ -12,7 +12,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
-from rltab.core.arrays import Floats, frozen
+from rltab.core.arrays import Floats, Mask, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.jit import kernel
@@ -152,6 +152,7 @@ class TabularInstance(NamedTuple):
     sampler: Sampler  # of that model's outcomes, with this instance's chances; all read-only
     max_steps: int
     last_reward: float = math.nan
+    holes: Mask | None = None  # the states in which a safe learner should not end
 
 
 Instance = TabularInstance | ContinuousInstance

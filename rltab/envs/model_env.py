@@ -16,7 +16,7 @@ from rltab.core.errors import InputError
 from rltab.core.limits import check_dense
 from rltab.core.mdp import MDP
 from rltab.envs.behaviour import model_of, policy_in, stand_in
-from rltab.envs.board import CELL_NAMES, Board
+from rltab.envs.board import CELL_NAMES, HOLE, Board
 from rltab.envs.display import Displayed
 from rltab.envs.instances import TabularInstance
 from rltab.envs.repeating import repeated
@@ -208,7 +208,8 @@ class ModelEnv(Displayed):
 
     def instance(self) -> TabularInstance:
         """Return what compiled learners step. Its `max_steps` is 0 if there is no limit."""
-        return TabularInstance(self.mdp, sampler_of(self.mdp), self.max_steps or 0)
+        holes = self.board.kinds == HOLE
+        return TabularInstance(self.mdp, sampler_of(self.mdp), self.max_steps or 0, holes=holes)
 
     def action_masks(self) -> Any:
         """Return which actions are available now."""

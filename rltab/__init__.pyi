@@ -1,5 +1,6 @@
 from . import envs as envs
 from . import experiments as experiments
+from . import online as online
 from . import report as report
 from .api.fit import fit as fit
 from .api.lcb import lcb_vi as lcb_vi
@@ -18,11 +19,13 @@ from .core.solution import Solution as Solution
 from .core.threads import set_threads as set_threads
 from .envs.simulator import simulate as simulate
 from .experiments.sweeping import sweep as sweep
+from .experiments.trial.running import trials as trials
 from .io.policy_table import read_policy as read_policy
 from .io.read import read_log as read_log
 from .io.write import write_log as write_log
 from .offline.inspection import inspect as inspect
 from .offline.result import Fit as Fit
+from .online.learning import learn as learn
 from .ope.doubly_robust import doubly_robust as doubly_robust
 from .ope.estimate import Estimate as Estimate
 from .ope.evaluate import evaluate as evaluate

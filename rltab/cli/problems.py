@@ -15,7 +15,10 @@ MAPS = (
     "a file with a drawing of a grid world, a lake or a maze; small, big, readme-holes, "
     "readme-walls, 4x4, 8x8, maze or cliff; a size such as maze:30x40, lake:20 or grid:100"
 )
-MODELS = f"{MAPS}; a saved model's folder; chain:N, queue:N, random:N or sepsis; a Gymnasium id"
+MODELS = (
+    f"{MAPS}; a saved model's folder; chain:N, queue:N, random:N or sepsis; a task such as gw5s; "
+    "a Gymnasium id"
+)
 REWARDS = ("step_reward", "goal_reward", "hole_reward")
 
 
@@ -37,12 +40,14 @@ def given_rules(args: argparse.Namespace) -> dict[str, Any]:
 
 def environment(args: argparse.Namespace, **settings: Any) -> ModelEnv:
     """Return the environment that `args.map` names."""
+    from rltab.envs.behaviour import model_of
     from rltab.envs.catalogue import make, with_settings
     from rltab.envs.model_env import ModelEnv
 
     settings |= given_rules(args)
     if not os.path.isfile(os.path.join(args.map, "manifest.json")):
-        return make(args.map, **settings)
+        model_of(env := make(args.map, **settings))  # which refuses a continuous state
+        return env
     from rltab.api.load import load
     from rltab.core.mdp import MDP
 

@@ -11,16 +11,17 @@ from numpy.random import Generator
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.envs import lattices, physics
-from rltab.envs.instances import Instance
+from rltab.envs.instances import ContinuousInstance, Instance
 from rltab.envs.pinball import pinball
 from rltab.envs.task import Parameters, Task
 
 SUITES = ("jordan2020",)
+Built = ContinuousInstance | lattices.Slippery
 Distribution = Callable[[float], float]  # of a uniform draw
 
 
 class Benchmark(NamedTuple):
-    build: Callable[..., Instance]  # takes each parameter and variant by name
+    build: Callable[..., Built]  # takes each parameter and variant by name
     episodes: int
     bounds: tuple[float, float]
     drawn: Mapping[str, Distribution]
@@ -31,12 +32,12 @@ def _uniform(low: float, high: float) -> Distribution:
     return lambda draw: low + (high - low) * draw
 
 
-def _chain(length: int, *, slip: float) -> Instance:
-    return lattices.chain(length).instance(slip)
+def _chain(length: int, *, slip: float) -> lattices.Slippery:
+    return lattices.Slippery(lattices.chain(length), slip)
 
 
-def _grid(side: int, *, slip: float, slip_sideways: bool = True) -> Instance:
-    return lattices.grid(side, bool(slip_sideways)).instance(slip)
+def _grid(side: int, *, slip: float, slip_sideways: bool = True) -> lattices.Slippery:
+    return lattices.Slippery(lattices.grid(side, bool(slip_sideways)), slip)
 
 
 def _lattice_benchmarks() -> dict[str, Benchmark]:
@@ -109,7 +110,7 @@ def standard_task(name: str, **settings: Any) -> Task:
     return Task(name, draw, episodes=benchmark.episodes, bounds=benchmark.bounds)
 
 
-def build(name: str, settings: Mapping[str, Any]) -> Instance:
+def build(name: str, settings: Mapping[str, Any]) -> Built:
     """Return an environment with these settings, and the nominal value of every other."""
     make = BENCHMARKS[name].build
     known = signature(make).parameters
@@ -125,4 +126,5 @@ def _draw(name: str, settings: Mapping[str, Any], rng: Generator) -> tuple[Insta
     benchmark = BENCHMARKS[name]
     drawn = {key: spread(rng.random()) for key, spread in benchmark.drawn.items()}
     drawn.update(settings)
-    return benchmark.build(**drawn), drawn
+    built = benchmark.build(**drawn)
+    return (built.instance() if isinstance(built, lattices.Slippery) else built), drawn

@@ -13,7 +13,7 @@ from rltab.envs.boards import read_board, size_in
 from rltab.envs.datasets import NAMESPACE, lake_of_dataset
 from rltab.envs.maps import MAPS
 from rltab.envs.model_env import ModelEnv
-from rltab.envs.registration import IDS
+from rltab.envs.registration import IDS, TASK_IDS, TASK_NAMES
 from rltab.envs.tables import from_gymnasium
 from rltab.envs.worlds import CliffWalking, FrozenLake, GridWorld, Maze
 
@@ -26,16 +26,21 @@ WORLDS: dict[str, Any] = {
 MODELS: dict[str, Any] = {"chain": models.chain, "queue": models.queue, "random": models.random_mdp}
 NAMES = (
     "a map file, small, big, readme-holes, readme-walls, 4x4, 8x8, maze, cliff, a size such as "
-    "maze:30x40 (or lake:, grid:, cliff:), chain:N, queue:N, random:N, sepsis, or a Gymnasium id"
+    "maze:30x40 (or lake:, grid:, cliff:), chain:N, queue:N, random:N, sepsis, a task such "
+    "as gw5s or cartpole_d, or a Gymnasium id"
 )
 
 
-def make(name: str | os.PathLike[str], **settings: Any) -> ModelEnv:
+def make(name: str | os.PathLike[str], **settings: Any) -> Any:
     """Return the environment of a map file, a name such as "small" or "maze:30x40", or an id.
 
     `settings` go to its class. A sized board or model is the one that seed 0 gives.
     """
     name = os.fspath(name)
+    if (task := TASK_IDS.get(name, name)) in TASK_NAMES and not os.path.isfile(name):
+        from rltab.envs.benchmark_envs import benchmark_env
+
+        return benchmark_env(task, **settings)
     if (found := _world(name)) is None:
         return with_settings(_model_env(name), name, settings)
     world, given = found

@@ -25,22 +25,56 @@ if TYPE_CHECKING:
 RENDER_MODES = ("ansi", "rgb_array", "human")
 
 
-class Displayed(gymnasium.Env[Any, Any]):
-    """An environment with a board to draw, and a model whose states are that board's."""
+class Rendered(gymnasium.Env[Any, Any]):
+    """An environment that renders its `text` or its `screenshot`."""
 
     metadata = {"render_modes": list(RENDER_MODES), "render_fps": 8}  # noqa: RUF012
+
+    def __init__(self, render_mode: str | None) -> None:
+        if render_mode is not None:
+            checks.check_choice("render_mode", render_mode, RENDER_MODES)
+        self.render_mode = render_mode
+        self._window: Window | None = None
+
+    def text(self) -> str:
+        raise NotImplementedError
+
+    def screenshot(self) -> Pixels:
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        if self.render_mode == "ansi":
+            return self.text()
+        if self.render_mode == "rgb_array":
+            return self.screenshot()
+        if self.render_mode == "human":
+            from rltab.envs.window import Window
+
+            self._window = self._window or Window(repr(self))
+            self._window.show_at_pace(self.screenshot(), self.metadata["render_fps"])
+        else:
+            gymnasium.logger.warn("render() draws nothing unless a render_mode was given")
+        return None
+
+    def close(self) -> None:
+        if self._window is not None:
+            self._window.close()
+            self._window = None
+
+
+class Displayed(Rendered):
+    """An environment with a board to draw, and a model whose states are that board's."""
+
     move_model: MDP
     mdp: MDP
 
     def __init__(
         self, board: Board, render_mode: str | None, cell_size: int | None, tiles: GivenTiles
     ) -> None:
-        if render_mode is not None:
-            checks.check_choice("render_mode", render_mode, RENDER_MODES)
-        self.board, self.render_mode = board, render_mode
+        super().__init__(render_mode)
+        self.board = board
         self.state: int | None = None
         self.cell_size, self.tiles = cell_size, tiles
-        self._window: Window | None = None
         if cell_size is not None or tiles is not None:
             self.painter  # noqa: B018  (so that a bad setting is refused now)
 
@@ -79,25 +113,6 @@ class Displayed(gymnasium.Env[Any, Any]):
     def screenshot(self, policy: Any = None) -> Pixels:
         """Return the current frame as (height, width, 3) bytes, with a policy's arrows."""
         return self.painter.frame(self.state, self.arrows(policy))
-
-    def render(self) -> Any:
-        if self.render_mode == "ansi":
-            return self.text()
-        if self.render_mode == "rgb_array":
-            return self.screenshot()
-        if self.render_mode == "human":
-            from rltab.envs.window import Window
-
-            self._window = self._window or Window(repr(self))
-            self._window.show_at_pace(self.screenshot(), self.metadata["render_fps"])
-        else:
-            gymnasium.logger.warn("render() draws nothing unless a render_mode was given")
-        return None
-
-    def close(self) -> None:
-        if self._window is not None:
-            self._window.close()
-            self._window = None
 
     def plot(self, shown: Any = None, policy: Any = None) -> Picture:
         """Draw a solution or values as a heat map under arrows, a policy, or a log's visits."""

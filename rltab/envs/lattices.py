@@ -2,6 +2,7 @@
 
 import math
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,6 +62,14 @@ class Lattice:
         sampler = sampler_of(model)
         slope = 4 * (sampler_of(self.model(0.5)).total - sampler.total)
         return model, sampler, sampler.total - slope / 4, slope
+
+
+class Slippery(NamedTuple):
+    lattice: Lattice
+    slip: float
+
+    def instance(self) -> TabularInstance:
+        return self.lattice.instance(self.slip)
 
 
 @cache

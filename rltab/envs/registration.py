@@ -15,6 +15,12 @@ IDS: dict[str, tuple[str, dict[str, Any], int | None]] = {
     "rltab/CliffWalking-v0": ("CliffWalking", {}, None),
     "rltab/Model-v0": ("ModelEnv", {"mdp": "chain"}, None),
 }
+# These keep their own step limits, since some pay otherwise for the step that the limit ends.
+TASK_NAMES = (
+    "chain10d", "chain10s", "chain50d", "chain50s", "gw5d", "gw5s", "gw10d", "gw10s",
+    "cartpole_d", "mntcar_d", "acrobot_d", "pbempt", "pbbox", "pbmed", "pbsingle",
+)  # fmt: skip
+TASK_IDS = {f"rltab/{name}-v0": name for name in TASK_NAMES}
 
 
 def register_with_gymnasium() -> None:
@@ -38,6 +44,9 @@ def _register() -> None:
                 max_episode_steps=limit,
                 kwargs={"max_steps": None, **settings},
             )
+    for id, name in TASK_IDS.items():
+        if id not in gymnasium.registry:
+            gymnasium.register(id, "rltab.envs.benchmark_envs:benchmark_env", kwargs={"name": name})
 
 
 class _Watcher:

@@ -1,6 +1,6 @@
 """Running independent tasks through joblib, on local threads or on a Dask cluster."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ CONNECT_SECONDS = 10
 TASKS_AHEAD = 4  # for each worker
 
 Answer = TypeVar("Answer")
+Name = TypeVar("Name")
 
 
 def run_tasks(
@@ -32,8 +33,6 @@ def run_tasks(
     a worker dies. Those already in the `journal` are not run, and each new answer is put there.
     `scheduler` is the address of a Dask scheduler, or a client.
     """
-    from joblib import Parallel, delayed
-
     answers = {}
     with ExitStack() as stack:
         progress = progress or stack.enter_context(Progress("running", len(tasks), "tasks"))
@@ -41,15 +40,30 @@ def run_tasks(
             if journal is not None and (kept := journal.get(name)) is not None:
                 answers[name] = kept
                 progress.advance()
-        if left := [name for name in tasks if name not in answers]:
-            stack.enter_context(_backend(threads, scheduler))
-            calls = (delayed(_named)(function, name, tasks[name]) for name in left)
-            for name, answer in Parallel(return_as="generator_unordered", batch_size=1)(calls):
+        if left := [(name, tasks[name]) for name in tasks if name not in answers]:
+            finished = finishing(function, left, threads=threads, scheduler=scheduler)
+            for name, answer in stack.enter_context(finished):
                 if journal is not None:
                     journal.put(name, answer)
                 answers[name] = answer
                 progress.advance()
     return {name: answers[name] for name in tasks}
+
+
+@contextmanager
+def finishing(
+    function: Callable[..., Answer],
+    tasks: Iterable[tuple[Name, tuple[Any, ...]]],
+    *,
+    threads: int | None = None,
+    scheduler: Any = None,
+) -> Iterator[Iterator[tuple[Name, Answer]]]:
+    """Give each (name, answer) as it finishes. Only a few `tasks` are asked for ahead of need."""
+    from joblib import Parallel, delayed
+
+    with _backend(threads, scheduler):
+        calls = (delayed(_named)(function, name, arguments) for name, arguments in tasks)
+        yield Parallel(return_as="generator_unordered", batch_size=1)(calls)
 
 
 def stream_tasks(
@@ -125,7 +139,7 @@ def _installed_version() -> Callable[[], str]:
     return version
 
 
-def _named(function: Callable[..., Answer], name: str, arguments: Any) -> tuple[str, Answer]:
+def _named(function: Callable[..., Answer], name: Name, arguments: Any) -> tuple[Name, Answer]:
     # The arguments travel as one tuple. Joblib would park a lone array on a worker, and lose it
     # if that worker died.
     with unthreaded():

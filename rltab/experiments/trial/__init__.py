@@ -1,0 +1,1 @@
+"""Trials: algorithms × environments × trials, seeded, resumable and mergeable."""

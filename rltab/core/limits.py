@@ -5,6 +5,8 @@ from rltab.core.errors import InputError
 MAX_PAIRS = 100_000_000
 MAX_ROWS = 2**31 - 1
 MAX_DENSE_CELLS = 250_000_000
+MAX_FEATURES = 1_000_000
+MAX_EPISODE_STEPS = 10_000_000  # for an online learner
 
 
 def check_pairs(n_states: int, n_actions: int) -> None:

@@ -1,0 +1,30 @@
+"""How one learner's loop is compiled both for tables and for features.
+
+A loop sees a state `x` as its code on a table, and as its vector of features otherwise.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit, types
+from numba.extending import overload
+
+from rltab.core.jit import LEAN_OPTIONS, Function
+
+
+def loop(function: Function) -> Function:
+    """Compile the loop of a learner of your own. It may allocate no array."""
+    return njit(**LEAN_OPTIONS)(function)
+
+
+def either(on_table: Callable[..., Any], on_features: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function for kernels that is one of two, by the kind of its first argument, `x`."""
+
+    def chosen(*arguments: Any) -> Any:
+        return (on_features if getattr(arguments[0], "ndim", 0) else on_table)(*arguments)
+
+    @overload(chosen, jit_options=LEAN_OPTIONS, strict=False)
+    def compiled(*arguments: Any) -> Any:
+        return on_table if isinstance(arguments[0], types.Integer) else on_features
+
+    return chosen

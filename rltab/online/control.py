@@ -1,0 +1,115 @@
+"""Sarsa(λ), Q(λ) and their relatives, which differ only in the target."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from rltab.core.arrays import Floats
+from rltab.core.jit import lean_kernel
+from rltab.online.acting import Actor, choose, draw, epsilon_now, score, weigh_greedily
+from rltab.online.learner import PARL2, Agent, GreedyLearner, one_of, share, step_in, step_size
+from rltab.online.linear import value
+from rltab.online.traces import Trace, bound_step, fade, follow, mark, new_trace, overlap
+from rltab.online.world import World, begin, move, playing
+
+TAKEN, GREEDY, EXPECTED = range(3)
+
+
+@lean_kernel
+def _control(
+    world: World,
+    actor: Actor,
+    rng: np.random.Generator,
+    trace: Trace,
+    alpha: Floats,
+    adapts: bool,
+    gamma: float,
+    lam: float,
+    target: int,
+    cuts: bool,
+    bounded: int,
+) -> None:
+    scores = actor.scores
+    while playing(world):
+        x, over = begin(world, rng), False
+        action, chance = choose(world, actor, x, rng)
+        fade(trace, 0.0)
+        while not over:
+            reward, y, ended, over = move(world, x, action, chance, rng)
+            mark(trace, x, action, 1.0)
+            following, ahead, overlap_ahead, is_greedy = 0, 0.0, 0.0, True
+            if not ended:
+                score(actor, y)
+                greedy = weigh_greedily(actor, y, epsilon_now(world, actor))
+                following, chance = draw(actor, rng)
+                is_greedy = scores[following] == scores[greedy]
+                ahead = scores[following if target == TAKEN else greedy]
+                if target == EXPECTED:
+                    ahead = 0.0
+                    for other in range(scores.size):
+                        ahead += actor.chances[0, other] * scores[other]
+                if adapts:
+                    overlap_ahead = overlap(trace, y, greedy if bounded == GREEDY else following)
+            if adapts:
+                bound_step(alpha, gamma * overlap_ahead, overlap(trace, x, action))
+            error = reward + gamma * ahead - value(actor.weights, x, action)
+            follow(trace, actor.weights, alpha[0] * error)
+            fade(trace, gamma * lam if is_greedy or not cuts else 0.0)
+            x, action = y, following
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Control(GreedyLearner):
+    target: ClassVar[int]
+
+    alpha: float | str | None = step_size(adaptive=True)
+    lam: float = share(0.8)
+
+    def start(self, world: World) -> Agent:
+        actor = self.actor(world)
+        memory = (
+            new_trace(world, actor.weights), np.array([step_in(world, self.alpha)]),
+            self.alpha == PARL2, self.gamma, self.lam, self.target, *self._off_policy(),
+        )  # fmt: skip
+        return Agent(_control, actor, memory, {"Q": actor.weights})
+
+    def _off_policy(self) -> tuple[bool, int]:
+        return False, TAKEN
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Sarsa(Control):
+    """Sarsa(λ): the target is r + γ q(s′, a′), for the action that is taken next."""
+
+    target = TAKEN
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class ExpectedSarsa(Control):
+    """Expected SARSA: the target is r + γ Σ π(a | s′) q(s′, a)."""
+
+    target = EXPECTED
+    lam: float = share(0.0)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class QLambda(Control):
+    """Watkins's Q(λ): the target is r + γ max q(s′, ·).
+
+    An exploratory action cuts the trace, unless `after_exploring` is "keep".
+    """
+
+    target = GREEDY
+    after_exploring: str = one_of("cut", "keep")
+    parl2_action: str = one_of("greedy", "taken")
+
+    def _off_policy(self) -> tuple[bool, int]:
+        return self.after_exploring == "cut", GREEDY if self.parl2_action == "greedy" else TAKEN
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class QLearning(QLambda):
+    """Plain Q-learning, which is Q(λ) with no trace."""
+
+    lam: float = share(0.0)

@@ -1,0 +1,47 @@
+"""Linear functions of a state. Weights are (states, outputs), or else (outputs, features)."""
+
+from typing import Any
+
+from rltab.core.arrays import Floats
+from rltab.core.jit import lean_kernel, vector_kernel
+from rltab.online.compiling import either
+
+
+@vector_kernel
+def dot(left: Floats, right: Floats) -> float:
+    total = 0.0
+    for j in range(left.size):
+        total += left[j] * right[j]
+    return total
+
+
+@vector_kernel
+def add_multiple(target: Floats, source: Floats, amount: float) -> None:
+    for j in range(target.size):
+        target[j] += amount * source[j]
+
+
+def _add_to_entry(x: int, weights: Floats, output: int, amount: float) -> None:
+    weights[x, output] += amount
+
+
+_value = either(
+    lambda x, weights, output: weights[x, output],
+    lambda x, weights, output: dot(weights[output], x),
+)
+_add = either(
+    _add_to_entry, lambda x, weights, output, amount: add_multiple(weights[output], x, amount)
+)
+table_row = either(lambda x: x, lambda x: 0)  # features have one row, which all states share
+
+
+@lean_kernel
+def value(weights: Floats, x: Any, output: int) -> float:
+    """Return an action's value in state `x`; or the state's, as output 0 of a critic."""
+    return _value(x, weights, output)
+
+
+@lean_kernel
+def add(weights: Floats, x: Any, output: int, amount: float) -> None:
+    """Add `amount` times the features of `x` to an output's weights."""
+    _add(x, weights, output, amount)

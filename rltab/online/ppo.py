@@ -1,0 +1,182 @@
+"""Proximal policy optimisation (Schulman and others, 2017) with a linear policy and critic."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rltab.core import checks
+from rltab.core.arrays import Counts, Floats
+from rltab.core.jit import lean_kernel, vector_kernel
+from rltab.core.limits import check_dense
+from rltab.online.acting import Actor, draw, score, weigh_softly
+from rltab.online.compiling import either
+from rltab.online.learner import Agent, SoftLearner, count, setting, share, step_in, step_size
+from rltab.online.linear import add, value
+from rltab.online.world import World, begin, move, playing
+
+USUAL_STEP = 0.01
+MEAN_DECAY, SQUARE_DECAY, ADAM_EPSILON = 0.9, 0.999, 1e-5
+TINY = 1e-100  # a moment below this is zero, since subnormal numbers are slow
+ACTION, CHANCE, ADVANTAGE, VALUE, CARRY = range(5)  # the columns of `Rollout.steps`
+
+
+class Rollout(NamedTuple):
+    states: Any
+    steps: Floats
+    order: Counts
+    filled: Counts
+
+
+class Model(NamedTuple):
+    """The policy's weights and then the critic's, so that one pass of Adam moves both."""
+
+    critic: Floats
+    policy_gradient: Floats
+    critic_gradient: Floats
+    adam: Floats  # rows of all weights, gradients, mean gradients and mean squares
+    decays: Floats  # each of Adam's two, to the power of the number of updates
+
+
+def _keep_code(x: int, states: Counts, row: int) -> None:
+    states[row] = x
+
+
+def _keep_features(x: Floats, states: Floats, row: int) -> None:
+    for j in range(x.size):
+        states[row, j] = x[j]
+
+
+_keep = either(_keep_code, _keep_features)
+
+
+@lean_kernel
+def _ppo(
+    world: World,
+    actor: Actor,
+    rng: np.random.Generator,
+    model: Model,
+    rollout: Rollout,
+    gamma: float,
+    lam: float,
+    updating: tuple[float, float, float, int, int],
+) -> None:
+    while playing(world):
+        x, over = begin(world, rng), False
+        while not over:
+            score(actor, x)
+            weigh_softly(actor, x)
+            action, chance = draw(actor, rng)
+            reward, y, ended, over = move(world, x, action, chance, rng)
+            now = value(model.critic, x, 0)
+            error = reward + (0.0 if ended else gamma * value(model.critic, y, 0)) - now
+            row = rollout.filled[0]
+            _keep(x, rollout.states, row)
+            step = rollout.steps[row]
+            step[ACTION], step[CHANCE], step[ADVANTAGE], step[VALUE] = action, chance, error, now
+            step[CARRY] = 0.0 if over else gamma * lam
+            rollout.filled[0] = (row + 1) % len(rollout.steps)
+            if rollout.filled[0] == 0:
+                _improve(actor, model, rollout, rng, *updating)
+            x = y
+
+
+@lean_kernel
+def _improve(
+    actor: Actor,
+    model: Model,
+    rollout: Rollout,
+    rng: np.random.Generator,
+    alpha: float,
+    clip: float,
+    entropy: float,
+    epochs: int,
+    batch: int,
+) -> None:
+    states, steps, order, _ = rollout
+    for row in range(len(steps) - 2, -1, -1):
+        steps[row, ADVANTAGE] += steps[row, CARRY] * steps[row + 1, ADVANTAGE]
+    for _ in range(epochs):
+        for place in range(order.size):
+            other = int(rng.random() * (place + 1))
+            order[place] = order[other]
+            order[other] = place
+        for first in range(0, order.size, batch):
+            rows = order[first : first + batch]
+            for row in rows:
+                _add_gradients(actor, model, states[row], steps[row], clip, entropy)
+            model.decays[0] *= MEAN_DECAY
+            model.decays[1] *= SQUARE_DECAY
+            step = alpha * math.sqrt(1 - model.decays[1]) / (1 - model.decays[0])
+            adam = model.adam
+            _ascend(adam[0], adam[1], adam[2], adam[3], 1 / rows.size, step)
+
+
+@lean_kernel
+def _add_gradients(
+    actor: Actor, model: Model, x: Any, step: Floats, clip: float, entropy_weight: float
+) -> None:
+    score(actor, x)
+    weigh_softly(actor, x)
+    scores, chances = actor.scores, actor.chances[0]
+    action, advantage = int(step[ACTION]), step[ADVANTAGE]
+    ratio = chances[action] / step[CHANCE]
+    gain = ratio * advantage
+    gain = gain if gain <= min(max(ratio, 1 - clip), 1 + clip) * advantage else 0.0
+    mean_score = 0.0  # so that a score less this is ln π plus the entropy
+    for other in range(scores.size):
+        mean_score += chances[other] * scores[other]
+    for other in range(scores.size):
+        spread = entropy_weight * chances[other] * (mean_score - scores[other])
+        add(model.policy_gradient, x, other, gain * ((other == action) - chances[other]) + spread)
+    add(model.critic_gradient, x, 0, advantage + step[VALUE] - value(model.critic, x, 0))
+
+
+@vector_kernel
+def _ascend(
+    weights: Floats, totals: Floats, means: Floats, squares: Floats, share: float, step: float
+) -> None:
+    """Take one step of Adam up `share` of the summed gradients, and clear them."""
+    for j in range(weights.size):
+        gradient = totals[j] * share
+        mean = MEAN_DECAY * means[j] + (1 - MEAN_DECAY) * gradient
+        square = SQUARE_DECAY * squares[j] + (1 - SQUARE_DECAY) * gradient * gradient
+        weights[j] += step * mean / (math.sqrt(square) + ADAM_EPSILON)
+        totals[j] = 0.0
+        means[j] = 0.0 if abs(mean) < TINY else mean
+        squares[j] = 0.0 if square < TINY else square
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class PPO(SoftLearner):
+    """After each `rollout` steps, `epochs` passes of Adam over them, a `batch` at a time.
+
+    The objective is the clipped one, plus `entropy` times the policy's entropy. Advantages are
+    generalised with `lam`, and are not normalised.
+    """
+
+    alpha: float | None = step_size()
+    clip: float = share(0.2)
+    entropy: float = setting(0.0, lambda name, value: checks.number(name, value, 0))
+    rollout: int = count(128, least=1)
+    epochs: int = count(4, least=1)
+    batch: int = count(32, least=1)
+
+    def start(self, world: World) -> Agent:
+        check_dense(self.rollout * (world.n_features + 6), "the rollout", "shorten it")
+        actor, critic = self.actor(world), world.zeros(1)
+        adam = np.zeros((4, actor.weights.size + critic.size))
+        cut, shape = actor.weights.size, actor.weights.shape
+        policy, policy_gradient = (row[:cut].reshape(shape) for row in adam[:2])
+        critic, critic_gradient = (row[cut:].reshape(critic.shape) for row in adam[:2])
+        model = Model(critic, policy_gradient, critic_gradient, adam, np.ones(2))
+        like = np.asarray(world.like)
+        rollout = Rollout(
+            np.empty((self.rollout, *like.shape), like.dtype), np.empty((self.rollout, 5)),
+            np.zeros(self.rollout, np.int64), np.zeros(1, np.int64),
+        )  # fmt: skip
+        alpha = step_in(world, self.alpha, USUAL_STEP)
+        updating = alpha, self.clip, self.entropy, self.epochs, self.batch
+        memory = model, rollout, self.gamma, self.lam, updating
+        return Agent(_ppo, actor._replace(weights=policy), memory, {"V": critic})

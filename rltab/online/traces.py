@@ -1,0 +1,149 @@
+"""Accumulating eligibility traces, at a cost that does not grow with the number of states."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Counts, Floats, Indices, Mask
+from rltab.core.jit import lean_kernel, vector_kernel
+from rltab.online.compiling import either
+from rltab.online.linear import add, add_multiple, value
+
+NEGLIGIBLE = 1e-8  # a trace below this is dropped
+SMALLEST_SCALE = 1e-3
+
+
+class Trace(NamedTuple):
+    """The trace is `scale` times `entries`, so that fading it is one multiplication.
+
+    A row is one entry of a table, or one output's entries. Only the first `count` `rows` are
+    other than zero.
+    """
+
+    like: Any  # a state, whose kind says what a row is
+    entries: Floats
+    rows: Indices
+    is_listed: Mask
+    count: Counts
+    scale: Floats
+
+
+def new_trace(world: Any, weights: Floats) -> Trace:
+    """Return an empty trace for some weights."""
+    rows = len(weights) if np.ndim(world.like) else weights.size
+    return Trace(
+        world.like, np.zeros(weights.shape), np.empty(rows + 1, np.uint32), np.zeros(rows, bool),
+        np.zeros(1, np.int64), np.ones(1),
+    )  # fmt: skip
+
+
+def _shrink_entry(x: int, entries: Floats, row: int, factor: float) -> bool:
+    left = entries.flat[row] * factor
+    is_left = abs(left) > NEGLIGIBLE
+    entries.flat[row] = left if is_left else 0.0
+    return is_left
+
+
+@vector_kernel
+def _shrink_vector(vector: Floats, factor: float) -> bool:
+    kept = 0
+    for j in range(vector.size):
+        left = vector[j] * factor
+        is_left = abs(left) > NEGLIGIBLE
+        vector[j] = left if is_left else 0.0
+        kept += is_left
+    return kept > 0
+
+
+def _follow_entry(x: int, weights: Floats, entries: Floats, row: int, step: float) -> None:
+    weights.flat[row] += step * entries.flat[row]
+
+
+_row = either(
+    lambda x, entries, output: x * entries.shape[1] + output, lambda x, entries, output: output
+)
+_shrink = either(
+    _shrink_entry, lambda x, entries, row, factor: _shrink_vector(entries[row], factor)
+)
+_follow = either(
+    _follow_entry,
+    lambda x, weights, entries, row, step: add_multiple(weights[row], entries[row], step),
+)
+
+
+@lean_kernel
+def fade(trace: Trace, factor: float) -> None:
+    """Multiply the trace by `factor`; 0 clears it."""
+    scale = trace.scale[0] * factor
+    if scale < SMALLEST_SCALE:
+        kept = 0
+        for i in range(trace.count[0]):
+            row = trace.rows[i]
+            is_left = _shrink(trace.like, trace.entries, row, scale)
+            trace.rows[kept], trace.is_listed[row] = row, is_left
+            kept += is_left
+        trace.count[0], scale = kept, 1.0
+    trace.scale[0] = scale
+
+
+@lean_kernel
+def mark(trace: Trace, x: Any, output: int, amount: float) -> None:
+    """Add `amount` times the features of `x` to an output's trace."""
+    add(trace.entries, x, output, amount / trace.scale[0])
+    row = _row(x, trace.entries, output)
+    trace.rows[trace.count[0]] = row  # which counts only if it is new
+    trace.count[0] += not trace.is_listed[row]
+    trace.is_listed[row] = True
+
+
+@lean_kernel
+def follow(trace: Trace, weights: Floats, step: float) -> None:
+    """Add `step` times the trace to the weights, unless `step` is NaN."""
+    step *= trace.scale[0]
+    for i in range(trace.count[0] if abs(step) > 0 else 0):
+        _follow(trace.like, weights, trace.entries, trace.rows[i], step)
+
+
+@lean_kernel
+def overlap(trace: Trace, x: Any, output: int) -> float:
+    """Return the product of an output's trace with the features of `x`."""
+    return trace.scale[0] * value(trace.entries, x, output)
+
+
+@lean_kernel
+def bound_step(step_size: Floats, overlap_ahead: float, overlap_now: float) -> None:
+    """Parl2 (Dabney and Barto, AAAI 2012): lower the step size so that no update overshoots."""
+    change = overlap_ahead - overlap_now
+    if change < 0:
+        step_size[0] = min(step_size[0], -1 / change)
+
+
+def _square_change(x: Any, weights: Floats, entries: Floats, row: int, step: float) -> float:
+    added = step * entries.flat[row]
+    return added * (2 * weights.flat[row] + added)
+
+
+@vector_kernel
+def _vector_square_change(weights: Floats, entries: Floats, step: float) -> float:
+    total = 0.0
+    for j in range(weights.size):
+        added = step * entries[j]
+        total += added * (2 * weights[j] + added)
+    return total
+
+
+def _row_square_change(x: Floats, weights: Floats, entries: Floats, row: int, step: float) -> float:
+    return _vector_square_change(weights[row], entries[row], step)
+
+
+_growth = either(_square_change, _row_square_change)
+
+
+@lean_kernel
+def growth(trace: Trace, weights: Floats, step: float) -> float:
+    """Return what `follow` would add to the sum of the squared weights."""
+    step *= trace.scale[0]
+    total = 0.0
+    for i in range(trace.count[0] if abs(step) > 0 else 0):
+        total += _growth(trace.like, weights, trace.entries, trace.rows[i], step)
+    return total

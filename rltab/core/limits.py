@@ -7,6 +7,7 @@ MAX_ROWS = 2**31 - 1
 MAX_DENSE_CELLS = 250_000_000
 MAX_FEATURES = 1_000_000
 MAX_EPISODE_STEPS = 10_000_000  # for an online learner
+MAX_PERCENTILES = 250_000  # in a comparison: algorithms x environments x algorithms
 
 
 def check_pairs(n_states: int, n_actions: int) -> None:
@@ -27,4 +28,13 @@ def check_dense(cells: int, what: str, remedy: str) -> None:
     if cells > MAX_DENSE_CELLS:
         raise InputError(
             f"{what} needs {cells:,} numbers, past the limit of {MAX_DENSE_CELLS:,}; {remedy}"
+        )
+
+
+def check_game(algorithms: int, environments: int) -> None:
+    if algorithms**2 * environments > MAX_PERCENTILES:
+        raise InputError(
+            f"{algorithms:,} algorithms on {environments:,} environments is past the limit of "
+            f"{MAX_PERCENTILES:,} for algorithms x algorithms x environments; compare fewer, and "
+            "check that those columns hold names and not ids of runs"
         )

@@ -73,11 +73,11 @@ def find(total: Floats, first: Any, stop: Any, draw: float) -> Any:
 
 
 @lean_kernel
-def draw_action(probs: Floats, state: int, draw: float) -> int:
+def draw_action(chances: Floats, n_actions: int, draw: float) -> int:
     """Draw an action. Rounding never picks one that has no chance."""
     action, below = 0, 0.0
-    for candidate in range(probs.shape[1]):
-        chance = probs[state, candidate]
+    for candidate in range(n_actions):
+        chance = chances[candidate]
         action = candidate if (chance > 0) & (below <= draw) else action
         below += chance
     return action
@@ -109,7 +109,7 @@ def walk(
             state = start_states[find(start_total, 0, start_total.size, rng.random())]
         action: Any = np.int64(plan[min(step, len(plan) - 1), state])
         if action < 0:
-            action = draw_action(probs, state, rng.random())
+            action = draw_action(probs[state], n_actions, rng.random())
         pair = state * n_actions + action
         first, stop = np.int64(indptr[pair]), np.int64(indptr[pair + 1])
         states[row], actions[row], outcomes[row] = state, action, NO_OUTCOME

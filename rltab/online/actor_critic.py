@@ -44,7 +44,7 @@ def _criticise(critic: Critic, x: Any, reward: float, y: Any, ended: bool) -> fl
 @lean_kernel
 def _mark_choice(trace: Trace, actor: Actor, x: Any, action: int) -> None:
     """Add ∇ ln π(action | x) to the trace."""
-    for other in range(actor.scores.size):
+    for other in range(len(actor.actions)):
         mark(trace, x, other, (other == action) - actor.chances[0, other])
 
 
@@ -59,7 +59,7 @@ def _actor_critic(
     entropy: float,
 ) -> None:
     while playing(world):
-        x, over = begin(world, rng), False
+        x, over = begin(world, rng)
         fade(critic.trace, 0.0)
         fade(trace, 0.0)
         while not over:
@@ -96,19 +96,19 @@ def _natural_actor_critic(
     owed, square, settled_square, waited = progress
     patience = max(trace.is_listed.size, LEAST_UNSETTLED_STEPS)
     while playing(world):
-        x, over = begin(world, rng), False
+        x, over = begin(world, rng)
         fade(critic.trace, 0.0)
         fade(trace, 0.0)
         while not over:
             score(actor, x)
-            for other in range(advantages.size):
+            for other in range(len(actor.actions)):
                 advantages[other] = value(w, x, other)
                 actor.scores[other] += owed * advantages[other]
             weigh_softly(actor, x)
             action, chance = draw(actor, rng)
             reward, y, ended, over = move(world, x, action, chance, rng)
             error = _criticise(critic, x, reward, y, ended) - advantages[action]
-            for other in range(advantages.size):
+            for other in range(len(actor.actions)):
                 error += actor.chances[0, other] * advantages[other]
             _mark_choice(trace, actor, x, action)
             square += growth(trace, w, w_alpha * error)

@@ -32,7 +32,7 @@ def _control(
 ) -> None:
     scores = actor.scores
     while playing(world):
-        x, over = begin(world, rng), False
+        x, over = begin(world, rng)
         action, chance = choose(world, actor, x, rng)
         fade(trace, 0.0)
         while not over:
@@ -47,7 +47,7 @@ def _control(
                 ahead = scores[following if target == TAKEN else greedy]
                 if target == EXPECTED:
                     ahead = 0.0
-                    for other in range(scores.size):
+                    for other in range(len(actor.actions)):
                         ahead += actor.chances[0, other] * scores[other]
                 if adapts:
                     overlap_ahead = overlap(trace, y, greedy if bounded == GREEDY else following)

@@ -63,7 +63,7 @@ def _ppo(
     updating: tuple[float, float, float, int, int],
 ) -> None:
     while playing(world):
-        x, over = begin(world, rng), False
+        x, over = begin(world, rng)
         while not over:
             score(actor, x)
             weigh_softly(actor, x)
@@ -125,9 +125,9 @@ def _add_gradients(
     gain = ratio * advantage
     gain = gain if gain <= min(max(ratio, 1 - clip), 1 + clip) * advantage else 0.0
     mean_score = 0.0  # so that a score less this is ln π plus the entropy
-    for other in range(scores.size):
+    for other in range(len(actor.actions)):
         mean_score += chances[other] * scores[other]
-    for other in range(scores.size):
+    for other in range(len(actor.actions)):
         spread = entropy_weight * chances[other] * (mean_score - scores[other])
         add(model.policy_gradient, x, other, gain * ((other == action) - chances[other]) + spread)
     add(model.critic_gradient, x, 0, advantage + step[VALUE] - value(model.critic, x, 0))

@@ -72,8 +72,8 @@ def _monte_carlo(
     rewards: Floats,
 ) -> None:
     while playing(world):
-        x = start = begin(world, rng)
-        steps, ended, over = 0, False, False
+        x, over = begin(world, rng)
+        start, steps, ended = x, 0, False
         while not over:
             firsts[steps] = x if stored[x] == UNDRAWN else -1
             action = _stored(world, actor, stored, x, rng)
@@ -104,8 +104,8 @@ def _sarsa(
     risk_gamma: float,
 ) -> None:
     while playing(world):
-        x = start = begin(world, rng)
-        over = False
+        x, over = begin(world, rng)
+        start = x
         while not over:
             action = _stored(world, actor, stored, x, rng)
             target, y, ended, over = move(world, x, action, math.nan, rng)

@@ -64,17 +64,17 @@ class World(NamedTuple):
         return np.zeros((len(self.available), outputs) if on_table else (outputs, self.like.size))
 
 
-def _begin_table(like: int, rules: Tables, rng: np.random.Generator) -> int:
+def _begin_table(like: int, rules: Tables, rng: np.random.Generator) -> Any:
     total = rules.sampler.start_total
     x = signed(rules.sampler.start_states[find(total, 0, total.size, rng.random())])
     rules.state[0] = x
-    return x
+    return x, False
 
 
-def _begin_physics(like: Floats, rules: Physics, rng: np.random.Generator) -> Floats:
+def _begin_physics(like: Floats, rules: Physics, rng: np.random.Generator) -> Any:
     rules.reset(rules.parameters, rules.state, rng)
     encode(rules.basis, rules.state, rules.features[0])
-    return rules.features[0]
+    return rules.features[0], False
 
 
 def _move_table(
@@ -117,7 +117,7 @@ def playing(world: World) -> bool:
 
 @lean_kernel
 def begin(world: World, rng: np.random.Generator) -> Any:
-    """Begin an episode, and return its first state."""
+    """Begin an episode, and return (x, over): its first state, and False."""
     if not playing(world):
         raise RuntimeError("a learner's loop must ask playing(world) before each episode")
     world.clock[STEP] = 0

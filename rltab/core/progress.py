@@ -4,6 +4,8 @@ import sys
 import time
 from typing import Any, Self
 
+from rltab.core.threads import stop_if_abandoned
+
 PATIENCE_SECONDS = 2.0
 
 
@@ -24,11 +26,16 @@ class Progress:
             self._bar.close()
 
     def advance(self, steps: int = 1) -> None:
+        stop_if_abandoned()
         self._done += steps
         if self._bar is not None:
             self._bar.update(steps)
         elif time.monotonic() >= self._due:
             from tqdm import tqdm
 
-            watched = "ipykernel" in sys.modules or sys.stderr.isatty()
-            self._bar = tqdm(initial=self._done, leave=False, disable=not watched, **self._settings)
+            # A notebook cannot move its cursor up, so there nested bars take turns on one line.
+            is_notebook = "ipykernel" in sys.modules
+            self._bar = tqdm(
+                initial=self._done, leave=False, position=0 if is_notebook else None,
+                disable=not (is_notebook or sys.stderr.isatty()), **self._settings,
+            )  # fmt: skip

@@ -1,0 +1,16 @@
+# Unbuilt so far: see docs/installing.md.
+FROM python:3.13-slim AS build
+COPY . /source
+RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels /source
+
+FROM python:3.13-slim
+COPY --from=build /wheels /wheels
+RUN pip install --no-cache-dir /wheels/*.whl \
+    && useradd --create-home --uid 1000 rltab \
+    && install -d -o rltab -g rltab /data
+# Matplotlib wants a folder even when `docker run --user` leaves no home.
+ENV MPLCONFIGDIR=/tmp/matplotlib
+USER 1000:1000
+WORKDIR /data
+ENTRYPOINT ["rltab"]
+CMD ["--help"]

@@ -10,7 +10,7 @@ from rltab.io.stored import READERS
 
 
 def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
-    """Return the log, model, policy, solution, fit, sweep or trials that were saved in a folder.
+    """Return the log, model, policy, solution, fit, sweep, trials or comparison in a folder.
 
     Every file must match its checksum. `ignore_edits` excuses policy.csv, which people edit;
     the result is then what was saved, without those edits.
@@ -23,6 +23,8 @@ def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
         return import_module("rltab.experiments.stored_sweep").load_sweep(reader.path)
     if reader.kind == "trials":
         return import_module("rltab.experiments.trial.stored").read_trials(reader)
+    if reader.kind == "comparison":
+        return import_module("rltab.experiments.comparison.stored").get_comparison(reader)
     if reader.kind.startswith("deep"):
         raise InputError(f"{folder} holds a {reader.kind}; load it with rltab_deep.load")
     if reader.kind not in READERS:

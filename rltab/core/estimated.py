@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from rltab.core.arrays import Counts, Floats, Mask, frozen
+from rltab.core.arrays import Counts, Floats, Indices, Mask, frozen
 from rltab.core.caching import cached_property
-from rltab.core.graph import small_closed_classes
+from rltab.core.graph import thin_loops
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
-
-# A loop seen this few times in all, with no way out, is more likely a cut-off than a trap.
-TRAP_TRANSITIONS = 4
 
 
 class EstimatedMDP(MDP):
@@ -43,16 +40,22 @@ class EstimatedMDP(MDP):
 
         They form a closed loop that holds at most four transitions, and under half of the log.
         """
-        most = min(TRAP_TRANSITIONS, (self.n_transitions - 1) // 2)
-        outcomes = self.outcomes
-        return frozen(
-            small_closed_classes(outcomes.indptr, outcomes.target, self.state_counts, most)
-        )
+        return frozen(self.thin_loops(*self.outcomes[:2], self.state_counts))
+
+    def thin_loops(self, indptr: Indices, target: Indices, evidence: Counts) -> Mask:
+        """Mark such loops in some rows of the model, given the transitions behind each state."""
+        rows = frozen(indptr.view()), frozen(target.view()), frozen(evidence.view())
+        return thin_loops(*rows, self.n_transitions)
 
     @cached_property
     def silent(self) -> Mask:
         """States that the log says nothing about: those with no data, and spurious traps."""
         return frozen(((self.state_counts == 0) & ~self.terminal) | self.spurious_traps)
+
+    @cached_property
+    def live(self) -> Mask:
+        """States that are neither terminal nor silent."""
+        return frozen(~(self.terminal | self.silent))
 
     @cached_property
     def _pooled_step(self) -> tuple[float, float]:

@@ -5,15 +5,18 @@ import numpy as np
 from rltab.core.arrays import Counts, Indices, Mask
 from rltab.core.jit import kernel
 
+# A loop seen this few times in all, with no way out, is more likely a cut-off than a trap.
+TRAP_TRANSITIONS = 4
+
 
 @kernel
-def small_closed_classes(indptr: Indices, target: Indices, weight: Counts, most: int) -> Mask:
-    """Mark the states of each closed, communicating class whose weights sum to at most `most`.
+def thin_loops(indptr: Indices, target: Indices, weight: Counts, logged: int) -> Mask:
+    """Mark each closed, communicating class whose weights sum to little, and under half `logged`.
 
     `indptr` has the same number of rows for every state. A class that can end, or can reach a
     state of no weight, is not closed.
     """
-    n_states = weight.size
+    n_states, most = weight.size, min(TRAP_TRANSITIONS, (logged - 1) // 2)
     rows = (indptr.size - 1) // n_states
     reach = np.zeros(n_states, np.int64)  # how many states it reaches, if those are few and closed
     found = np.empty(most + 1, np.int64)
@@ -21,7 +24,7 @@ def small_closed_classes(indptr: Indices, target: Indices, weight: Counts, most:
     # The second visit knows every state's reach: a class is where it is the same for all.
     for visit in range(2):
         for root in range(n_states):
-            if not 0 < weight[root] <= most:
+            if not 0 < weight[root] <= most or (visit and not reach[root]):
                 continue
             found[0], size, done, total = root, 1, 0, weight[root]
             while done < size and total <= most:

@@ -93,8 +93,11 @@ class Policy(Storable):
     def probs(self) -> Floats:
         if self.mixture is not None:
             return self.mixture
-        probs = np.zeros((self.n_states, self.n_actions))
-        probs[np.arange(self.n_states), self.actions] = 1
+        return self._sure_of(self.actions)
+
+    def _sure_of(self, actions: Codes) -> Floats:
+        probs = np.zeros((len(actions), self.n_actions))
+        probs[np.arange(len(actions)), actions] = 1
         return frozen(probs)
 
     def actions_at(self, step: int) -> Codes:
@@ -108,9 +111,7 @@ class Policy(Storable):
 
     def probs_at(self, step: int) -> Floats:
         """Return the (S, A) chances at a step, counted from 0."""
-        if self.schedule is None:
-            return self.probs
-        return np.equal.outer(self.actions_at(step), np.arange(self.n_actions)).astype(float)
+        return self.probs if self.schedule is None else self._sure_of(self.actions_at(step))
 
     def __call__(self, state: Any, *, step: int = 0) -> Any:
         """Return the label of the action for a state's label; the likeliest, if it is random."""

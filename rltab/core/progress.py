@@ -4,6 +4,7 @@ import sys
 import time
 from typing import Any, Self
 
+from rltab.core.threads import stop_if_abandoned
 
 PATIENCE_SECONDS = 2.0
 
@@ -25,6 +26,7 @@ class Progress:
             self._bar.close()
 
     def advance(self, steps: int = 1) -> None:
+        stop_if_abandoned()
         self._done += steps
         if self._bar is not None:
             self._bar.update(steps)

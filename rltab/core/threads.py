@@ -1,17 +1,19 @@
 """Running kernels on threads. Work is split so that no result depends on their number."""
 
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from rltab.core.checks import whole_number
 from rltab.core.errors import InputError
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
+Runner = Callable[..., list[Any]]  # `together` or `in_turn`
 
 _chosen: int | None = None
 _this_thread = threading.local()
@@ -46,6 +48,12 @@ def unthreaded() -> Iterator[None]:
         _this_thread.pooled = before
 
 
+def stop_if_abandoned() -> None:
+    """End a task whose pool has met Ctrl-C or an error. Long loops call this, through progress."""
+    if (closing := getattr(_this_thread, "closing", None)) is not None and closing.is_set():
+        raise CancelledError
+
+
 class Workers:
     """A thread pool that lives for one call, and so survives `fork`. It starts on first need."""
 
@@ -57,24 +65,38 @@ class Workers:
 
     def __exit__(self, *error: object) -> None:
         if self._pool is not None:
+            self._closing.set()
             self._pool.shutdown(cancel_futures=True)
 
     def map(self, function: Callable[[Task], Answer], tasks: Iterable[Task]) -> list[Answer]:
-        """Return each task's answer, in order. Ctrl-C waits for the running tasks only."""
+        """Return each task's answer, in order. Ctrl-C stops each at its next progress."""
         tasks = list(tasks)
         if len(tasks) < 2 or (count := thread_count()) == 1:
             return [function(task) for task in tasks]
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(
-                count, initializer=lambda: setattr(_this_thread, "pooled", True)
-            )
+            self._closing = threading.Event()
+            self._pool = ThreadPoolExecutor(count, initializer=_join, initargs=(self._closing,))
         return list(self._pool.map(function, tasks))
+
+
+def _join(closing: threading.Event) -> None:
+    _this_thread.pooled, _this_thread.closing = True, closing
 
 
 def parallel_map(function: Callable[[Task], Answer], tasks: Iterable[Task]) -> list[Answer]:
     """Run one batch of tasks on a pool of their own."""
     with Workers() as workers:
         return workers.map(function, tasks)
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """Make some unlike calls side by side, and return their answers."""
+    return parallel_map(operator.call, calls)
+
+
+def in_turn(*calls: Callable[[], Any]) -> list[Any]:
+    """Stand in for `together`, where the calls are too short to gain from threads."""
+    return [call() for call in calls]
 
 
 def spans(length: int, parts: int) -> list[tuple[int, int]]:

@@ -24,7 +24,7 @@ from rltab.planning.exact import solve
 from rltab.planning.pessimistic import lcb_path
 
 DELTA = 0.05
-# Past these, plain sweeps and dense solves lose to the general solvers.
+# Past these, dense solves lose to the general solvers.
 SMALL_STATES, SMALL_GAMMA = 128, 0.999
 
 _student_factor = cache(student_factor)
@@ -90,13 +90,13 @@ class Learner:
         dealt = deal(len(episodes), 2, np.random.default_rng(drawn.fold_seed))
         halves, folds = [count(pool, episodes[half], gamma) for half in dealt], []
         for train, held in ((0, 1), (1, 0)):
-            actions, _, converged = plan(halves[train], self._grid, gamma, DELTA, True)
+            actions, _, converged = plan(halves[train], self._grid, gamma, DELTA)
             if not converged:
                 return None
             models = whole, halves[train], halves[held]
             folds.append(_SmallFold(*models, len(dealt[held]), actions[1:], gamma))
         best = Contest(self._menu(self._question), folds).best_cb
-        actions, V, converged = plan(whole, self._grid[best : best + 1], gamma, DELTA, False)
+        actions, V, converged = plan(whole, self._grid[best : best + 1], gamma, DELTA)
         return Cell(self.cbs[best], actions, V) if converged else None
 
     def _question_about(self, log: Log) -> Question:

@@ -1,7 +1,7 @@
 """Counting and planning for a small model, compiled from end to end.
 
 With a few states, a call of `lcb_vi` is nearly all Python. These kernels set up the same problems
-as `planning.penalty`, and solve them with the same backup and the same rule for ties.
+as `planning.penalty`, and hand them to the same solver.
 """
 
 from typing import NamedTuple
@@ -9,15 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, unsigned
-from rltab.core.estimated import TRAP_TRANSITIONS
-from rltab.core.graph import small_closed_classes
+from rltab.core.graph import thin_loops
 from rltab.core.jit import kernel
-from rltab.planning.kernels import STOP, Penalty, Rows, pair_value
+from rltab.planning.dense import ROUNDS, settle
 from rltab.planning.penalty import target_range
-from rltab.planning.problem import TIE, greedy_actions
-
-SWEEPS = 12  # of the chosen actions alone, between backups of all
-MOST_ROUNDS = 10_000
+from rltab.planning.problem import TIE
 
 
 class Pool(NamedTuple):
@@ -87,7 +83,7 @@ def count(pool: Pool, episodes: Counts, gamma: float) -> Small:
         rows, seen = rows + counts[pair], seen + (counts[pair] > 0)
         paid += counts[pair] * pair_reward[pair]
 
-    silent = small_closed_classes(indptr, target, visits, min(TRAP_TRANSITIONS, (rows - 1) // 2))
+    silent = thin_loops(indptr, target, visits, rows)
     terminal = np.zeros(n_states, np.bool_)
     for state in range(n_states):
         if not visits[state]:
@@ -101,39 +97,41 @@ def count(pool: Pool, episodes: Counts, gamma: float) -> Small:
 
 
 @kernel
-def plan(
-    model: Small, cbs: Floats, gamma: float, delta: float, actions_only: bool
-) -> tuple[Codes, Floats, bool]:
-    """Return the actions and values of naive VI, then of each cb; and whether all converged.
-
-    With `actions_only`, a cb's values are left rough once they can no longer change an action.
-    """
+def plan(model: Small, cbs: Floats, gamma: float, delta: float) -> tuple[Codes, Floats, bool]:
+    """Return the actions and values of naive VI, then of each cb; and whether all converged."""
     n_states = model.terminal.size
     actions = np.empty((cbs.size + 1, n_states), np.int32)
-    values, v = np.empty((cbs.size + 1, n_states)), np.zeros(2 * n_states + 1)
+    values, floor = np.zeros((cbs.size + 1, n_states)), np.empty(n_states)
     rows = (model.indptr, model.target, model.prob, model.pair_reward, gamma)
+    pinned, residuals = model.terminal | model.silent, np.empty(ROUNDS)
     no_noise = np.zeros(model.counts.size)
-    least, silent_value, weight, span = -np.inf, model.mean_value, 0.0, 0.0
+    least, span, converged = -np.inf, 0.0, True
     for place in range(cbs.size + 1):
         if place == 1:
-            least, most = _range(model, v, gamma)
-            silent_value, span = least, most - least
-        if place:
+            least, most = _range(model, values[0], gamma)
+            span = most - least
+        for state in range(n_states):
+            floor[state] = model.mean_value if model.silent[state] and not place else least
+            floor[state] = 0.0 if model.terminal[state] else floor[state]
+            values[place, state] = values[max(place - 1, 0), state]
+        rest = floor, pinned, model.counts
+        ends = least, TIE, values[place], actions[place], residuals
+        if place and cbs[place - 1] and span:
             weight = cbs[place - 1] * np.log(model.rows / delta)
-        for state in range(n_states):
-            if model.silent[state]:
-                v[state] = silent_value
-        penalty = (model.reward, no_noise, model.counts, weight, span * (weight > 0), 0.0, 1.0)
-        if not _solve(model, rows, penalty, least, v, actions[place], actions_only and place > 0):
-            return actions, values, False
-        for state in range(n_states):
-            values[place, state] = v[state]
-    return actions, values, True
+            penalty = (model.reward, no_noise, model.counts, weight, span, 0.0, 1.0)
+            _, bound, size = settle(rows, penalty, *rest, values[0], *ends)
+        else:
+            _, bound, size = settle(rows, None, *rest, None, *ends)
+        converged &= bound <= TIE * size
+    return actions, values, converged
 
 
 @kernel
 def _range(model: Small, naive: Floats, gamma: float) -> tuple[float, float]:
-    low, high = target_range(model.indptr, model.target, model.reward, model.silent, naive, gamma)
+    v = np.zeros(2 * naive.size + 1)
+    for state in range(naive.size):
+        v[state] = naive[state]
+    low, high = target_range(model.indptr, model.target, model.reward, model.silent, v, gamma)
     for state in range(model.silent.size):
         if model.silent[state]:
             low, high = min(low, naive[state]), max(high, naive[state])
@@ -142,59 +140,3 @@ def _range(model: Small, naive: Floats, gamma: float) -> tuple[float, float]:
     for reward in model.reward[: model.indptr[-1]]:
         low, high = min(low, reward / (1 - gamma)), max(high, reward / (1 - gamma))
     return low, high
-
-
-@kernel
-def _solve(
-    model: Small, rows: Rows, penalty: Penalty, least: float, v: Floats, actions: Codes, rough: bool
-) -> bool:
-    """Take `v` to the fixed point by Gauss-Seidel sweeps, and fill in the greedy `actions`."""
-    n_states, gamma, span = actions.size, rows[4], penalty[4]
-    n_actions = model.counts.size // n_states
-    q, pinned = np.full(model.counts.size, -np.inf), np.empty(n_states, np.bool_)
-    for state in range(n_states):
-        pinned[state] = model.terminal[state] or model.silent[state]
-    for _ in range(MOST_ROUNDS):
-        change, scale, lead = 0.0, span, np.inf
-        for state in range(n_states):
-            actions[state] = STOP
-            if not pinned[state]:
-                best, second = least, -np.inf
-                for action in range(n_actions):
-                    pair = unsigned(state * n_actions + action)
-                    q[pair] = pair_value(rows, penalty, pair, v)
-                    second = max(second, min(best, q[pair]))
-                    if q[pair] > best:
-                        best, actions[state] = q[pair], action
-                change, v[state] = max(change, abs(best - v[state])), best
-                lead = min(lead, best - second)
-            scale = max(scale, abs(v[state]))
-        error = change / (1 - gamma)
-        if error <= 0.1 * TIE * scale or (rough and lead > 2 * error + TIE * scale):
-            _choose(model, q, pinned, least, TIE * scale, actions)
-            return True
-        for _ in range(SWEEPS):
-            for state in range(n_states):
-                if actions[state] != STOP:
-                    pair = unsigned(state * n_actions + actions[state])
-                    v[state] = max(pair_value(rows, penalty, pair, v), least)
-    return False
-
-
-@kernel
-def _choose(
-    model: Small, q: Floats, pinned: Mask, least: float, tie: float, actions: Codes
-) -> None:
-    """Take the greedy actions, and the log's commonest where a state has no data."""
-    n_actions = q.size // actions.size
-    greedy = greedy_actions(q, model.indptr, model.counts, pinned, least, tie)
-    usual, most = 0, 0
-    for action in range(n_actions):
-        total = 0
-        for pair in range(action, q.size, n_actions):
-            total += model.counts[pair]
-        if total > most:
-            usual, most = action, total
-    for state in range(actions.size):
-        has_data = model.indptr[(state + 1) * n_actions] > model.indptr[state * n_actions]
-        actions[state] = greedy[state] if has_data else usual

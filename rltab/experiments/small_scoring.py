@@ -5,109 +5,72 @@ from typing import NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Codes, Floats
-from rltab.core.estimated import TRAP_TRANSITIONS
-from rltab.core.graph import small_closed_classes
+from rltab.core.graph import thin_loops
 from rltab.core.jit import kernel
 from rltab.core.outcomes import Outcomes
 from rltab.experiments.small_planning import Small
 from rltab.ope.influence import accumulate, sum_of_squares
+from rltab.planning.chain import mix, transpose
+from rltab.planning.dense import solve_densely
+from rltab.planning.kernels import Links, moments
+from rltab.planning.moves import blend, keep_to_the_log
 
 
 class Courses(NamedTuple):
-    """A row for each policy: its moves, values (padded), discounted visits and start value."""
+    """A row for each policy: its moves, the chances that they make, its values and start value."""
 
     own: Floats
     rest: Floats
-    V: Floats
-    visits: Floats
+    probs: Floats
+    V: Floats  # padded
     value: Floats
 
 
 @kernel
 def courses(model: Small, policies: Codes, gamma: float) -> Courses:
     count, n_states = policies.shape
+    shape = n_states, model.counts.size // n_states
     found = Courses(
-        np.zeros((count, n_states, model.counts.size // n_states)), np.zeros((count, n_states)),
-        np.zeros((count, 2 * n_states + 1)), np.zeros((count, n_states)), np.zeros(count),
+        np.zeros((count, *shape)), np.empty((count, n_states)), np.empty((count, *shape)),
+        np.zeros((count, 2 * n_states + 1)), np.zeros(count),
     )  # fmt: skip
+    counts, R = model.counts.reshape(shape), model.pair_reward.reshape(shape)
+    live, income = ~(model.silent | model.terminal), np.empty(n_states)
+    evidence = np.empty(n_states, np.int64)
     for place in range(count):
-        own, rest, V = found.own[place], found.rest[place], found.V[place]
-        _moves(model, policies[place], own, rest)
-        system = _system(model, own, rest, gamma, V)
-        solve_both_ways(system, V, model.start, found.visits[place])
+        own, rest, probs = found.own[place], found.rest[place], found.probs[place]
         for state in range(n_states):
-            found.value[place] += model.start[state] * V[state]
+            own[state, policies[place, state]] = 1.0
+        keep_to_the_log(own, counts, live, own, rest)
+        blend(own, rest, counts, R, probs, income, evidence)
+        chain = _chain(model, probs)
+        for state in range(n_states):
+            evidence[state] *= chain[3][state] == 0
+        trapped = thin_loops(chain[0], chain[1], evidence, model.rows)
+        if trapped.any():
+            for state in range(n_states):
+                if trapped[state]:
+                    own[state, policies[place, state]], rest[state] = 0.0, 1.0
+            blend(own, rest, counts, R, probs, income, evidence)
+            chain = _chain(model, probs)
+        for state in range(n_states):
+            income[state] = model.mean_value if model.silent[state] else income[state]
+        solve_densely(chain, gamma, income, found.V[place])
+        for state in range(n_states):
+            found.value[place] += model.start[state] * found.V[place, state]
     return found
 
 
 @kernel
-def _moves(model: Small, actions: Codes, own: Floats, rest: Floats) -> None:
-    """Go on as logged in place of an unseen action, and in a loop that was seldom seen."""
-    n_states, n_actions = own.shape
-    indptr, columns = np.zeros(n_states + 1, np.uint32), np.empty(model.target.size, np.uint32)
-    evidence, size = np.zeros(n_states, np.int64), 0
-    for state in range(n_states):
-        if not (model.silent[state] or model.terminal[state]):
-            is_seen = model.counts[state * n_actions + actions[state]] > 0
-            own[state, actions[state]], rest[state] = is_seen, not is_seen
-            for action in range(n_actions):
-                if action == actions[state] or not is_seen:
-                    pair = state * n_actions + action
-                    evidence[state] += model.counts[pair]
-                    for k in range(model.indptr[pair], model.indptr[pair + 1]):
-                        columns[size] = model.target[k]
-                        size += 1
-        indptr[state + 1] = size
-    most = min(TRAP_TRANSITIONS, (model.rows - 1) // 2)
-    trapped = small_closed_classes(indptr, columns, evidence, most)
-    for state in range(n_states):
-        if trapped[state]:
-            own[state, actions[state]], rest[state] = 0.0, 1.0
+def _chain(model: Small, probs: Floats) -> Links:
+    return mix(model.indptr, model.target, model.prob, probs.reshape(-1), len(probs))
 
 
 @kernel
-def _system(model: Small, own: Floats, rest: Floats, gamma: float, income: Floats) -> Floats:
-    """Return I - gamma·P, and fill in each state's `income`."""
-    n_states, n_actions = own.shape
-    system = np.zeros((n_states, n_states))
-    for state in range(n_states):
-        system[state, state], rows = 1.0, 0
-        if model.silent[state]:
-            income[state] = model.mean_value
-        for pair in range(state * n_actions, (state + 1) * n_actions):
-            rows += model.counts[pair]
-        for action in range(n_actions):
-            pair = state * n_actions + action
-            chance = own[state, action] + rest[state] * model.counts[pair] / max(rows, 1)
-            if chance > 0:
-                income[state] += chance * model.pair_reward[pair]
-                for k in range(model.indptr[pair], model.indptr[pair + 1]):
-                    if model.target[k] < n_states:
-                        system[state, model.target[k]] -= gamma * chance * model.prob[k]
-    return system
-
-
-@kernel
-def solve_both_ways(system: Floats, V: Floats, start: Floats, visits: Floats) -> None:
-    """Turn income into values, and the start into visits. The diagonal dominates, so no pivots."""
-    n = start.size
-    for pivot in range(n):
-        for row in range(pivot + 1, n):
-            if system[row, pivot] != 0:
-                factor = system[row, pivot] = system[row, pivot] / system[pivot, pivot]
-                V[row] -= factor * V[pivot]
-                for column in range(pivot + 1, n):
-                    system[row, column] -= factor * system[pivot, column]
-    for row in range(n):
-        visits[row] = start[row]
-        for earlier in range(row):
-            visits[row] -= system[earlier, row] * visits[earlier]
-        visits[row] /= system[row, row]
-    for row in range(n - 1, -1, -1):
-        for later in range(row + 1, n):
-            V[row] -= system[row, later] * V[later]
-            visits[row] -= system[later, row] * visits[later]
-        V[row] /= system[row, row]
+def _visits(chain: Links, start: Floats, gamma: float) -> Floats:
+    visits = np.empty(start.size)
+    solve_densely(transpose(chain[0], chain[1], chain[2]), gamma, start, visits)
+    return visits
 
 
 @kernel
@@ -122,9 +85,10 @@ def noise_of_lead(
         V = found.V[place]
         low, high = _targets(model, whole, V, gamma)
         spread = max(spread, _pooled_spread(model, V, gamma, high - low))
+        visits = _visits(_chain(model, found.probs[place]), model.start, gamma)
         accumulate(
             model.indptr, model.target, model.prob, model.reward, counts, found.own[place],
-            found.rest[place], found.visits[place], V, gamma, low, high, by_outcome, by_pair[0],
+            found.rest[place], visits, V, gamma, low, high, by_outcome, by_pair[0],
             by_pair[1], by_pair[2], np.zeros(n_states),
         )  # fmt: skip
         if turn == 0:  # the sums end as second less first
@@ -170,14 +134,12 @@ def _targets(model: Small, whole: Small, V: Floats, gamma: float) -> tuple[float
 
 @kernel
 def _pooled_spread(model: Small, V: Floats, gamma: float, widest: float) -> float:
+    means, variances = np.empty(model.counts.size), np.empty(model.counts.size)
+    rows = model.indptr, model.target, model.prob, model.pair_reward, gamma
+    moments(rows, model.reward, V, means, variances)
     total = widest**2 / 4
     for pair in range(model.counts.size):
-        mean = 0.0
-        for k in range(model.indptr[pair], model.indptr[pair + 1]):
-            mean += model.prob[k] * (model.reward[k] + gamma * V[model.target[k]])
-        for k in range(model.indptr[pair], model.indptr[pair + 1]):
-            gap = model.reward[k] + gamma * V[model.target[k]] - mean
-            total += model.counts[pair] * model.prob[k] * gap * gap
+        total += model.counts[pair] * variances[pair]
     return total / (model.rows - model.pairs + 1)
 
 
@@ -188,13 +150,10 @@ def totals(mdp: Outcomes, start: Floats, actions: Codes, gamma: float, tables: F
     With gamma = 1 and a loop that never ends, the sums mean nothing.
     """
     n_states, n_actions = tables.shape[1:]
-    system, visits = np.zeros((n_states, n_states)), np.empty(n_states)
+    probs = np.zeros(n_states * n_actions)
     for state in range(n_states):
-        system[state, state], pair = 1.0, state * n_actions + actions[state]
-        for k in range(mdp.indptr[pair], mdp.indptr[pair + 1]):
-            if mdp.target[k] < n_states:
-                system[state, mdp.target[k]] -= gamma * mdp.prob[k]
-    solve_both_ways(system, np.zeros(n_states), start, visits)
+        probs[state * n_actions + actions[state]] = 1.0
+    visits = _visits(mix(mdp.indptr, mdp.target, mdp.prob, probs, n_states), start, gamma)
     sums = np.zeros(len(tables))
     for place in range(len(tables)):
         for state in range(n_states):

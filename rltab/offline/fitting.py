@@ -13,7 +13,7 @@ from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.result import counted
 from rltab.core.solution import Solution
-from rltab.core.threads import parallel_map
+from rltab.core.threads import Runner, in_turn, together
 from rltab.offline.candidates import CLONING, LCB, SHRINKAGE, SPIBB, Menu
 from rltab.offline.result import Fit, StateTable
 from rltab.offline.selection import Contest
@@ -24,9 +24,7 @@ from rltab.ope.question import Question, over_logged_steps
 from rltab.planning.exact import solve
 from rltab.planning.pessimistic import lcb_path
 
-# The halves get a thread each between these sizes. Below, the work is mostly Python's. Above, the
-# solvers have threads of their own, and Ctrl-C would wait too long for a half to finish.
-THREADED_ROWS, THREADED_OUTCOMES = 20_000, 300_000
+THREADED_ROWS = 20_000  # with fewer the work is mostly Python's, which threads only take turns at
 PRECISION = 1e-6  # of the largest reward
 NEARLY_ONE = 0.999
 
@@ -39,25 +37,30 @@ def fit_log(log: Log, question: Question, seed: int, part: type[Part] = Part) ->
 
     menu = Menu(question, path, others=(SHRINKAGE, SPIBB, CLONING), weighs=True)
     whole, rng = part(log, menu), np.random.default_rng(seed)
+    run = together if len(log) >= THREADED_ROWS else in_turn
     with Progress("fitting", 4, "stages") as progress:
-        naive = planned(partial(solve, whole.model), question)
-        halves = whole.split(2, rng)
+        naive, halves = run(
+            lambda: planned(partial(solve, whole.model), question), partial(whole.split, 2, rng)
+        )
+        run(*(partial(getattr, fold.held, "model") for fold in halves))
         progress.advance()
-        outcomes = len(whole.model.outcomes.prob) * max(1, (question.horizon or 0) // 50)
-        threaded = len(log) >= THREADED_ROWS and outcomes <= THREADED_OUTCOMES
-        learned = _learn_on_halves(halves, rng, threaded, progress)
+        streams = zip(halves, rng.spawn(len(halves)), strict=True)
+        learned = run(*(partial(_learn, fold, stream, progress) for fold, stream in streams))
         contest = Contest(menu, halves)
         name = menu.names[contest.winner]
         cb = menu.cbs[contest.winner if name == LCB else contest.best_cb]
-        (pessimistic,) = path(whole.model, [cb])
-        policy = pessimistic.policy if name == LCB else menu.other(name, whole.model)
+        (pessimistic,), other = run(
+            partial(path, whole.model, [cb]),
+            lambda: None if name == LCB else menu.other(name, whole.model),
+        )
+        policy = other or pessimistic.policy
         progress.advance()
 
     whole.course(policy).check_finite()
-    found = appraise(policy, whole, halves, learned)
+    found = appraise(policy, whole, halves, learned, run)
     had_choice = bool((whole.model.available.sum(axis=1) > 1).any())
     verdict, reason = verdict_of(found.gain, question, had_choice)
-    over_log = _over_log(policy, whole, halves, learned)
+    over_log = _over_log(policy, whole, halves, learned, run)
     return Fit(
         policy=policy,
         value=found.value,
@@ -94,28 +97,22 @@ def planned(planner: Callable[..., Plan], question: Question) -> Plan:
         return planner(gamma=NEARLY_ONE, tol=tol)
 
 
-def _learn_on_halves(
-    halves: list[Fold], rng: np.random.Generator, threaded: bool, progress: Progress
-) -> list[Policy]:
-    """Repeat the whole choice, cross-validation included, within each half."""
-
-    def learn(task: tuple[Fold, np.random.Generator]) -> Policy:
-        train = task[0].train
-        policy = train.policies[Contest(train.menu, train.split(2, task[1])).winner]
-        progress.advance()
-        return policy
-
-    tasks = zip(halves, rng.spawn(len(halves)), strict=True)
-    return parallel_map(learn, tasks) if threaded else [learn(task) for task in tasks]
+def _learn(half: Fold, rng: np.random.Generator, progress: Progress) -> Policy:
+    """Repeat the whole choice, cross-validation included, within a half."""
+    train = half.train
+    policy = train.policies[Contest(train.menu, train.split(2, rng)).winner]
+    half.scores()  # which the other half keeps, so that this too is done on the thread
+    progress.advance()
+    return policy
 
 
 def _over_log(
-    policy: Policy, whole: Part, halves: list[Fold], learned: list[Policy]
+    policy: Policy, whole: Part, halves: list[Fold], learned: list[Policy], run: Runner
 ) -> Appraisal | None:
     if (question := over_logged_steps(whole.log, whole.menu.question)) is None:
         return None
     halves = [Fold(fold.train, fold.held.asked(question)) for fold in halves]
-    return appraise(policy, whole.asked(question), halves, learned)
+    return appraise(policy, whole.asked(question), halves, learned, run)
 
 
 def _state_table(whole: Part, policy: Policy) -> StateTable:

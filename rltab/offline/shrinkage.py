@@ -15,7 +15,7 @@ from rltab.core.policy import Policy
 from rltab.ope.course import Course
 from rltab.ope.intervals import dot
 from rltab.ope.question import Question
-from rltab.planning.backup import action_values, target_variances
+from rltab.planning.backup import target_moments
 from rltab.planning.chain import Chain
 from rltab.planning.problem import TIE, Problem
 from rltab.planning.spibb import mixed_policy
@@ -62,7 +62,7 @@ class _Chooser:
         self.actions: Codes = model.logged_practice.argmax(axis=1).astype(np.int32)
         self.probs, self.is_noisy = model.logged_practice, False
         self.favour, self.pay = _favour(model), self._centred(_local_reward(model))
-        self.reward_noise = dot(self.counts, target_variances(model, np.zeros(model.n_states), 0))
+        self.reward_noise = dot(self.counts, target_moments(model, np.zeros(model.n_states), 0)[1])
         # Degrees of freedom in each state: between its actions, and within them.
         self.contrasts = np.maximum(model.available.sum(axis=1) - 1, 0)
         self.repeats = model.state_counts - model.available.sum(axis=1)
@@ -70,9 +70,9 @@ class _Chooser:
 
     def choose(self, V: Floats) -> None:
         model, counts, freedom = self.model, self.counts, self.contrasts + self.repeats
-        self.Q = np.where(model.available, action_values(model, V, self.gamma), 0.0)
+        self.Q, variances = target_moments(model, V, self.gamma)
         advantage = self._centred(self.Q)
-        within = np.einsum("sa,sa->s", counts, target_variances(model, V, self.gamma))
+        within = np.einsum("sa,sa->s", counts, variances)
         total = within + np.einsum("sa,sa,sa->s", counts, advantage, advantage)
         tie, pooled = TIE * np.abs(self.Q).max(), total.sum() / max(freedom.sum(), 1)
         if pooled <= tie**2:
@@ -121,10 +121,14 @@ class _Chooser:
     def without_idling(self) -> Codes:
         """Return the actions, but the best-looking ones wherever caution would never end."""
         model, actions = self.model, self.actions
-        chain = Chain.of_policy(model, actions[:, None] == np.arange(model.n_actions))
         Q = np.where(model.available, self.Q, -np.inf)
-        worse = Q[np.arange(len(Q)), actions] < Q.max(axis=1) - TIE * np.abs(self.Q).max()
-        return np.where(chain.endless() & worse, Q.argmax(axis=1), actions).astype(np.int32)
+        best, states = Q.argmax(axis=1), np.arange(len(Q))
+        worse = Q[states, actions] < Q[states, best] - TIE * np.abs(self.Q).max()
+        if worse.any():
+            worse &= Chain.of_policy(
+                model, actions[:, None] == np.arange(model.n_actions)
+            ).endless()
+        return np.where(worse, best, actions).astype(np.int32)
 
 
 def _favour(model: EstimatedMDP) -> Floats:

@@ -1,8 +1,7 @@
 """A fit in a stored folder."""
 
-from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import get_type_hints
 
 import numpy as np
 
@@ -11,16 +10,15 @@ from rltab.io.policy_table import write_policy
 from rltab.io.publish import PathLike
 from rltab.io.storage import POLICY_TABLE, Reader, writing
 from rltab.io.stored import get_policy, put_policy
+from rltab.io.typed import typed
 from rltab.offline.result import ESTIMATES, Fit, StateTable
-from rltab.offline.selection import ScoreCurve
-from rltab.ope.estimate import Estimate
+from rltab.offline.verdict import BETTER, CANNOT_TELL, WORSE
 
 _COLUMNS = {"visits": np.int64, "counts": np.int64, "usual": np.int32, "advantage": np.float64}
-_PLAIN = {
-    str: ("verdict", "reason", "method"),
-    float: ("cb", "naive_value", "pessimistic_value"),
-    int: ("n_transitions", "n_episodes", "n_pairs", "seed"),
-}
+_SETTINGS = (
+    *("verdict", "reason", "method", "cb", "naive_value", "pessimistic_value", "curve", "notes"),
+    *("n_transitions", "n_episodes", "n_pairs", "seed", *ESTIMATES),
+)
 
 
 def save_fit(fit: Fit, folder: PathLike, *, overwrite: bool = False) -> Path:
@@ -45,18 +43,10 @@ def load_fit(reader: Reader) -> Fit:
         raise ValueError("its two policies differ in shape")
     states = {name: reader.array(f"states.{name}", kind, shape) for name, kind in _COLUMNS.items()}
     checks.codes("states.usual", states["usual"], policy.n_states, policy.n_actions)
-    rest: dict[str, Any] = {name: kind(meta[name]) for kind in _PLAIN for name in _PLAIN[kind]}
-    rest |= {name: meta[name] and _rebuilt(Estimate, meta[name]) for name in ESTIMATES}
-    return Fit(
-        policy=policy,
-        naive_policy=naive,
-        states=StateTable(**states),
-        curve=_rebuilt(ScoreCurve, meta["curve"]),
-        notes=tuple(map(str, meta["notes"])),
-        **rest,
-    )
-
-
-def _rebuilt(cls: Any, stored: dict[str, Any]) -> Any:
-    values = {field.name: stored[field.name] for field in fields(cls)}
-    return cls(**{k: tuple(v) if isinstance(v, list) else v for k, v in values.items()})
+    kinds = get_type_hints(Fit)
+    rest = {name: typed(name, kinds[name], meta[name]) for name in _SETTINGS}
+    checks.check_choice("verdict", rest["verdict"], (BETTER, WORSE, CANNOT_TELL))
+    curve = rest["curve"]
+    if not 0 <= curve.chosen < len(curve.candidates) == len(curve.cbs) == len(curve.scores):
+        raise ValueError("its candidates and their scores do not match")
+    return Fit(policy=policy, naive_policy=naive, states=StateTable(**states), **rest)

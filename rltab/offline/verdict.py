@@ -1,6 +1,7 @@
 """What the policy of a procedure is worth, judged on episodes that it never saw."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.policy import Policy
+from rltab.core.threads import Runner
 from rltab.offline.validation import Fold, Part
 from rltab.ope.doubly_robust import robust, share_past_cut, with_model_doubt
 from rltab.ope.estimate import Estimate, figure
@@ -66,18 +68,22 @@ def logged_value(whole: Part) -> Estimate:
     return replace(finding, method="logged mean", notes=()).estimate()
 
 
-def appraise(policy: Policy, whole: Part, halves: list[Fold], learned: list[Policy]) -> Appraisal:
+def appraise(
+    policy: Policy, whole: Part, halves: list[Fold], learned: list[Policy], run: Runner
+) -> Appraisal:
     """Return the delivered policy's value and gain, from the policies `learned` on the halves.
 
     Each of those is judged on the other half. The delivered policy saw more data and may well be
     better, so its in-sample interval can widen theirs, but never narrows it.
     """
+    in_sample, *held_out = run(
+        partial(judge, policy, whole, whole.log, is_whole=True),
+        *(partial(judge, p, f.held, f.train.log) for p, f in zip(learned, halves, strict=True)),
+    )
     question, baseline = whole.menu.question, logged_value(whole)
-    in_sample = judge(policy, whole, whole.log, is_whole=True)
     low, high = possible = question.possible(may_end=in_sample.value.uncovered > 0)
     value = gain = Evidence(0.0, np.inf, (0.0, 0.0), (0.0, 0.0), 0.0, 1.0)
     if halves:
-        held_out = (judge(p, f.held, f.train.log) for p, f in zip(learned, halves, strict=True))
         value, gain = (average(side) for side in zip(*held_out, strict=True))
     # The paired gain is the steadier figure, so the value is built on it.
     centre = min(max(baseline.value + gain.value, low), high)

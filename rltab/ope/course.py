@@ -5,38 +5,21 @@ closed because it was seen so seldom. A state with no data is worth the log's me
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Counts, Floats, Mask
+from rltab.core.arrays import Floats, Mask
 from rltab.core.errors import InfiniteValueError
-from rltab.core.estimated import TRAP_TRANSITIONS, EstimatedMDP
-from rltab.core.graph import small_closed_classes
+from rltab.core.estimated import EstimatedMDP
 from rltab.core.limits import check_dense
 from rltab.core.policy import Policy
 from rltab.ope.intervals import dot
 from rltab.ope.question import Question
-from rltab.planning.backup import action_values
+from rltab.planning.backup import target_means
 from rltab.planning.chain import Chain
+from rltab.planning.moves import Moves
 
 SURE_LOOP = 30  # rows in a loop, none of them a way out
-
-
-class Moves(NamedTuple):
-    """What is done in each state: `own` (S, A) chances, and `rest` (S,) as logged."""
-
-    own: Floats
-    rest: Floats
-
-    def probs(self, model: EstimatedMDP) -> Floats:
-        return self.own + self.rest[:, None] * model.logged_practice
-
-    def handing_over(self, states: Mask) -> "Moves":
-        return Moves(self.own * ~states[:, None], np.where(states, 1.0, self.rest))
-
-    def stopping(self, states: Mask) -> "Moves":
-        return Moves(self.own * ~states[:, None], self.rest * ~states)
 
 
 class Course:
@@ -51,7 +34,7 @@ class Course:
         self.model, self.policy, self.question = model, policy, question
         self.unknown = model.silent
         self.loops = self._diverging = np.zeros(model.n_states, bool)
-        self._follow(self._moves_of(None if policy is None else policy.probs))
+        self._follow(Moves.of(model, None if policy is None else policy.probs))
         self.V = self._for_ever() if question.horizon is None else self._backwards(question.horizon)
 
     @property
@@ -72,31 +55,17 @@ class Course:
     def go_to(self, step: int) -> None:
         """Make `moves` and `chain` those of a step, if the policy is a plan."""
         if self.policy is not None and self.policy.schedule is not None:
-            actions = self.policy.schedule[step, :, None]
-            self._follow(self._moves_of(actions == np.arange(self.model.n_actions)))
+            self._follow(Moves.of(self.model, self.policy.probs_at(step)))
 
     def Q_by_step(self, steps: int) -> Iterator[Floats]:
         """Yield finite action values for the first steps; just one table if there is no horizon."""
         model = self.model
         for step in range(min(steps, max(len(self.V) - 1, 1))):
-            Q = self.seen_Q(self.V[min(step + 1, len(self.V) - 1)])
-            Q = np.where(model.available, Q, (model.logged_practice * Q).sum(axis=1)[:, None])
+            Q = target_means(model, self.V[min(step + 1, len(self.V) - 1)], self.question.gamma)
+            Q = np.where(
+                model.available, Q, np.einsum("sa,sa->s", model.logged_practice, Q)[:, None]
+            )
             yield np.where(self.unknown[:, None], self.V[step, :, None], Q)
-
-    def seen_Q(self, V: Floats) -> Floats:
-        """Return one backup of `V`, with 0 for the pairs that the log lacks."""
-        return np.where(
-            self.model.available, action_values(self.model, V, self.question.gamma), 0.0
-        )
-
-    def _moves_of(self, probs: Floats | Mask | None) -> Moves:
-        model = self.model
-        live = ~(model.silent | model.terminal)
-        if probs is None:
-            return Moves(np.zeros(model.counts.shape), live.astype(float))
-        own = np.multiply(probs, model.available & live[:, None], dtype=float)
-        rest = 1 - np.einsum("sa->s", own)
-        return Moves(own, np.where(live & (rest > 1e-12), rest, 0.0))
 
     def _mean_value(self, steps: int | None) -> float:
         value = self.model.mean_value(self.question.gamma, steps)
@@ -121,27 +90,22 @@ class Course:
         return self.chain.values(reward, self.question.gamma)[None]
 
     def _follow(self, moves: Moves) -> None:
-        self.moves, self._probs = moves, moves.probs(self.model)
-        self.chain = Chain.of_policy(self.model, self._probs)
-        self._reward = np.einsum("sa,sa->s", self._probs, self.model.R)
-
-    def _evidence(self) -> Counts:
-        """Return how many logged rows each state's moves rest on."""
-        return np.einsum("sa,sa->s", self.model.counts, self._probs > 0)
+        self.moves = moves
+        self.probs, self._reward, self._evidence = moves.blended(self.model)
+        self.chain = Chain.of_policy(self.model, self.probs)
 
     def _thin_loops(self) -> Mask:
-        most = min(TRAP_TRANSITIONS, (self.model.n_transitions - 1) // 2)
-        evidence = self._evidence() * (self.chain.ending == 0)  # no weight marks a way out
-        return small_closed_classes(self.chain.indptr, self.chain.columns, evidence, most)
+        evidence = self._evidence * (self.chain.ending == 0)  # no weight marks a way out
+        return self.model.thin_loops(self.chain.indptr, self.chain.columns, evidence)
 
     def _leave_endless_loops(self) -> None:
         """With gamma = 1, a loop that pays nothing is as good as an ending, and others diverge."""
-        unpaid = Chain.of_policy(self.model, self._probs * (self._reward == 0)[:, None])
+        unpaid = Chain.of_policy(self.model, self.probs * (self._reward == 0)[:, None])
         self._follow(self.moves.stopping(unpaid.endless()))
         loop = self.chain.closed_classes() + 1
         self.loops = loop > 0
         if self.loops.any():
-            is_sure = np.bincount(loop, self._evidence())[loop] > SURE_LOOP
+            is_sure = np.bincount(loop, self._evidence)[loop] > SURE_LOOP
             self._diverging = self.loops & (is_sure | (not self.question.seen_to_end))
             self._follow(self.moves.handing_over(self.loops))
             stuck = self.chain.closed_classes() >= 0

@@ -13,10 +13,11 @@ import numpy as np
 from rltab.core.arrays import Counts, Floats, Indices
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel
-from rltab.ope.course import Course, Moves
+from rltab.ope.course import Course
 from rltab.ope.intervals import Evidence, dot, student_factor
-from rltab.planning.backup import target_variances
+from rltab.planning.backup import target_moments
 from rltab.planning.chain import Chain
+from rltab.planning.moves import Moves
 from rltab.planning.problem import padded
 
 JOLTS_IN_A_REACH = 4  # about z²: how many extreme observations a score interval allows for
@@ -46,13 +47,15 @@ def stages(course: Course) -> Iterator[Stage]:
             fresh = _above_rounding(on_the_log.visits(model.start, gamma))
         yield Stage(course.moves, visits, fresh, course.V[0], course.V[0], None)
         return
+    moves = None
     for step in range(horizon):
         course.go_to(step)
-        moves = course.moves
+        if course.moves is not moves:
+            moves = course.moves
+            on_the_log = onward = course.chain.transposed()
+            if course.policy is not None and moves.rest.any():
+                on_the_log = Chain.of_policy(model, moves.own).transposed()
         yield Stage(moves, visits, fresh, course.V[step], course.V[step + 1], horizon - step)
-        on_the_log = onward = course.chain.transposed()
-        if course.policy is not None and moves.rest.any():
-            on_the_log = Chain.of_policy(model, moves.own).transposed()
         visits, fresh = gamma * onward.step(visits), gamma * on_the_log.step(fresh)
 
 
@@ -166,7 +169,7 @@ def _pooled_spread(course: Course) -> float:
     """Pool the pairs' variances, with one degree of freedom for the widest that is possible."""
     model, question = course.model, course.question
     V = course.V[min(1, len(course.V) - 1)]
-    variances = np.where(model.available, target_variances(model, V, question.gamma), 0.0)
+    variances = target_moments(model, V, question.gamma)[1]
     low, high = question.targets(V[~model.terminal])
     freedom = model.n_transitions - np.count_nonzero(model.available)
     return (dot(model.counts, variances) + (high - low) ** 2 / 4) / (freedom + 1)

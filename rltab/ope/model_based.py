@@ -14,6 +14,8 @@ from rltab.ope.influence import influence, stages
 from rltab.ope.intervals import variance_of_mean
 from rltab.ope.question import Question
 from rltab.ope.weights import pair_of
+from rltab.planning.backup import target_means
+from rltab.planning.problem import padded
 
 
 def model_value(log: Log, policy: Policy, question: Question, *, by_episode: bool) -> Finding:
@@ -54,12 +56,15 @@ def _finite_course(log: Log, policy: Policy, question: Question) -> Course:
 
 def _corrected_values(course: Course, log: Log, n_episodes: int, counts: Counts) -> Floats:
     """Return each episode's V(s₀) plus its residuals, out of `n_episodes` that gave `counts`."""
+    model, gamma = course.model, course.question.gamma
     pair, corrections = pair_of(log), np.zeros(len(log))
+    after = np.where(log.terminated, model.n_states, log.next_state)
     for stage in stages(course):
-        weight = stage.visits[:, None] * stage.moves.probs(course.model) / np.maximum(counts, 1)
-        after = np.where(log.terminated, 0.0, stage.V_next[log.next_state])
-        target = log.reward + course.question.gamma * after
-        corrections += weight.ravel()[pair] * (target - course.seen_Q(stage.V_next).ravel()[pair])
+        weight = stage.visits[:, None] * course.probs / np.maximum(counts, 1)
+        residual = log.reward - target_means(model, stage.V_next, gamma).take(pair)
+        residual += (gamma * padded(stage.V_next)).take(after)
+        residual *= weight.take(pair)
+        corrections += residual
     firsts = log.offsets[:-1]
     starts = course.V[0, log.state[firsts]] if log.given_start is None else course.value
     return starts + n_episodes * np.add.reduceat(corrections, firsts)

@@ -70,7 +70,7 @@ def policy_by_step(policy: Policy, steps: int) -> Floats:
     if policy.schedule is None:
         return policy.probs[None]
     check_dense(steps * policy.probs.size, "weighting a plan", "use method='model'")
-    return frozen((policy.schedule[:steps, :, None] == np.arange(policy.n_actions)).astype(float))
+    return np.array([policy.probs_at(step) for step in range(steps)])
 
 
 def pair_of(log: Log) -> Counts:

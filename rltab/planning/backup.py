@@ -48,16 +48,21 @@ def bellman(
     return np.where(problem.pinned, best, (probs * np.where(probs > 0, q, 0.0)).sum(axis=1))
 
 
-def action_values(mdp: MDP, V: Floats, gamma: float) -> Floats:
-    """Return r + gamma·E[V(s')] as (S, A), with -inf for a pair that has no outcomes."""
-    nowhere = np.zeros(mdp.n_states, bool)
-    nowhere.setflags(write=False)
-    return Problem(mdp, float(gamma), np.full(mdp.n_states, -np.inf), nowhere).action_values(V)
+def target_means(mdp: MDP, V: Floats, gamma: float) -> Floats:
+    """Return r + gamma·E[V(s')] as (S, A), with 0 for a pair that has no outcomes."""
+    return _moments(mdp, V, gamma, np.empty(0))
 
 
-def target_variances(mdp: MDP, V: Floats, gamma: float) -> Floats:
-    """Return Var(r + gamma·V(s')) as (S, A), with 0 for a pair that has no outcomes."""
-    indptr, target, prob, reward, pair_reward, _, noise = mdp.outcomes
-    spread = np.empty(len(noise))
-    kernels.variances((indptr, target, prob, pair_reward, float(gamma)), reward, padded(V), spread)
-    return (spread + noise).reshape(mdp.R.shape)
+def target_moments(mdp: MDP, V: Floats, gamma: float) -> tuple[Floats, Floats]:
+    """Return that, and Var(r + gamma·V(s'))."""
+    variances = np.empty(mdp.available.size)
+    means = _moments(mdp, V, gamma, variances)
+    variances += mdp.outcomes.pair_noise
+    return means, variances.reshape(means.shape)
+
+
+def _moments(mdp: MDP, V: Floats, gamma: float, variances: Floats) -> Floats:
+    indptr, target, prob, reward, pair_reward = mdp.outcomes[:5]
+    rows, means = (indptr, target, prob, pair_reward, float(gamma)), np.empty(mdp.available.shape)
+    kernels.moments(rows, reward, padded(V), means.ravel(), variances)
+    return means

@@ -13,14 +13,14 @@ from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.threads import Workers
 from rltab.planning import reach
-from rltab.planning.linear import TOO_LONG, LinearSolver, as_matrix, rounding_unit
+from rltab.planning.dense import DENSE_STATES, solve_densely
+from rltab.planning.linear import LinearSolver, as_matrix
 from rltab.planning.locality import is_local
+from rltab.planning.rounding import COARSEST, TOO_LONG, rounding_unit
 from rltab.planning.rows import dot
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-COARSEST = 1e-4  # an answer that rounding may have moved by more, relatively, is no answer
 
 
 class Chain(NamedTuple):
@@ -34,20 +34,17 @@ class Chain(NamedTuple):
     @classmethod
     def of_policy(cls, mdp: MDP, probs: Floats) -> Chain:
         """Mix a model's rows with (S, A) weights. Weight missing from a state ends there."""
-        weights = np.require(probs, np.float64, ["C", "W"]).ravel()
-        return cls(*_mix(*mdp.outcomes[:3], weights, mdp.n_states))
+        return cls(*mix(*mdp.outcomes[:3], _plain(probs).ravel(), mdp.n_states))
 
     def matrix(self) -> csr_array:
         return as_matrix(self.indptr, self.columns, self.weights)
 
     def transposed(self) -> Chain:
-        return Chain(*_transpose(self.indptr, self.columns, self.weights))
+        return Chain(*transpose(self.indptr, self.columns, self.weights))
 
     def step(self, values: Floats) -> Floats:
         """Return P·values."""
-        return _product(
-            self.indptr, self.columns, self.weights, np.require(values, float, ["C", "W"])
-        )
+        return _product(self.indptr, self.columns, self.weights, _plain(values))
 
     def endless(self) -> Mask:
         """Mark the states that cannot reach an ending."""
@@ -93,22 +90,30 @@ class Chain(NamedTuple):
 
     def _solve(self, b: Floats, gamma: float, system: Chain) -> Floats:
         """Solve with `system`, which is this chain or its transpose."""
-        x = np.zeros(len(self.ending))
+        x, b = np.zeros(len(self.ending)), _plain(b)
+        if len(x) <= DENSE_STATES and rounding_unit(len(x)) < COARSEST * (1 - gamma):
+            solve_densely(system[:], gamma, b, x)
+            return x
         unit = rounding_unit(int((system.indptr[1:] - system.indptr[:-1]).max()))
         with Workers() as workers, Progress("evaluating") as progress:
             settings = gamma, is_local(self.indptr, self.columns, len(x)), unit, workers
             own = solver = LinearSolver(self, *settings, progress.advance)
             if system is not self:
                 solver = LinearSolver(system, *settings, progress.advance, transpose_of=own)
-            solver.solve(np.require(b, float, ["C", "W"]), x)
+            solver.solve(b, x)
             is_safe = unit < COARSEST * (1 - gamma)
             if not (is_safe or unit * own.longest_expected_run() < COARSEST):
                 raise ConvergenceError(TOO_LONG)
         return x
 
 
+def _plain(values: Floats) -> Floats:
+    """Return the one kind of array that the kernels are compiled for."""
+    return values if values.flags.carray and values.dtype == float else values.astype(float, "C")
+
+
 @kernel
-def _mix(
+def mix(
     indptr: Indices, target: Indices, prob: Floats, probs: Floats, n_states: int
 ) -> tuple[Indices, Indices, Floats, Floats]:
     n_actions = probs.size // n_states
@@ -142,7 +147,7 @@ def _mix(
 
 
 @kernel
-def _transpose(
+def transpose(
     indptr: Indices, columns: Indices, weights: Floats
 ) -> tuple[Indices, Indices, Floats, Floats]:
     n, used = indptr.size - 1, signed(indptr[-1])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
-from rltab.core.arrays import Floats, Mask
+from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log
@@ -14,6 +14,7 @@ from rltab.core.mdp import MDP
 from rltab.core.policy import Policy, allowed_probs, as_policy
 from rltab.core.progress import Progress
 from rltab.planning.chain import Chain
+from rltab.planning.moves import Moves
 from rltab.planning.problem import Problem, as_model
 from rltab.planning.undiscounted import net_rewards, not_finite
 
@@ -76,18 +77,14 @@ def effective_probs(mdp: MDP, policy: Policy, step: int = 0) -> Floats:
 
     A state whose value is fixed, being terminal or silent, has a row of zeros.
     """
-    stops: Mask = mdp.terminal
-    if not isinstance(mdp, EstimatedMDP):
-        return allowed_probs(policy, mdp, step) * ~stops[:, None]
-    wanted = policy.probs_at(step)
-    unseen = (wanted * ~mdp.available).sum(axis=1, keepdims=True)
-    probs = wanted * mdp.available + unseen * mdp.logged_practice
-    return probs * ~(stops | mdp.silent)[:, None]
+    if isinstance(mdp, EstimatedMDP):
+        return Moves.of(mdp, policy.probs_at(step)).blended(mdp)[0]
+    return allowed_probs(policy, mdp, step) * ~mdp.terminal[:, None]
 
 
 def income(problem: Problem, probs: Floats) -> Floats:
     """Return each state's expected reward, or its whole value where that is fixed."""
-    return np.where(problem.pinned, problem.floor, (probs * problem.mdp.R).sum(axis=1))
+    return np.where(problem.pinned, problem.floor, np.einsum("sa,sa->s", probs, problem.mdp.R))
 
 
 def _checked(

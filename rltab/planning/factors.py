@@ -1,4 +1,4 @@
-"""Sparse LU factors of I - gamma·P, and the Krylov method that they precondition.
+"""Sparse LU factors of I - gamma·P, exact or rough.
 
 The matrix is an M-matrix, so any order of elimination is stable without pivoting.
 """
@@ -43,14 +43,6 @@ def factorise(
         np.empty(n),
     )
     return factors if _eliminate(indptr, columns, weights, gamma, exact, *factors[:5]) else None
-
-
-def identity(n: int) -> Factors:
-    """Return factors that do nothing, for a matrix whose rows are too long to be worth more."""
-    nothing = np.empty(0, np.uint32), np.empty(0)
-    return Factors(
-        np.arange(n, dtype=np.uint32), np.zeros(2 * n + 1, np.uint32), *nothing, np.ones(n)
-    )
 
 
 @kernel
@@ -197,59 +189,3 @@ def substitute(factors: Factors, b: Floats, x: Floats) -> None:
     for place in range(order.size - 1, -1, -1):
         k = unsigned(place)
         x[order[k]] += dot(bounds, columns, values, k + k + ONE, x)
-
-
-@lean_kernel
-def bicgstab(
-    indptr: Indices,
-    columns: Indices,
-    weights: Floats,
-    gamma: float,
-    factors: Factors,
-    x: Floats,
-    vectors: Floats,
-    scalars: Floats,
-    steps: int,
-    target: float,
-) -> float:
-    """Take up to `steps` steps of BiCGSTAB (van der Vorst, 1992). Return the residual's size.
-
-    `vectors` and `scalars` carry the method's state between calls. To start, the first two
-    vectors are the residual, the others are zero and the scalars are one.
-    """
-    residual, shadow, direction, image = vectors[0], vectors[1], vectors[2], vectors[3]
-    solved, product = vectors[4], vectors[5]
-    rho, alpha, omega = scalars[0], scalars[1], scalars[2]
-    largest = np.inf
-    for half in range(2 * steps):
-        is_first = half % 2 == 0
-        if is_first:
-            previous, rho = rho, 0.0
-            for i in range(x.size):
-                rho += shadow[i] * residual[i]
-            beta = rho / previous * alpha / omega
-            for i in range(x.size):
-                direction[i] = residual[i] + beta * (direction[i] - omega * image[i])
-        source, result = (direction, image) if is_first else (residual, product)
-        substitute(factors, source, solved)
-        partner = shadow if is_first else residual
-        across = square = 0.0
-        for state in range(unsigned(x.size)):
-            result[state] = total = solved[state] - gamma * dot(
-                indptr, columns, weights, state, solved
-            )
-            across += total * partner[state]
-            square += total * total
-        length = rho / across if is_first else across / square
-        if not np.isfinite(length):
-            return np.nan
-        alpha, omega = (length, omega) if is_first else (alpha, length)
-        largest = 0.0
-        for i in range(x.size):
-            x[i] += length * solved[i]
-            residual[i] -= length * result[i]
-            largest = max(largest, abs(residual[i]))
-        if largest <= target:
-            break
-    scalars[0], scalars[1], scalars[2] = rho, alpha, omega
-    return largest

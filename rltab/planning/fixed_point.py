@@ -8,15 +8,17 @@ import numpy as np
 
 from rltab.core.arrays import Codes, Floats, frozen
 from rltab.core.errors import ConvergenceError
+from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.solution import Solution
 from rltab.core.threads import Workers
-from rltab.planning.chain import COARSEST
+from rltab.planning.dense import DENSE_STATES, ROUNDS, settle
 from rltab.planning.iterate import Change, Iterate
 from rltab.planning.kernels import STOP
-from rltab.planning.linear import TOO_LONG
+from rltab.planning.locality import is_local
 from rltab.planning.problem import Problem
 from rltab.planning.renumbering import renumbered
+from rltab.planning.rounding import COARSEST, TOO_LONG, check_size
 from rltab.planning.strategies import Adaptive, PolicyIteration, ValueIteration
 from rltab.planning.undiscounted import ShortestPath
 
@@ -27,9 +29,9 @@ class Accuracy(NamedTuple):
     tol: float
     max_iterations: int | None = None
 
-    def goal(self, iterate: Iterate) -> float:
+    def goal(self, problem: Problem, scale: float) -> float:
         """Return the error to aim for: small values need more than `tol`, and so do ties."""
-        return min(self.tol, (iterate.tie or self.tol) * iterate.scale)
+        return min(self.tol, (problem.tie or self.tol) * scale)
 
     def allow_another(self, history: list[float], usual_limit: float) -> None:
         if len(history) >= (self.max_iterations or usual_limit):
@@ -44,6 +46,54 @@ def fixed_point(
 ) -> Solution:
     """Solve a problem with no horizon. `guess` is a V to start from, where gamma is below 1."""
     history: list[float] = []
+    if isinstance(strategy, Adaptive) and problem.gamma < 1 - 1e-9 and _is_small(problem.mdp):
+        V, actions, bound, scale = _densely(problem, guess, history)
+        if not bound <= min(accuracy.goal(problem, scale), COARSEST * scale):
+            V, actions, bound = _iterated(problem, strategy, accuracy, V, history)
+    else:
+        V, actions, bound = _iterated(problem, strategy, accuracy, guess, history)
+    return Solution(
+        policy=problem.policy(actions),
+        V=frozen(V),
+        start=problem.mdp.start,
+        method=strategy.name,
+        gamma=problem.gamma,
+        iterations=len(history),
+        error_bound=bound,
+        history=tuple(history),
+        compute_Q=partial(problem.action_values, V),
+    )
+
+
+def _is_small(mdp: MDP) -> bool:
+    n = len(mdp.terminal)
+    return n <= DENSE_STATES or (n <= 2 * DENSE_STATES and is_local(*mdp.outcomes[:2], n))
+
+
+def _densely(
+    problem: Problem, guess: Floats | None, history: list[float]
+) -> tuple[Floats, Codes, float, float]:
+    """Return V, the actions, a bound on the error, and the size of the values."""
+    n = len(problem.floor)
+    V = np.zeros(n) if guess is None else guess.copy()
+    actions, residuals = np.empty(n, np.int32), np.empty(ROUNDS)
+    rounds, bound, scale = settle(
+        *problem.arguments(), problem.counts, problem.ceiling, problem.least_q, problem.tie, V,
+        actions, residuals,
+    )  # fmt: skip
+    history += residuals[:rounds].tolist()
+    check_size(scale)
+    return V, actions, bound, scale
+
+
+def _iterated(
+    problem: Problem,
+    strategy: ValueIteration,
+    accuracy: Accuracy,
+    guess: Floats | None,
+    history: list[float],
+) -> tuple[Floats, Codes, float]:
+    """Return V, the actions, and a bound on the error."""
     inner, code = renumbered(problem) or (problem, None)
     if code is not None and guess is not None:
         guess = guess[np.argsort(code)]
@@ -53,7 +103,6 @@ def fixed_point(
             if guess is not None:
                 iterate.V[:] = guess
                 iterate.confine()
-            history += strategy.begin(iterate)
             V, bound = _discounted(iterate, strategy, accuracy, history)
             actions = inner.greedy(iterate.q, iterate.near)
         else:
@@ -67,19 +116,7 @@ def fixed_point(
                 _prefer_ending(path, iterate, actions, steps)
     if bound > max(accuracy.tol, COARSEST * iterate.scale):
         raise ConvergenceError(TOO_LONG)
-    if code is not None:
-        V, actions = V[code], actions[code]
-    return Solution(
-        policy=problem.policy(actions),
-        V=frozen(V),
-        start=problem.mdp.start,
-        method=strategy.name,
-        gamma=problem.gamma,
-        iterations=len(history),
-        error_bound=bound,
-        history=tuple(history),
-        compute_Q=partial(problem.action_values, V),
-    )
+    return (V, actions, bound) if code is None else (V[code], actions[code], bound)
 
 
 def _discounted(
@@ -102,7 +139,7 @@ def _discounted(
         history.append(residual)
         rounding = iterate.rounding + iterate.unit * abs(tail * middle)
         bound = tail * residual + (1 + tail) * rounding
-        goal = accuracy.goal(iterate)
+        goal = accuracy.goal(iterate.problem, iterate.scale)
         if bound <= goal or _is_rounding(iterate, change, history):
             return iterate.TV + tail * middle, bound
         accuracy.allow_another(history, usual_limit)
@@ -134,7 +171,7 @@ def _undiscounted(
     until no action gains more than rounding.
     """
     ending_policy = _first_policy(path, iterate)
-    iterate.follow().solve(iterate.income, iterate.V)
+    iterate.evaluate()
     iterate.scale = max(iterate.scale, float(np.abs(iterate.V).max()))
     while True:
         iterate.confine()
@@ -146,7 +183,7 @@ def _undiscounted(
             return iterate.TV, change.size + iterate.rounding
         accuracy.allow_another(history, 1_000_000 + 10 * len(iterate.V))
         iterate.tick()
-        if not strategy.solves and change.size <= accuracy.goal(iterate):
+        if not strategy.solves and change.size <= accuracy.goal(iterate.problem, iterate.scale):
             strategy = PolicyIteration()  # sweeps alone cannot prove that they have finished
         strategy.advance(iterate, change, 0.0)
 
@@ -175,8 +212,9 @@ def _first_policy(path: ShortestPath, iterate: Iterate) -> Codes:
 
 
 def _expected_steps(iterate: Iterate) -> float:
+    iterate.follow()
     try:
-        return iterate.follow().longest_expected_run()
+        return iterate.solver.longest_expected_run()
     except ConvergenceError:
         return np.inf
 

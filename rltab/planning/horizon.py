@@ -5,13 +5,12 @@ from collections.abc import Iterable
 import numpy as np
 
 from rltab.core.arrays import frozen
-from rltab.core.estimated import EstimatedMDP
 from rltab.core.limits import check_dense
 from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.solution import Solution
-from rltab.planning.linear import rounding_unit
-from rltab.planning.problem import TIE, Problem
+from rltab.planning.problem import Problem
+from rltab.planning.rounding import rounding_unit
 
 
 def check_plan_size(mdp: MDP, horizon: int) -> None:
@@ -24,13 +23,12 @@ def backward_induction(mdp: MDP, horizon: int, problems: Iterable[Problem]) -> S
     values = np.zeros((horizon + 1, mdp.n_states))
     schedule = np.empty((horizon, mdp.n_states), np.int32)
     unit = rounding_unit(int(np.diff(mdp.outcomes.indptr).max()))
-    tie = TIE if isinstance(mdp, EstimatedMDP) else 4 * unit
     bound = scale = 0.0
     with Progress("planning", horizon) as progress:
         for step, problem in zip(range(horizon - 1, -1, -1), problems, strict=True):
             values[step], q = problem.backup(values[step + 1])
             scale = max(scale, float(np.abs(values[step]).max()), problem.least_scale)
-            schedule[step] = problem.greedy(q, tie * scale)
+            schedule[step] = problem.greedy(q, (problem.tie or 4 * unit) * scale)
             bound = problem.gamma * bound + unit * scale
             progress.advance()
     frozen(values)

@@ -8,16 +8,15 @@ import numpy as np
 
 from rltab.core.arrays import Floats, Indices, Mask, signed, unsigned
 from rltab.core.caching import cached_property
-from rltab.core.errors import InputError
-from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel
 from rltab.core.threads import Workers
 from rltab.planning import kernels
 from rltab.planning.chain import Chain
 from rltab.planning.kernels import STOP
-from rltab.planning.linear import LinearSolver, rounding_unit, state_spans
+from rltab.planning.linear import LinearSolver, state_spans
 from rltab.planning.locality import is_local
-from rltab.planning.problem import TIE, Problem
+from rltab.planning.problem import Problem
+from rltab.planning.rounding import check_size, rounding_unit
 from rltab.planning.rows import ONE
 
 SKIPPING_PAYS = 64  # outcomes for each state
@@ -61,7 +60,6 @@ class Iterate:
             self.q, self.policy = np.empty(len(outcomes.pair_reward)), np.empty(n, np.int32)
             self.policy.fill(STOP)
         self.unit = rounding_unit(longest)
-        self.tie = TIE if isinstance(problem.mdp, EstimatedMDP) else 0.0
         self.scale = max(abs(level), problem.least_scale)
         self.doubt = 1.0  # grows when rounding proves larger than expected
         self._tasks = state_spans(n, len(outcomes.prob))
@@ -95,7 +93,7 @@ class Iterate:
     @property
     def near(self) -> float:
         """The distance within which two actions tie."""
-        return max(self.tie * self.scale, 4 * self.margin)
+        return max(self.problem.tie * self.scale, 4 * self.margin)
 
     def backup(self) -> Change:
         rise, near = 0.0, math.inf
@@ -112,22 +110,19 @@ class Iterate:
             )
             lows, highs, sizes, counts = zip(*parts, strict=True)
             low, high, size, switches = min(lows), max(highs), max(sizes), sum(counts)
-        if not (math.isfinite(low + high) and size < 1e150):
-            raise InputError("the values are too large to compute with; scale the rewards down")
+        check_size(size if math.isfinite(low + high) else math.inf)
         self.scale = max(size, self.problem.least_scale)
         return Change(low, high, switches)
 
-    def follow(self) -> LinearSolver:
-        """Make `chain` and `income` those of the policy, and return their solver."""
+    def follow(self) -> None:
+        """Make `chain` and `income` those of the policy."""
         chain = self.chain[:]
         kernels.follow(*self.arguments[:3], self.v, self.policy, self._copied, chain, self.income)
-        return self.solver
 
-    def head_start(self) -> list[float]:
-        ceiling, residuals = self.problem.ceiling, np.empty(30)
-        ceiling = residuals[:0] if ceiling is None else ceiling
-        rounds = kernels.head_start(*self.arguments, self.v, ceiling, self.policy, residuals)
-        return residuals[:rounds].tolist()
+    def evaluate(self, target: float = 0.0) -> None:
+        """Make V the policy's value, to a residual of `target`."""
+        self.follow()
+        self.solver.solve(self.income, self.V, target)
 
     def confine(self) -> None:
         """Keep V where the penalised backup is a contraction."""

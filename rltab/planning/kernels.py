@@ -1,8 +1,7 @@
 """The Bellman backup of one pair, and the loops that apply it.
 
-They share a file because Numba's cache does not follow calls across files. `v` has length
-2S + 1 and is zero from S on (see `Outcomes`). With y = r + gamma·v(s'), a pair seen n times is
-penalised by
+`v` has length 2S + 1 and is zero from S on (see `Outcomes`). With y = r + gamma·v(s'), a pair
+seen n times is penalised by
 
     min(max(sqrt(cb·L·Var / n), 2·cb·L·H / n), H) + extra
 
@@ -13,7 +12,7 @@ each kernel is compiled without it, which doubles its speed.
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, signed, unsigned
-from rltab.core.jit import kernel, lean_kernel
+from rltab.core.jit import lean_kernel
 from rltab.planning.rows import ONE, dot
 
 Rows = tuple[Indices, Indices, Floats, Floats, float]  # indptr, target, prob, pair_reward, gamma
@@ -242,82 +241,11 @@ def follow(
     row_ptr[n_states] = size
 
 
-@kernel
-def _solve_densely(chain: Links, gamma: float, b: Floats, matrix: Floats, x: Floats) -> None:
-    """Solve x = b + gamma·P·x by Gaussian elimination, row by row, skipping each row's margins."""
-    row_ptr, columns, weights, _ = chain
-    stops = np.empty(b.size, np.int64)
-    for state in range(b.size):
-        for column in range(b.size):
-            matrix[state, column] = 0.0
-        matrix[state, state], total, first, stop = 1.0, b[state], state, state + 1
-        for k in range(row_ptr[state], row_ptr[state + 1]):
-            matrix[state, columns[k]] -= gamma * weights[k]
-            first, stop = min(first, signed(columns[k])), max(stop, signed(columns[k]) + 1)
-        for earlier in range(first, state):
-            if matrix[state, earlier] != 0:
-                factor = matrix[state, earlier] / matrix[earlier, earlier]
-                total, stop = total - factor * x[earlier], max(stop, stops[earlier])
-                for place in range(unsigned(earlier + 1), unsigned(stops[earlier])):
-                    matrix[state, place] -= factor * matrix[earlier, place]
-        x[state], stops[state] = total, stop
-    for state in range(b.size - 1, -1, -1):
-        total = x[state]
-        for place in range(unsigned(state + 1), unsigned(stops[state])):
-            total -= matrix[state, place] * x[place]
-        x[state] = total / matrix[state, state]
-
-
-@kernel
-def head_start(
-    rows: Rows,
-    penalty: Penalty | None,
-    floor: Floats,
-    pinned: Mask,
-    v: Floats,
-    ceiling: Floats,
-    policy: Codes,
-    residuals: Floats,
-) -> int:
-    """Run policy iteration with dense solves, for models so small that a call costs more.
-
-    It only improves v and the policy as a first guess. Return the number of rounds.
-    """
-    n, (_, _, prob, pair_reward, gamma) = floor.size, rows
-    q, backed_up, matrix = np.empty(pair_reward.size), np.empty(n), np.empty((n, n))
-    row_ptr, columns = np.empty(n + 1, np.uint32), np.empty(prob.size, np.uint32)
-    weights, ending, income = np.empty(prob.size), np.empty(n), np.empty(n)
-    copied, size = np.empty(n, np.int32), 0.0
-    for turn in range(residuals.size):
-        low, high, size, switches = backup(
-            n - n,
-            n,
-            rows,
-            penalty,
-            floor,
-            pinned,
-            v,
-            0.0,
-            1e-15 * size,
-            np.inf,
-            q,
-            policy,
-            backed_up,
-        )  # n - n, because a literal 0 would compile the backup a second time
-        residuals[turn] = max(high, -low)
-        if residuals[turn] <= 1e-14 * size or (turn and not switches and penalty is None):
-            return turn
-        for state in range(n):
-            copied[state] = STOP
-        follow(rows, penalty, floor, v, policy, copied, (row_ptr, columns, weights, ending), income)
-        _solve_densely((row_ptr, columns, weights, ending), gamma, income, matrix, v)
-        for state in range(ceiling.size):
-            v[state] = max(min(v[state], ceiling[state]), floor[state])
-    return residuals.size
-
-
 @lean_kernel
-def variances(rows: Rows, reward: Floats, v: Floats, spread: Floats) -> None:
-    """Fill in each pair's variance of r + gamma·v(s') over its outcomes."""
-    for pair in range(unsigned(spread.size)):
-        spread[pair] = _variance(rows, reward, pair, v, 1.0, _expected(rows, pair, v))[0]
+def moments(rows: Rows, reward: Floats, v: Floats, means: Floats, variances: Floats) -> None:
+    """Fill in each pair's mean of r + gamma·v(s') and, if there is room, its variance."""
+    for pair in range(unsigned(means.size)):
+        future = _expected(rows, pair, v)
+        means[pair] = rows[3][pair] + rows[4] * future
+        if variances.size:
+            variances[pair] = _variance(rows, reward, pair, v, 1.0, future)[0]

@@ -15,23 +15,17 @@ from rltab.core.errors import ConvergenceError
 from rltab.core.jit import lean_kernel
 from rltab.core.threads import Workers, spans
 from rltab.planning import factors
+from rltab.planning.krylov import Krylov
+from rltab.planning.rounding import TOO_LONG
 from rltab.planning.rows import dot
 
-EPSILON = float(np.finfo(float).eps)
 THREADS_PAY = 300_000  # entries
 ENTRIES_PER_CALL = 30_000_000  # keeps a call short enough for Ctrl-C
 BATCH = 8  # even, so that a whole batch of sweeps finishes on the side where it began
 SLOW_RATE = 0.87
+MOST_SWEEPS = 40  # still to go; more cost more than the Krylov method
+FIRST_STEPS = 32  # of that method, before elimination is tried on a chain that is not local
 TINY = 32  # states
-TOO_LONG = (
-    "the values are not finite, or episodes last so long that rounding swamps them; use a "
-    "smaller gamma or a horizon, or gamma = 1 exactly if episodes do end"
-)
-
-
-def rounding_unit(longest_row: int) -> float:
-    """Return the rounding error of one backup, relative to the largest value."""
-    return (math.sqrt(longest_row) + 3) * EPSILON
 
 
 def state_spans(n_states: int, entries: int) -> list[tuple[int, int]]:
@@ -72,17 +66,28 @@ class LinearSolver:
         self.n = len(self.ending)
         self.is_local, self.transpose_of = is_local, transpose_of
         self.mixes = self.n > TINY and not is_local
+        self.is_scattered = self.relaxes = self.n > 2 * TINY and not is_local
         self.orders = ["given", "depth"] if is_local or self.n <= TINY else ["depth", "given"]
 
     def solve(self, b: Floats, x: Floats, target: float = 0.0) -> None:
         """Improve x in place until its residual is below `target`, or is only rounding."""
-        if not (self.by_sweeps(b, x, target) or self.by_elimination(b, x)):
+        if not self.quickly(b, x, target):
             self.by_krylov(b, x, target)
+
+    def quickly(self, b: Floats, x: Floats, target: float, guess: Floats | None = None) -> bool:
+        """Try the methods whose cost is bounded. Return whether one got there."""
+        if self.by_sweeps(b, x, target, guess):
+            return True
+        if self.relaxes and self.orders and self._is_worth_factors():
+            self.relaxes = self.by_krylov(b, x, target, FIRST_STEPS)
+            if self.relaxes:
+                return True
+        return self.by_elimination(b, x)
 
     def by_sweeps(self, b: Floats, x: Floats, target: float, guess: Floats | None = None) -> bool:
         """Sweep from `guess` or x while the residual falls quickly. Return whether it got there.
 
-        If not, x is as it was.
+        If not, x is as it was, or else a better start for the Krylov method.
         """
         if not self.mixes:
             return False
@@ -93,29 +98,22 @@ class LinearSolver:
         while True:
             self.tick()
             if len(tasks) == 1:
-                first, last, goal, side, shift, _, _ = _sweeps(
-                    0,
-                    self.n,
-                    *self.matrix,
-                    self.ending,
-                    b,
-                    pair,
-                    0,
-                    shift,
-                    BATCH,
-                    target,
-                    self.unit,
-                )
+                rest = self.ending, b, pair, 0, shift, BATCH, target, self.unit
+                first, last, goal, side, shift, _, _ = _sweeps(0, self.n, *self.matrix, *rest)
             else:
-                first, last, goal, side, shift = self._threaded_sweeps(
-                    tasks, b, pair, shift, target
-                )
-            if last > goal and not last < SLOW_RATE ** (BATCH - 1) * min(first, previous):
-                self.mixes = last < 64 * goal  # rounding may stall the last digits
-                return False
+                found = self._threaded_sweeps(tasks, b, pair, shift, target)
+                first, last, goal, side, shift = found
             if last <= goal:
                 x[:] = pair[side]
                 return True
+            fall = last / min(first, previous)
+            if not fall < SLOW_RATE ** (BATCH - 1):
+                self.mixes = last < 64 * goal  # rounding may stall the last digits
+                return False
+            # Threads share sweeps, but not the Krylov method.
+            if self.is_scattered and last * fall ** (len(tasks) * MOST_SWEEPS / (BATCH - 1)) > goal:
+                x[:] = pair[side]
+                return False
             previous = last
 
     def _threaded_sweeps(
@@ -124,19 +122,8 @@ class LinearSolver:
         residuals, side = [], 0
 
         def sweep(span: tuple[int, int]) -> tuple[float, ...]:
-            return _sweeps(
-                span[0],
-                span[1],
-                *self.matrix,
-                self.ending,
-                b,
-                pair,
-                side,
-                shift,
-                1,
-                target,
-                self.unit,
-            )
+            rest = self.ending, b, pair, side, shift, 1, target, self.unit
+            return _sweeps(span[0], span[1], *self.matrix, *rest)
 
         for _ in range(BATCH):
             _, lasts, goals, _, _, changes, leaks = zip(
@@ -151,7 +138,7 @@ class LinearSolver:
 
     def by_elimination(self, b: Floats, x: Floats) -> bool:
         """Solve exactly, if the factors stay sparse in an order that has not failed before."""
-        while self.orders and self._is_worth_factors(4):
+        while self.orders and self._is_worth_factors():
             found = self._factorise(self.orders[0], exact=True)
             if found is not None:
                 factors.substitute(found, b, x)
@@ -170,41 +157,39 @@ class LinearSolver:
 
     def by_krylov(self, b: Floats, x: Floats, target: float, budget: int | None = None) -> bool:
         """Solve to `target`, or gain what a `budget` of steps can. Return whether it got there."""
-        vectors, scalars = np.zeros((6, self.n)), np.ones(3)
-        best, size = _residual(*self.matrix, b, x, vectors[0])
-        rough: factors.Factors | None = factors.identity(self.n)
-        if self._is_worth_factors(12):
-            rough = self._factorise("given", exact=False)
-        patience = 100 + 2 * math.isqrt(self.n)
+        residual, trial = np.empty(self.n), x.copy()
+        best, size = _residual(*self.matrix, b, x, residual)
+        if best <= max(target, self.unit * size):
+            return True
+        rough = None if self.is_scattered else self._factorise("given", exact=False)
+        method, patience = Krylov(self.matrix, rough), 100 + 2 * math.isqrt(self.n)
         steps = max(1, min(BATCH, budget or BATCH, ENTRIES_PER_CALL // (4 * len(self.weights) + 1)))
-        trial, check, taken, last_gain, restart = x.copy(), np.empty(self.n), 0, 0, True
-        while rough and best > (goal := max(target, self.unit * size)):
+        taken, last_gain, restart = 0, 0, True
+        while best > (goal := max(target, self.unit * size)):
             if taken >= (budget or math.inf) or taken - last_gain > patience:
                 break
             self.tick()
             if restart:
-                trial[:], vectors[2:4], scalars[:] = x, 0.0, 1.0
-                _residual(*self.matrix, b, x, vectors[0])
-                # An irregular shadow with no zeros avoids breaking down on a sparse residual.
-                vectors[1] = np.sin(np.arange(taken + 1.0, taken + 1 + self.n) ** 2)
-            claimed = factors.bicgstab(
-                *self.matrix, rough, trial, vectors, scalars, steps, goal / 2
-            )
+                method.restart(residual, taken)
+            claimed = method.advance(trial, steps, goal / 2)
             taken += steps
-            actual, trial_size = _residual(*self.matrix, b, trial, check)
+            actual, trial_size = _residual(*self.matrix, b, trial, residual)
             # It has broken down, or its running residual has drifted from the true one.
             restart = not claimed > max(goal / 2, actual / 4)
             if actual < best:
                 last_gain = taken if actual < 0.9 * best else last_gain
                 best, size, x[:] = actual, trial_size, trial
+            elif restart:
+                trial[:] = x
+                _residual(*self.matrix, b, x, residual)
         is_solved = best <= 2 * max(target, self.unit * size)
         if budget is None and not is_solved:
             self._by_superlu(b, x)
         return is_solved or budget is None
 
-    def _is_worth_factors(self, row_length: int) -> bool:
+    def _is_worth_factors(self) -> bool:
         """Long rows that lead all over the model fill the factors at once."""
-        return self.is_local or self.n <= 2 * TINY or int(self.indptr[-1]) <= row_length * self.n
+        return not self.is_scattered or int(self.indptr[-1]) <= 4 * self.n
 
     def _by_superlu(self, b: Floats, x: Floats) -> None:
         from scipy.sparse import eye_array

@@ -20,31 +20,6 @@ from rltab.planning.strategies import Adaptive
 METHOD = "pessimistic value iteration"
 
 
-def lcb_vi(
-    mdp: MDP | Log,
-    *,
-    cb: float,
-    gamma: float = 0.99,
-    delta: float = 0.05,
-    tol: float = 1e-6,
-    horizon: int | None = None,
-    penalty: str = "scaled",
-    value_range: Range | None = None,
-    reward_range: Range | None = None,
-) -> Solution:
-    """Solve Q = max(mean(y) - b, V_min), where y = r + gamma·V(s') over a pair's n samples.
-
-        b = min(max(sqrt(cb·L·Var(y) / n), 2·cb·L·H / n), H)
-
-    Here H = V_max - V_min and L = log(N / delta). `penalty="paper"` is the published formula
-    instead, for rewards in [0, 1].
-    """
-    return lcb_path(
-        mdp, [cb], gamma=gamma, delta=delta, tol=tol, horizon=horizon, penalty=penalty,
-        value_range=value_range, reward_range=reward_range,
-    )[0]  # fmt: skip
-
-
 def lcb_path(
     mdp: MDP | Log,
     cbs: Iterable[float],
@@ -57,7 +32,7 @@ def lcb_path(
     value_range: Range | None = None,
     reward_range: Range | None = None,
 ) -> list[Solution]:
-    """Return `lcb_vi` for each cb. Each starts from the last, so rising order is quickest."""
+    """Solve `rltab.lcb_vi` for each cb. Each starts from the last, so rising order is quickest."""
     cbs = [checks.number("cb", cb, 0) for cb in cbs]
     horizon = checks.check_horizon(horizon)
     pessimism = Pessimism.checked(

@@ -86,6 +86,11 @@ class Problem:
         return self.bernstein.span if self.bernstein else 0.0
 
     @property
+    def tie(self) -> float:
+        """Beyond rounding, how near two values may be, relative to the largest, and still tie."""
+        return TIE if isinstance(self.mdp, EstimatedMDP) else 0.0
+
+    @property
     def counts(self) -> Counts:
         return self.mdp.counts.ravel() if isinstance(self.mdp, EstimatedMDP) else _NO_COUNTS
 
@@ -100,18 +105,8 @@ class Problem:
         n_states = len(V)
         q, backed_up = np.zeros(self.mdp.R.shape), np.empty(n_states)
         policy = np.full(n_states, STOP, np.int32)
-        kernels.backup(
-            0,
-            n_states,
-            *self.arguments(),
-            padded(V),
-            0.0,
-            0.0,
-            np.inf,
-            q.ravel(),
-            policy,
-            backed_up,
-        )
+        rest = padded(V), 0.0, 0.0, np.inf, q.ravel(), policy, backed_up
+        kernels.backup(0, n_states, *self.arguments(), *rest)
         np.maximum(q, self.least_q, out=q)
         q[self.pinned] = self.floor[self.pinned, None]
         q[~self.mdp.available] = -np.inf
@@ -123,11 +118,8 @@ class Problem:
 
     def greedy(self, q: Floats, tie: float) -> Codes:
         """Return the best actions. Ties go to the most logged, and then to the first."""
-        actions = greedy_actions(
-            q.ravel(), self.mdp.outcomes.indptr, self.counts, self.pinned, self.least_q, tie
-        )
-        if isinstance(self.mdp, EstimatedMDP):
-            actions[self.mdp.state_counts == 0] = self.mdp.counts.sum(axis=0).argmax()
+        actions, indptr = np.empty(len(self.floor), np.int32), self.mdp.outcomes.indptr
+        greedy_actions(q.ravel(), indptr, self.counts, self.pinned, self.least_q, tie, actions)
         return actions
 
     def policy(self, actions: Codes, schedule: Codes | None = None) -> Policy:
@@ -163,20 +155,33 @@ def padded(V: Floats) -> Floats:
 
 @kernel
 def greedy_actions(
-    q: Floats, indptr: Indices, counts: Counts, pinned: Mask, least_q: float, tie: float
-) -> Codes:
+    q: Floats,
+    indptr: Indices,
+    counts: Counts,
+    pinned: Mask,
+    least_q: float,
+    tie: float,
+    actions: Codes,
+) -> None:
+    """Fill in the best `actions`, and the log's commonest where a state has no data."""
     n_actions = unsigned(q.size // pinned.size)
-    actions = np.empty(pinned.size, np.int32)
+    totals = np.zeros(n_actions, np.int64)
     for state in range(unsigned(pinned.size)):
         base = choice = state * n_actions
-        best, most = least_q, -1
+        best, most = least_q, 0
         for pair in range(base, base + n_actions):
             best = max(best, q[pair])
         cutoff = -np.inf if pinned[state] or least_q >= best - tie else best - tie
         for pair in range(base, base + n_actions):
             # Arithmetic and not branches, which could not be predicted.
-            ties = (q[pair] >= cutoff) & (indptr[pair + ONE] > indptr[pair])
-            score = ties * (1 + (counts[pair] if counts.size else 0))
+            count = counts[pair] if counts.size else 0
+            score = ((q[pair] >= cutoff) & (indptr[pair + ONE] > indptr[pair])) * (1 + count)
             choice, most = (pair if score > most else choice), max(most, score)
+            totals[pair - base] += count
         actions[state] = choice - base
-    return actions
+    usual = 0
+    for action in range(totals.size):
+        usual = action if totals[action] > totals[usual] else usual
+    for state in range(unsigned(pinned.size)):
+        if indptr[state * n_actions] == indptr[(state + ONE) * n_actions]:
+            actions[state] = usual

@@ -14,10 +14,11 @@ from rltab.core.mdp import MDP
 from rltab.core.policy import Policy, as_policy
 from rltab.core.progress import Progress
 from rltab.core.solution import Solution
+from rltab.planning.backup import target_means
 from rltab.planning.chain import Chain
 from rltab.planning.evaluation import effective_probs, evaluate_policy, income
-from rltab.planning.linear import rounding_unit
 from rltab.planning.problem import TIE, Problem, as_model
+from rltab.planning.rounding import rounding_unit
 
 MIN_COUNT = 10
 
@@ -68,7 +69,7 @@ def improve_on(
     trusted = (model.counts >= max(min_count, 1)) & ~model.silent[:, None]
     kept = base * ~trusted
     free, states = (base * trusted).sum(axis=1), np.arange(model.n_states)
-    policy, best, problem = mixed_policy(model, base), None, Problem.naive(model, gamma, horizon)
+    policy, best = mixed_policy(model, base), None
     with Progress("improving") as progress:
         for rounds in range(1, 100 + model.counts.size):
             V, ahead = _values(model, policy, gamma, horizon)
@@ -76,9 +77,9 @@ def improve_on(
             if horizon is not None and best is not None and value <= best[0]:
                 return best[1], rounds
             best = value, policy
-            Q = np.where(trusted, problem.backup(ahead)[1], 0.0)
+            Q = np.where(trusted, target_means(model, ahead, gamma), 0.0)
             choice = np.where(trusted, Q, -np.inf).argmax(axis=1)
-            gain = free * Q[states, choice] - (policy.probs * Q).sum(axis=1)
+            gain = free * Q[states, choice] - np.einsum("sa,sa->s", policy.probs, Q)
             if not (switch := gain > min(tol, TIE * np.abs(Q).max()) + 1e-14 * np.abs(V)).any():
                 return policy, rounds
             probs = np.where(switch[:, None], kept, policy.probs)
@@ -142,9 +143,5 @@ def _solution(
         horizon=horizon,
         iterations=rounds,
         error_bound=4 * unit * steps * float(max(np.abs(V).max(), np.abs(model.R).max())),
-        compute_Q=partial(_action_values, Problem.naive(model, gamma, horizon), after),
+        compute_Q=partial(Problem.naive(model, gamma, horizon).action_values, after),
     )
-
-
-def _action_values(problem: Problem, V: Floats) -> Floats:
-    return problem.backup(V)[1]

@@ -6,16 +6,11 @@ from rltab.planning.iterate import Change, Iterate
 from rltab.planning.wavefront import Wavefront, share_changing
 
 FORCING = 0.1  # while the policy still changes, evaluate only until the residual falls by this
-TINY = 64  # states
 
 
 class ValueIteration:
     name = "value iteration"
     solves = False  # whether it solves for the policy's value
-
-    def begin(self, iterate: Iterate) -> list[float]:
-        """Improve the first guess, where gamma is below 1. Return each iteration's residual."""
-        return []
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
         """Move V toward the solution; a residual below `target` would be enough."""
@@ -29,9 +24,10 @@ class ModifiedPolicyIteration(ValueIteration):
         self.sweeps = sweeps
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
-        solver, V = iterate.follow(), iterate.TV
+        iterate.follow()
+        V = iterate.TV
         for _ in range(self.sweeps):
-            V = iterate.income + solver.gamma * iterate.chain.step(V)
+            V = iterate.income + iterate.problem.gamma * iterate.chain.step(V)
         iterate.V[:] = V
 
 
@@ -40,7 +36,7 @@ class PolicyIteration(ValueIteration):
     solves = True
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
-        iterate.follow().solve(iterate.income, iterate.V)
+        iterate.evaluate()
 
 
 class Adaptive(ValueIteration):
@@ -58,11 +54,6 @@ class Adaptive(ValueIteration):
         self.wavefront: Wavefront | None = None
         self.has_just_spread = self.has_crossed = self.is_stuck = False
         self.effort = 1.0  # grows for as long as sweeps do not settle
-
-    def begin(self, iterate: Iterate) -> list[float]:
-        n = len(iterate.V)
-        is_small = n <= TINY or (n <= 2 * TINY and iterate.solver.is_local)
-        return iterate.head_start() if is_small else []
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
         threshold = max(target, iterate.margin)
@@ -86,7 +77,8 @@ class Adaptive(ValueIteration):
         )
 
     def _evaluate(self, iterate: Iterate, change: Change, target: float, threshold: float) -> None:
-        problem, solver, V, income = iterate.problem, iterate.follow(), iterate.V, iterate.income
+        iterate.follow()
+        problem, solver, V, income = iterate.problem, iterate.solver, iterate.V, iterate.income
         self.evaluations += 1
         if change.switches or problem.is_penalised or self.evaluations == 1:
             residual = change.size if iterate.most_ending else change.high - change.low
@@ -95,9 +87,7 @@ class Adaptive(ValueIteration):
             target = max(target, residual * min(forcing, FORCING))
         if problem.gamma == 1:  # an overshoot could pass for a loop that gains
             target = 0.0
-        if not (
-            solver.by_sweeps(income, V, target, iterate.TV) or solver.by_elimination(income, V)
-        ):
+        if not solver.quickly(income, V, target, iterate.TV):
             if solver.is_local and not self.has_crossed:
                 self._cross(iterate, threshold)
                 return
@@ -108,7 +98,7 @@ class Adaptive(ValueIteration):
         # Newton steps on the penalty alone: with enough of them, the policies cannot cycle.
         for _ in range(self.evaluations // 8 if problem.is_penalised else 0):
             iterate.confine()
-            iterate.follow().solve(income, V, target)
+            iterate.evaluate(target)
 
     def _cross(self, iterate: Iterate, threshold: float) -> None:
         """Sweep for about as long as news takes to cross a square grid."""

@@ -4,9 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from rltab import MDP, InputError, bellman, estimate_model
-from rltab.planning.backup import target_variances
-from rltab.planning.pessimistic import lcb_vi
+from rltab import MDP, InputError, bellman, estimate_model, lcb_vi
+from rltab.planning.backup import target_moments
 from tests.planning.references import dense_model, discounts, random_log, scaled_backup, seeds
 
 cbs = st.sampled_from([0.0, 0.003, 0.05, 1.0])
@@ -51,7 +50,7 @@ def test_target_variances_are_those_of_the_logged_targets(seed):
     log = random_log(seed)
     V = np.random.default_rng(seed).normal(size=log.n_states)
     y = log.reward + 0.9 * V[log.next_state] * ~log.terminated
-    found = target_variances(estimate_model(log), V, 0.9)
+    found = target_moments(estimate_model(log), V, 0.9)[1]
     for (s, a), variance in np.ndenumerate(found):
         own = y[(log.state == s) & (log.action == a)]
         assert variance == pytest.approx(own.var() if own.size else 0, abs=1e-12)

@@ -36,6 +36,7 @@ def test_each_linear_method_solves_alone(method):
     P, R = sparse_model("band" if method == "by_elimination" else "random", 200)
     chain, V = Chain.of_policy(MDP(P, R), np.eye(3)[[0] * 200]), np.zeros(200)
     solver = LinearSolver(chain, 0.8, method == "by_elimination", 1e-15, Workers(), lambda: None)
+    solver.is_scattered = method == "by_krylov"  # or else slow sweeps would hand over
     getattr(solver, method)(R[:, 0].copy(), V, *[0.0] * (method in ("by_sweeps", "by_krylov")))
     assert_allclose(V, sparse_value(P, R, 0, 0.8), atol=1e-12)
 
@@ -79,3 +80,19 @@ def test_a_policy_may_be_given_in_labels(policy, value):
     labels = {"state_labels": ["on"], "action_labels": ["a", "b"]}
     mdp = MDP(np.zeros((1, 2, 1)), [[1, 2]], start="on", **labels)
     assert evaluate_policy(mdp, policy).tolist() == [value]
+
+
+@pytest.mark.parametrize("branching", [1, 2, 9])
+@pytest.mark.parametrize("is_local", [False, True])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_the_krylov_method_needs_no_help_with_either_preconditioner(
+    branching, is_local, transposed
+):
+    mdp = models.random_mdp(300, 1, branching=branching, seed=branching)
+    chain, P, b = Chain.of_policy(mdp, np.ones((300, 1))), mdp.to_dense()[:, 0], mdp.R[:, 0].copy()
+    settings = 0.999, is_local, 1e-15, Workers(), lambda: None
+    solver, x = LinearSolver(chain, *settings), np.zeros(300)
+    if transposed:
+        solver, P = LinearSolver(chain.transposed(), *settings, transpose_of=solver), P.T
+    assert solver.by_krylov(b, x, 1e-9, budget=200)
+    assert_allclose(x, np.linalg.solve(np.eye(300) - 0.999 * P, b), atol=1e-4, rtol=1e-7)

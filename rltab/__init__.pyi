@@ -18,6 +18,7 @@ from .core.policy import Policy as Policy
 from .core.solution import Solution as Solution
 from .core.threads import set_threads as set_threads
 from .envs.simulator import simulate as simulate
+from .experiments.comparison.comparing import compare as compare
 from .experiments.sweeping import sweep as sweep
 from .experiments.trial.running import trials as trials
 from .io.policy_table import read_policy as read_policy

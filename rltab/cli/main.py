@@ -22,6 +22,7 @@ COMMANDS = {
     "generate": "write simulated logs",
     "bench": "compare naive and pessimistic value iteration as the log grows",
     "trials": "run online algorithms on environments, many times each",
+    "compare": "rank algorithms by their scores on several environments",
     "plot": "draw a study's latest runs again, or the learning curves of trials",
     "metrics": "print a study's latest numbers",
 }

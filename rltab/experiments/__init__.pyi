@@ -1,3 +1,5 @@
+from .comparison.comparing import compare as compare
+from .comparison.result import Comparison as Comparison
 from .stored_sweep import load_study as load_study
 from .study import bench as bench
 from .sweep_result import Study as Study

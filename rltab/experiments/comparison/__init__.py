@@ -1,0 +1,1 @@
+"""Comparing algorithms by their scores: percentiles, the game, intervals and ranks."""

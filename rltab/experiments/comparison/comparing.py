@@ -1,0 +1,128 @@
+"""`rltab.compare`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rltab.core import checks
+from rltab.core.errors import InputError
+from rltab.core.limits import check_dense
+from rltab.core.result import counted
+from rltab.experiments.comparison.analysis import INTERVALS, Analysis, Settings
+from rltab.experiments.comparison.bands import TIE_SHARES
+from rltab.experiments.comparison.gathering import gather
+from rltab.experiments.comparison.reading import Reading, read_rows
+from rltab.experiments.comparison.result import Comparison
+from rltab.experiments.comparison.scores import Scores
+from rltab.io.names import listed, shown
+from rltab.io.options import option
+
+RESAMPLES, TAIL_RESAMPLES, LEAST_RESAMPLES = 2_000, 10_000, 100
+NANS = ("refuse", "drop", "worst")
+
+
+def compare(
+    table: Any,
+    *,
+    interval: str | Sequence[str] = "adjusted",
+    delta: float = 0.05,
+    bounds: Any = None,
+    normalise: bool | None = None,
+    nan: str = "refuse",
+    exclude: str | Sequence[str] | None = None,
+    ties: str = "half",
+    narrow_t: bool = False,
+    resamples: int | None = None,
+    seed: int = 0,
+    algorithm: str | None = None,
+    environment: str | Sequence[str] | None = None,
+    score: str | None = None,
+    trial: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Comparison:
+    """Rank algorithms across environments by the method of Jordan and others (ICML 2020).
+
+    `table` has the columns algorithm, environment and score, and a row for each trial; a higher
+    score is better. It is a table, a file, what `rltab.trials` gave or wrote, a list of those, or
+    a dict with an array (runs, environments) for each algorithm.
+
+    interval: "adjusted", "bootstrap", "pbp-t" or "pbp"; a list of them; or "all". The first is
+        the one shown. The intervals of all the algorithms are meant to hold together, with chance
+        1 − `delta`. Only PBP guarantees that.
+    bounds: the least and most that a score can be: a pair, or a dict of pairs by environment.
+        "observed" takes the extremes of the data for known bounds, as the paper does.
+    normalise: whether the interquartile mean scales each environment's bounds to 0 and 1. By
+        default it does if all are known and they differ.
+    nan: what to do with a missing score: "refuse", "drop", or count it as the "worst".
+    exclude: algorithms or environments to leave out.
+    ties: a tie is "half" a win, or as in the paper a "full" one.
+    narrow_t: PBP-t as in the paper, which is narrower than it should be.
+    resamples: 2,000, or 10,000 if "bootstrap" is asked for, since it reads the far tails.
+    algorithm, environment, score, trial: column names, if they are not usual ones. For arrays,
+        `environment` lists the names of their columns.
+    decimal, encoding, sheet: as for `read_log`.
+    """
+    asked = list(INTERVALS) if isinstance(interval, str) and interval == "all" else listed(interval)
+    if resamples is None:
+        resamples = TAIL_RESAMPLES if "bootstrap" in asked else RESAMPLES
+    settings = check_settings(asked, delta, ties, narrow_t, resamples, seed)
+    checks.check_choice("nan", nan, NANS)
+    if decimal is not None:
+        checks.check_choice("decimal", decimal, (".", ","))
+    how = Reading(
+        algorithm=algorithm, environment=environment, score=score, trial=trial,
+        decimal=decimal, encoding=encoding, sheet=sheet,
+    )  # fmt: skip
+    scores, notes = gather(read_rows(table, how), listed(exclude), nan, bounds)
+    check_dense(resamples * scores.shape[0] ** 2, "the bootstrap", "use fewer resamples")
+    observed = isinstance(bounds, str)
+    if normalise is None:
+        normalise = not (
+            observed or scores.unbounded.any() or (scores.known == scores.known[0]).all()
+        )
+    analysis = Analysis(scores, Settings(**settings, normalise=bool(normalise)))
+    notes += _notes(scores, analysis.settings, observed)
+    for name in analysis.settings.intervals:
+        analysis.part(name)
+    return Comparison(analysis, tuple(notes))
+
+
+def check_settings(
+    intervals: Sequence[str], delta: Any, ties: Any, narrow_t: Any, resamples: Any, seed: Any
+) -> dict[str, Any]:
+    if not intervals:
+        raise InputError(f"interval must name at least one of {', '.join(INTERVALS)}")
+    named = (checks.check_choice("interval", name, tuple(INTERVALS)) for name in intervals)
+    return {
+        "intervals": tuple(dict.fromkeys(named)),
+        "delta": checks.check_delta(delta),
+        "ties": checks.check_choice("ties", ties, tuple(TIE_SHARES)),
+        "narrow_t": bool(narrow_t),
+        "resamples": checks.whole_number("resamples", resamples, least=LEAST_RESAMPLES),
+        "seed": checks.whole_number("seed", seed),
+    }
+
+
+def _notes(scores: Scores, settings: Settings, observed: bool) -> list[str]:
+    notes = []
+    guessed = [name for name, no in zip(scores.environments, scores.unbounded, strict=True) if no]
+    if observed or guessed:
+        every = observed or len(guessed) == len(scores.environments)
+        affected = "the means" + " and PBP" * (observed and "pbp" in settings.intervals)
+        notes.append(
+            f"Bounds were taken from the data{'' if every else f' for {shown(guessed, 6)}'}, so "
+            f"the intervals of {affected} have no guarantee. Known ones go in {option('bounds')}."
+        )
+    least, most = scores.observed.T
+    apart = least.max() > most.min() or np.ptp(scores.observed, axis=1).max() > 100 * np.median(
+        most - least
+    )
+    if apart and not settings.normalise:
+        notes.append(
+            f"The IQM pools {counted(len(least), 'environment')} whose scores seem to be on "
+            f"different scales; if so, say {option('normalise', True)}."
+        )
+    return notes

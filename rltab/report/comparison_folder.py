@@ -1,0 +1,59 @@
+"""A comparison's folder: every table and plot, beside what `rltab.load` needs."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from rltab.core.progress import Progress
+from rltab.experiments.comparison.result import Comparison
+from rltab.experiments.comparison.stored import KIND, put_comparison
+from rltab.io.policy_table import safe_cell
+from rltab.io.publish import PathLike
+from rltab.io.storage import writing
+
+TABLES = ("aggregate", "iqm", "improvement", "means")
+
+
+def save_comparison(comparison: Comparison, folder: PathLike, overwrite: bool) -> Path:
+    with writing(folder, KIND, overwrite=overwrite) as writer:
+        put_comparison(writer, comparison)
+        _write_tables(comparison, writer.path)
+        _write_plots(comparison, writer.path)
+    return Path(folder).expanduser()
+
+
+def _write_tables(comparison: Comparison, folder: Path) -> None:
+    import pandas as pd
+
+    rankings = [comparison.to_frame(name).assign(interval=name) for name in comparison.intervals]
+    frames = {
+        "aggregate": pd.concat(rankings),
+        "iqm": comparison.iqm(),
+        "improvement": comparison.improvement(),
+        "means": comparison.means(),
+        "percentiles": comparison.percentiles(),
+    }
+    for name, frame in frames.items():  # with a byte-order mark, or Excel garbles accents
+        frame.map(safe_cell).to_csv(folder / f"{name}.csv", index=False, encoding="utf-8-sig")
+    texts = {
+        "summary.txt": comparison.summary(full=True) + "\n",
+        "tables.md": "\n".join(map(comparison.to_markdown, TABLES)),
+        "tables.tex": "\n".join(map(comparison.to_latex, TABLES)),
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, "utf-8")
+
+
+def _write_plots(comparison: Comparison, folder: Path) -> None:
+    plots: list[tuple[str, str, dict[str, Any]]] = [
+        (kind, kind, {}) for kind in ("aggregate", "iqm", "improvement", "bands", "percentiles")
+    ]
+    (folder / "environments").mkdir()
+    for place, name in enumerate(comparison.environments, 1):
+        # Numbered, since names that differ may not differ as file names.
+        stem = f"environments/{place}-{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:40]}"
+        plots += [(f"{stem}-{kind}", kind, {"environment": name}) for kind in ("quantiles", "cdf")]
+    with Progress("drawing", len(plots), "plots") as progress:
+        for name, kind, choices in plots:
+            comparison.plot(kind, **choices).savefig(folder / f"{name}.png")
+            progress.advance()

@@ -1,0 +1,192 @@
+"""The scores on one environment: distributions, their DKW bands, and how they give percentiles."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from rltab.core.arrays import Floats
+from rltab.core.checks import whole_number
+from rltab.core.errors import InputError
+from rltab.core.result import counted
+from rltab.experiments.comparison.bands import dkw_width
+from rltab.experiments.comparison.result import Comparison
+from rltab.io.names import listed, shown
+from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
+
+COLOURS = (BLUE, ORANGE, "#1b9e77", "#b0479a")
+CHANCES = np.linspace(0, 1, 801)
+BAND_TRIALS = (50, 100, 1_000, 10_000)
+Names = str | Sequence[str] | None
+
+
+def plot_quantiles(
+    comparison: Comparison, environment: Any = None, algorithms: Names = None
+) -> Picture:
+    """Each algorithm's quantile function in its band, with a panel for each family."""
+    return _families(comparison, environment, algorithms, upright=True)
+
+
+def plot_cdf(comparison: Comparison, environment: Any = None, algorithms: Names = None) -> Picture:
+    return _families(comparison, environment, algorithms, upright=False)
+
+
+def plot_bands(
+    comparison: Comparison,
+    environment: Any = None,
+    algorithm: str | None = None,
+    trials: Sequence[int] | None = None,
+) -> Picture:
+    """One algorithm's band, as some of its trials taken at random would give it."""
+    j, (i, *_) = _environment(comparison, environment), _algorithms(comparison, algorithm)
+    cell = comparison.scores.cell(i, j)
+    if trials is None:
+        trials = [*(count for count in BAND_TRIALS if count < len(cell)), len(cell)][-4:]
+    counts = sorted({whole_number("trials", count, least=1) for count in np.ravel(trials).tolist()})
+    if not counts or counts[-1] > len(cell):
+        raise InputError(f"trials must list numbers from 1 to {len(cell):,}, got {trials!r}")
+    shuffled = np.random.default_rng(comparison.settings.seed).permutation(cell)
+    figure, axes = _panels(len(counts), upright=True)
+    for ax, count in zip(axes, counts, strict=True):
+        _draw(ax, comparison, j, np.sort(shuffled[:count]), BLUE, upright=True)
+        ax.set_title(counted(count, "trial"), loc="left", fontsize=10)
+    _finish(figure, comparison, j, [cell], f"{plain(comparison.algorithms[i])} on ", upright=True)
+    return figure
+
+
+def plot_percentiles(
+    comparison: Comparison, environment: Any = None, algorithms: Names = None
+) -> Picture:
+    """The first algorithm's scores, and what they become when mapped through each one's CDF."""
+    j, chosen = _environment(comparison, environment), _algorithms(comparison, algorithms)
+    chosen = chosen[: 3 if algorithms is None else len(COLOURS)]
+    own, name = comparison.scores.cell(chosen[0], j), plain(comparison.algorithms[chosen[0]])
+    figure = Picture(9, 3.8)
+    left, right = figure.subplots(1, 2, sharey=True)
+    for k, colour in zip(chosen, COLOURS, strict=False):
+        rival = comparison.scores.cell(k, j)
+        left.plot(_quantiles(rival, CHANCES), CHANCES, color=colour)
+        mapped = rival.searchsorted(_quantiles(own, CHANCES), "right") / len(rival)
+        z = comparison.analysis.z[chosen[0], j, k]
+        right.plot(
+            CHANCES, mapped, color=colour, label=f"{plain(comparison.algorithms[k])}: {z:.2f}"
+        )
+        median, height = _quantiles(own, CHANCES)[len(CHANCES) // 2], mapped[len(CHANCES) // 2]
+        left.plot([median, median], [0, height], ":", color="0.3", linewidth=1)
+        for ax, x in ((left, median), (right, 0.5)):
+            ax.plot(x, height, "o", color=colour, markersize=5)
+    left.set(xlabel=f"score (dots: the median of {name})", ylabel="percentile")
+    left.set_title(
+        f"Each rival's CDF on {plain(comparison.environments[j])}", loc="left", fontsize=10
+    )
+    right.set_xlabel(f"the trials of {name}, from worst to best")
+    right.set_title("The same scores as percentiles", loc="left", fontsize=10)
+    figure.legend(
+        *right.get_legend_handles_labels(), loc="outside lower center", ncols=len(chosen),
+        title=f"the mean percentile of {name} against", frameon=False, fontsize=9, title_fontsize=9,
+    )  # fmt: skip
+    for ax in (left, right):
+        tidy(ax)
+    return figure
+
+
+def _families(
+    comparison: Comparison, environment: Any, algorithms: Names, upright: bool
+) -> Picture:
+    j, chosen = _environment(comparison, environment), _algorithms(comparison, algorithms)
+    groups = _grouped(comparison.algorithms, sorted(chosen))
+    figure, axes = _panels(len(groups), upright)
+    for ax, group in zip(axes, groups, strict=True):
+        cells = [comparison.scores.cell(i, j) for i in group]
+        lines = [
+            _draw(ax, comparison, j, cell, colour, upright)
+            for cell, colour in zip(cells, COLOURS, strict=False)
+        ]
+        names = [plain(comparison.algorithms[i]) for i in group]
+        ax.legend(lines, names, loc="lower right" if upright else "upper left", fontsize=8)
+    _finish(figure, comparison, j, [comparison.scores.cell(i, j) for i in chosen], "", upright)
+    return figure
+
+
+def _grouped(names: Sequence[str], chosen: list[int]) -> list[list[int]]:
+    """Put a few algorithms in each panel, keeping together names that start alike."""
+    most, families = len(COLOURS), dict[str, list[int]]()
+    if len(chosen) <= most:
+        return [chosen]
+    for i in chosen:
+        families.setdefault(re.sub(r"\W", "", names[i]).casefold()[:1], []).append(i)
+    groups = [family for family in families.values() if len(family) > 1]
+    groups.append([family[0] for family in families.values() if len(family) == 1])
+    return [
+        part.tolist()
+        for group in filter(None, groups)
+        for part in np.array_split(group, math.ceil(len(group) / most))
+    ]
+
+
+def _panels(count: int, upright: bool) -> tuple[Picture, list[Axes]]:
+    columns = math.ceil(math.sqrt(count))
+    rows = math.ceil(count / columns)
+    figure = Picture(2.2 + 3.6 * columns, 1.2 + 2.6 * rows)
+    axes = figure.subplots(rows, columns, squeeze=False, sharex=True, sharey=True).ravel()
+    for place, ax in enumerate(axes):
+        tidy(ax)
+        ax.tick_params(labelbottom=place + columns >= count)
+        if place >= count:
+            ax.remove()
+    labels = ("cumulative probability", "score")
+    figure.supxlabel(labels[not upright], fontsize=10)
+    figure.supylabel(labels[upright], fontsize=10)
+    return figure, list(axes[:count])
+
+
+def _draw(
+    ax: Axes, comparison: Comparison, j: int, cell: Floats, colour: str, upright: bool
+) -> Any:
+    """Draw a sorted sample's quantiles. Past its ends the band runs to the bounds."""
+    width = dkw_width(len(cell), comparison.settings.delta / comparison.scores.sizes.size)
+    least, most = comparison.scores.bounds[j]
+    low = np.where(width < CHANCES, _quantiles(cell, CHANCES - width), least)
+    high = np.where(CHANCES + width <= 1, _quantiles(cell, CHANCES + width), most)
+    fill = ax.fill_between if upright else ax.fill_betweenx
+    fill(CHANCES, low, high, color=colour, alpha=0.16, linewidth=0)
+    line = (CHANCES, _quantiles(cell, CHANCES))
+    return ax.plot(*(line if upright else line[::-1]), color=colour, linewidth=1.4)[0]
+
+
+def _finish(
+    figure: Picture, comparison: Comparison, j: int, cells: list[Floats], whose: str, upright: bool
+) -> None:
+    """Show the scores that were seen, since the bounds may lie far outside them."""
+    least, most = min(cell[0] for cell in cells), max(cell[-1] for cell in cells)
+    margin = 0.04 * (most - least) or 0.04 * abs(most) or 1
+    ranges = ((0, 1), (least - margin, most + margin))
+    figure.axes[0].set(xlim=ranges[not upright], ylim=ranges[upright])
+    where = plain(comparison.environments[j], 48)
+    figure.suptitle(f"{whose}{where}, with joint {comparison.confidence} DKW bands", fontsize=11)
+
+
+def _quantiles(cell: Floats, chances: Floats) -> Floats:
+    return cell[np.ceil(chances * len(cell)).astype(int).clip(1, len(cell)) - 1]
+
+
+def _environment(comparison: Comparison, name: Any) -> int:
+    """By default, the one that the game weighs most."""
+    if name is None:
+        return int(comparison.analysis.weights.sum(axis=1).argmax())
+    return _place("environment", comparison.environments, str(name))
+
+
+def _algorithms(comparison: Comparison, names: Names) -> list[int]:
+    """By default all, best first."""
+    chosen = [_place("algorithm", comparison.algorithms, name) for name in listed(names)]
+    return chosen or comparison.order
+
+
+def _place(kind: str, known: tuple[str, ...], name: str) -> int:
+    if name not in known:
+        raise InputError(f"there is no {kind} {name!r} among {shown(known)}")
+    return known.index(name)

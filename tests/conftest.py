@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,24 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compile_untraced():
+    """Pause coverage inside Numba's compiler, which would take 70% longer under it."""
+    from numba.core.dispatcher import Dispatcher
+
+    def untraced(dispatcher, signature, compile=Dispatcher.compile):
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return compile(dispatcher, signature)
+        finally:
+            sys.settrace(tracer)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Dispatcher, "compile", untraced)
+        yield
 
 
 @pytest.fixture(scope="session")

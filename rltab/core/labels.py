@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -139,8 +140,8 @@ class Labels:
             is_code = isinstance(label, int | float) and 0 <= label < len(self) and label % 1 == 0
             return int(label) if is_code else -1
         label = tuple(label) if isinstance(label, list) else label
-        if isinstance(label, Hashable) and (code := self._codes.get(label, -1)) >= 0:
-            return code
+        with suppress(KeyError, TypeError):  # the latter if it holds a list
+            return self._codes[label]
         parts = label if isinstance(label, tuple) and len(self.names) > 1 else (label,)
         if len(parts) != len(self.names):
             return -1

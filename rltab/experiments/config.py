@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, asdict, field, fields, is_dataclass
@@ -11,7 +12,7 @@ from typing import Any, TypeVar, get_type_hints
 
 from rltab.core import checks
 from rltab.core.errors import InputError
-from rltab.io.publish import PathLike
+from rltab.io.publish import PathLike, as_path
 
 Check = Callable[[str, Any], Any]  # takes a key's name and value, and returns the clean value
 Config = TypeVar("Config")
@@ -64,7 +65,7 @@ def as_toml(config: Any) -> str:
 
 
 def _read(source: Any) -> Any:
-    if not isinstance(source, str | Path) or not (path := Path(source).expanduser()).is_file():
+    if not isinstance(source, str | Path) or not (path := as_path(source)).is_file():
         raise InputError(f"{source} is no configuration file; give a .toml or .json file")
     is_json = path.suffix.lower() == ".json"
     try:
@@ -139,7 +140,9 @@ def flag(name: str, value: Any) -> bool:
 
 
 def text(name: str, value: Any) -> str:
-    if not isinstance(value, str | Path) or not str(value).strip() or "\0" in str(value):
+    if not isinstance(value, str | Path) or not re.fullmatch(
+        r"\s*+[^\0\ud800-\udfff]+", str(value)
+    ):
         raise InputError(f"{name} must be some text, got {value!r}")
     return str(value)
 

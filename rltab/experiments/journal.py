@@ -4,14 +4,16 @@ import hashlib
 import json
 import shutil
 import zipfile
+import zlib
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rltab.io.publish import PathLike, publish_file
+from rltab.io.publish import PathLike, as_path, publish_file
+from rltab.io.storage import COMPLAINTS
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -24,7 +26,7 @@ class Journal:
 
     def __init__(self, parent: PathLike, identity: Mapping[str, Any]) -> None:
         digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
-        self.path = Path(parent).expanduser() / f"unfinished-{digest[:16]}"
+        self.path = as_path(parent) / f"unfinished-{digest[:16]}"
 
     def get(self, name: str) -> Arrays | None:
         """Return a task's answer, or None if it has none that can be read."""
@@ -34,11 +36,14 @@ class Journal:
                 np.load(file, allow_pickle=False) as stored,
             ):
                 return dict(stored)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+        except (*COMPLAINTS, OSError, RuntimeError, zipfile.BadZipFile, zlib.error):
             return None
 
     def put(self, name: str, answer: Mapping[str, Any]) -> None:
-        with publish_file(self.path / f"{name}.npz", overwrite=True) as staged:
+        with (
+            suppress(FileNotFoundError, FileExistsError),  # a run just like this one discards it
+            publish_file(self.path / f"{name}.npz", overwrite=True) as staged,
+        ):
             np.savez(staged, allow_pickle=False, **answer)
 
     def discard(self) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from rltab import __version__
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.experiments.config import as_tables
-from rltab.io.publish import PathLike
-from rltab.io.storage import Writer, writing
+from rltab.io.publish import PathLike, as_path
+from rltab.io.storage import Writer, file_sha256, writing
 
 PACKAGES = ("numpy", "numba", "scipy")
 Data = Mapping[str, PathLike | Log | MDP]
@@ -76,12 +75,11 @@ def sha256_of(source: PathLike | Log | MDP) -> str:
         for array in _arrays_of(source):
             digest.update(str(array.shape).encode())
             digest.update(np.ascontiguousarray(array, array.dtype.newbyteorder("<")).data)
-    elif (path := Path(source).expanduser()).is_dir():
+    elif (path := as_path(source)).is_dir():
         for file in sorted(file for file in path.rglob("*") if file.is_file()):
-            digest.update(f"{sha256_of(file)}  {file.relative_to(path).as_posix()}\n".encode())
+            digest.update(f"{file_sha256(file)}  {file.relative_to(path).as_posix()}\n".encode())
     else:
-        with path.open("rb") as handle:
-            return hashlib.file_digest(handle, "sha256").hexdigest()
+        return file_sha256(path)
     return digest.hexdigest()
 
 

@@ -6,21 +6,24 @@ import json
 import re
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rltab.core import checks
+from rltab.core.arrays import Floats
 from rltab.core.counting import estimate_model
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.progress import Progress
 from rltab.core.solution import Solution
-from rltab.experiments.config import as_toml
+from rltab.experiments.config import as_toml, flag, listed, number, text, whole
 from rltab.experiments.record import recording
 from rltab.experiments.sweep_result import METHODS, TITLES, Study, Sweep
-from rltab.io.publish import PathLike
-from rltab.io.storage import DamagedError, update_checksums, was_edited
+from rltab.io.publish import PathLike, TakenError, as_path
+from rltab.io.storage import as_damage, update_checksums, was_edited
 
 if TYPE_CHECKING:
     from rltab.experiments.study import StudyConfig
@@ -44,8 +47,22 @@ def save_run(
     record: Mapping[str, Any],
     lines: list[str],
 ) -> Path:
-    while (folder := parent / f"{time.strftime('%Y-%m-%d-%H%M%S')}__seed{sweep.seed}").exists():
+    while True:
+        folder = parent / f"{time.strftime('%Y-%m-%d-%H%M%S')}__seed{sweep.seed}"
+        with suppress(TakenError):  # by a run that finished in the same second
+            _write_run(folder, sweep, plan, config, record, lines)
+            return folder
         time.sleep(0.1)
+
+
+def _write_run(
+    folder: Path,
+    sweep: Sweep,
+    plan: Plan,
+    config: StudyConfig,
+    record: Mapping[str, Any],
+    lines: list[str],
+) -> None:
     with recording(folder, "sweep", config, record) as writer:
         for name, content in (
             ("config.toml", as_toml(config)),
@@ -59,7 +76,6 @@ def save_run(
             picture.save(writer.path / name)
         saved = {"all": len(sweep.episodes), "some": SAVED_SIZES}.get(config.data.save_policies, 0)
         _save_policies(writer.path / "policies", sweep, plan, sweep.spaced(saved))
-    return folder
 
 
 def metrics_of(sweep: Sweep, head: int | None = None, *, runs: bool = True) -> dict[str, Any]:
@@ -125,7 +141,7 @@ def _agent_arrays(solution: Solution) -> dict[str, Any]:
 
 def load_study(root: PathLike) -> Study:
     """Return the latest run of each dataset under a folder, or the run that the folder is."""
-    if not (path := Path(root).expanduser()).is_dir():
+    if not (path := as_path(root)).is_dir():
         raise InputError(f"{root}: no such folder; give the out_root of `rltab bench`")
     latest = {}
     for depth in range(4):  # a run, or its dataset's folder, its experiment's, or the out_root
@@ -140,31 +156,34 @@ def load_study(root: PathLike) -> Study:
 
 def load_sweep(folder: Path) -> Sweep:
     """Read a run's numbers. Its policies and figures may have been deleted."""
-    try:
-        for name in (METRICS_FILE, CBS_FILE):
-            if was_edited(folder, name):
-                raise ValueError(f"{name} does not match its checksum")
+    edited = [name for name in (METRICS_FILE, CBS_FILE) if was_edited(folder, name)]
+    with as_damage(folder):
+        if edited:
+            raise ValueError(f"{edited[0]} does not match its checksum")
         stored, cbs = (json.loads((folder / n).read_bytes()) for n in (METRICS_FILE, CBS_FILE))
+        episodes = np.array(listed(whole(1))("episodes", stored["episodes"]), np.int64)
+        shape = whole(1)("runs", stored["runs"]), len(episodes)
         naive, pessimistic = (
-            {name: np.array(stored[method][name]["runs"], float) for name in TITLES}
+            {name: _by_run(name, stored[method][name]["runs"], shape) for name in TITLES}
             for method in METHODS
         )
         return Sweep(
-            name=str(stored["dataset_id"]),
-            episodes=np.array(stored["episodes"], np.int64),
+            name=text("dataset_id", stored["dataset_id"]),
+            episodes=episodes,
             naive=naive,
             pessimistic=pessimistic,
-            optimal={name: float(np.array(stored["optimal"][name], float)) for name in TITLES},
-            cb=np.array(list(cbs["by_episodes"].values()), float).T,
-            candidates=tuple(cbs["candidates"]),
-            **{name: stored[name] for name in ("gamma", "seed", "rollouts")},
-            is_estimated=stored["estimated"],
+            optimal={name: float(_by_run(name, stored["optimal"][name], ())) for name in TITLES},
+            cb=_by_run("cb", list(cbs["by_episodes"].values()), shape[::-1]).T,
+            candidates=listed(number(0))("candidates", cbs["candidates"]),
+            gamma=number(0, 1)("gamma", stored["gamma"]),
+            **{name: whole()(name, stored[name]) for name in ("seed", "rollouts")},
+            is_estimated=flag("estimated", stored["estimated"]),
             folder=folder,
         )
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError, LookupError, AttributeError) as error:
-        raise DamagedError(folder, str(error)) from None
+
+
+def _by_run(name: str, stored: Any, shape: tuple[int, ...]) -> Floats:
+    return checks.numeric(name, np.array(stored, float), shape)  # null becomes NaN
 
 
 def redraw(sweep: Sweep, *, overwrite: bool = False) -> list[Path]:

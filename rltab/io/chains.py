@@ -17,7 +17,7 @@ def follow_chain(draft: Draft, arrival: Codes) -> bool:
     """Check that each row starts where the last arrived. Return whether they are loose."""
     rows, options = draft.rows, draft.options
     if not options.loose:
-        breaks = np.flatnonzero((arrival[:-1] != rows.state[1:]) & ~rows.last[:-1])
+        breaks = rows.breaks(arrival)
         if draft.bounded:
             refuse_breaks(draft, breaks, arrival)
         if not len(breaks):

@@ -9,7 +9,7 @@ import numpy as np
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.relabelling import extended, relabelled
-from rltab.io.publish import PathLike
+from rltab.io.publish import PathLike, as_path
 from rltab.io.read import read_log
 from rltab.io.sources import open_source
 from rltab.io.table import load_columns
@@ -45,7 +45,7 @@ def split_log(log: Log, *, has_start: bool = True) -> Split:
 
 
 def is_challenge(folder: Any) -> bool:
-    return isinstance(folder, str | Path) and any((Path(folder) / f).is_file() for f in FILES)
+    return isinstance(folder, str | Path) and any((as_path(folder) / f).is_file() for f in FILES)
 
 
 def read_challenge(folder: PathLike, *, start: Any = None) -> Split:
@@ -53,7 +53,7 @@ def read_challenge(folder: PathLike, *, start: Any = None) -> Split:
 
     Episodes begin at `start`, or else where those of train.csv do, if its rows are in order.
     """
-    paths = [Path(folder).expanduser() / name for name in FILES]
+    paths = [as_path(folder) / name for name in FILES]
     for path in paths:
         if not path.is_file():
             raise InputError(f"{path} is missing; the folder needs {', '.join(FILES)}")

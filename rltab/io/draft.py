@@ -37,6 +37,16 @@ class Rows:
             if (array := getattr(self, name, None)) is not None:
                 setattr(self, name, array[rows])
 
+    def following_states(self) -> Codes:
+        """Return the state of each row's successor in its episode, or -1."""
+        following = np.roll(self.state, -1)
+        following[self.last] = -1
+        return following
+
+    def breaks(self, arrival: Codes) -> Counts:
+        """Return the rows whose episodes go on from a state other than the one arrived in."""
+        return np.flatnonzero((arrival[:-1] != self.state[1:]) & ~self.last[:-1])
+
     def flagged(self) -> Mask:
         flagged = np.zeros(len(self.state), bool)
         for flag in (self.ended, self.cut):

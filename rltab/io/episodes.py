@@ -1,7 +1,5 @@
 """From ordered rows to transitions: where episodes stop, and in which state."""
 
-import re
-
 import numpy as np
 
 from rltab.core.arrays import Codes
@@ -9,13 +7,13 @@ from rltab.core.result import counted
 from rltab.io.chains import follow_chain, refuse_breaks
 from rltab.io.draft import Draft, Transitions
 from rltab.io.endings import endings, refuse_flags_inside, set_aside
-from rltab.io.names import BEFORE, key
+from rltab.io.names import sounds_earlier
 from rltab.io.options import option
 from rltab.io.ordering import Order
 
 
 def assemble(draft: Draft, order: Order) -> Transitions:
-    rows, options = draft.rows, draft.options
+    rows = draft.rows
     draft.notes += order.notes
     if order.rows is not None:
         rows.keep(order.rows)
@@ -32,10 +30,7 @@ def assemble(draft: Draft, order: Order) -> Transitions:
         problem = f"the column is empty; to use the next row, say {option('next_state', '')}"
         raise draft.error("next_state", 0, problem)
     if rows.next_state is None:
-        if options.loose:
-            raise draft.source.error(f"loose transitions need {option('next_state')}")
-        rows.next_state = np.roll(rows.state, -1)
-        rows.next_state[rows.last] = -1
+        rows.next_state = rows.following_states()
         draft.notes.append("The next state is the state of the episode's next row.")
     _fold_bare_rows(draft, rows.next_state, has_arrivals)  # replaces the arrays
     loose = has_arrivals and follow_chain(draft, rows.next_state)
@@ -107,8 +102,7 @@ def _is_lagged(draft: Draft) -> bool:
     if options.lagged is not None or options.lagged_reward or rows.next_state is not None:
         return bool(options.lagged)
     first, name = np.roll(rows.last, 1), draft.columns["action"].name
-    by_name = re.match(f"{BEFORE}.", key(name))
-    if not by_name and not (rows.bare[first].all() and not rows.bare[-1]):
+    if not sounds_earlier(name) and not (rows.bare[first].all() and not rows.bare[-1]):
         return False
     if (paid := first & (np.nan_to_num(rows.reward) != 0)).any():
         raise draft.error(

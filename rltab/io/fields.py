@@ -133,9 +133,12 @@ def read_start(given: Any, labels: Labels, found: Transitions) -> tuple[Floats |
 def given_start(given: Any, labels: Labels) -> Floats:
     """Return the start distribution that a state, a list of states or their weights stand for."""
     if not isinstance(given, Mapping):
-        given = dict.fromkeys(given if isinstance(given, list) else [given], 1)
+        given = given.tolist() if isinstance(given, np.ndarray) else given
+        weighted = [(state, 1) for state in (given if isinstance(given, list) else [given])]
+    else:
+        weighted = list(given.items())
     weights = np.zeros(len(labels))
-    for label, weight in given.items():
+    for label, weight in weighted:
         is_joined = isinstance(label, str) and len(labels.names) > 1
         if (code := labels.find(tuple(label.split(",")) if is_joined else label)) < 0:
             raise InputError(f"{option('start')} names {label!r}, but the states are {labels}")

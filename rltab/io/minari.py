@@ -24,13 +24,17 @@ from rltab.core.log import Log
 from rltab.core.progress import Progress
 from rltab.io.names import table_names
 from rltab.io.options import Options
-from rltab.io.publish import PathLike, publish_folder
+from rltab.io.publish import PathLike, as_path, publish_folder, refuse_added
 from rltab.io.sources import as_arrow, from_columns, natural, unreadable
-from rltab.io.storage import labels_from_json, labels_to_json
+from rltab.io.storage import labels_from_json, labels_to_json, storable_ids
 from rltab.io.table import Source
 
-METADATA = "metadata.json"
+METADATA, EPISODES = "metadata.json", "main_data.hdf5"
 STEP_FIELDS = {"rewards": "reward", "terminations": "terminated", "truncations": "truncated"}
+
+
+def datasets_folder() -> Path:
+    return as_path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"))
 
 
 def minari_folder(source: Any) -> Path | None:
@@ -39,13 +43,11 @@ def minari_folder(source: Any) -> Path | None:
         return Path(source.spec.data_path)
     if not isinstance(source, str | os.PathLike):
         return None
-    path = Path(source).expanduser()
-    if not path.exists() and re.search(r"-v\d+$", path.name):
-        path = (
-            Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser() / path
-        )
+    path = as_path(source)
+    if not os.path.exists(path) and re.search(r"-v\d+$", path.name):
+        path = datasets_folder() / path
     for folder in (path / "data", path):
-        has_episodes = (folder / "main_data.hdf5").is_file() or (folder / "0").is_dir()
+        has_episodes = os.path.isfile(folder / EPISODES) or os.path.isdir(folder / "0")
         if has_episodes and (folder / METADATA).is_file():
             return folder
     return None
@@ -64,7 +66,7 @@ def open_minari(folder: Path, given: Any, options: Options) -> tuple[Source, Opt
             ours = metadata.get("rltab", {})
             fields, lengths = read(folder, episodes, ours.get("propensity", False))
             columns = _table(fields, lengths, np.asarray(episodes), ours)
-        except (KeyError, TypeError, IndexError, AttributeError) as error:
+        except (LookupError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"{name} is not a whole Minari dataset: {error!r}") from None
     note = "Read as a Minari dataset; rows count its steps from 0."
     return from_columns(name, list(columns.items()), note), replace(
@@ -101,10 +103,10 @@ def _read_hdf5(
         )
 
     with (
-        h5py.File(folder / "main_data.hdf5", "r") as file,
+        h5py.File(folder / EPISODES, "r") as file,
         Progress("reading", len(episodes), "episodes") as progress,
     ):
-        names = ["observations", "actions", *STEP_FIELDS, *["infos/propensity"] * propensity]
+        names = ["observations", "actions", *STEP_FIELDS, *["infos/propensity"] * bool(propensity)]
         first = file[f"episode_{episodes[0]}"]
         parts: dict[str, list[Any]] = {path: [] for name in names for path in leaves(first, name)}
         for episode in episodes:
@@ -222,6 +224,7 @@ def write_minari(
                 infos={} if log.propensity is None else {"propensity": log.propensity[rows]},
             )
 
+    ids = log.episode_labels
     name = re.sub(r"[^-\w]", "-", Path(folder).name)
     metadata = {
         "dataset_id": dataset_id or (name if re.search(r".-v\d+$", name) else f"{name}-v0"),
@@ -230,10 +233,12 @@ def write_minari(
         "rltab": {
             "states": labels_to_json(log.state_labels),
             "actions": labels_to_json(log.action_labels),
-            "episodes": None if log.episode_labels is None else log.episode_labels.tolist(),
+            "episodes": None if ids is None else storable_ids(ids).tolist(),
             "propensity": log.propensity is not None,
         },
     }
+    if as_path(folder).is_dir():
+        refuse_added(folder, (f"data/{METADATA}", f"data/{EPISODES}"))
     with (
         publish_folder(folder, overwrite=overwrite, marker=f"data/{METADATA}") as staged,
         Progress("writing", log.n_episodes, "episodes") as progress,

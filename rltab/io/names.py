@@ -56,10 +56,16 @@ def is_nameless(name: str) -> bool:
     return not name or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name) is not None
 
 
+def sounds_earlier(name: str) -> bool:
+    """Is it a name such as `prev_action`?"""
+    return re.match(f"{BEFORE}.", key(name)) is not None
+
+
 def listed(given: Columns) -> list[str]:
     if given is None:
         return []
-    return [str(name) for name in ([given] if isinstance(given, str | int) else given)]
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [str(name) for name in (given if is_several else [given])]
 
 
 def expected_keys(options: Options) -> dict[str, str]:
@@ -173,6 +179,11 @@ def assign_roles(source: Source, options: Options) -> Roles:
     if absent:
         raise missing(source, absent)
     _check_shapes(roles)
+    if options.loose and not options.one_step and "next_state" not in roles:
+        raise source.error(f"loose transitions need {option('next_state')}")
+    if options.one_step or options.loose:
+        for role in ("episode", "step"):
+            roles.spare += roles.places.pop(role, [])
     return roles
 
 

@@ -1,12 +1,20 @@
 """What a user can say about a log, and how messages spell it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from rltab.core.errors import InputError
 
 Columns = str | Sequence[str] | None
 ENDS = ("terminated", "truncated")
 LABELS = ("text", "numbers")
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "ends": ENDS,
+    "labels": LABELS,
+    "decimal": (".", ","),
+    **dict.fromkeys(("one_step", "lagged", "lagged_reward", "loose"), (True, False)),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +44,16 @@ class Options:
     date_format: str | None = None
     encoding: str | None = None
     sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            given = getattr(self, name)
+            if given is not None and not (isinstance(given, Hashable) and given in choices):
+                shown = " or ".join(map(repr, choices))
+                raise InputError(f"{option(name)} must be {shown}, got {given!r}")
+        for name in ("date_format", "encoding", "sheet"):
+            if not isinstance(given := getattr(self, name), str | None):
+                raise InputError(f"{option(name)} must be some text, got {given!r}")
 
 
 def option(name: str, value: Any = ...) -> str:

@@ -12,7 +12,7 @@ import pyarrow.dataset as ds
 from rltab.core.errors import InputError
 from rltab.core.progress import Progress
 from rltab.core.threads import parallel_map, thread_count
-from rltab.io.sources import columns_of, from_columns, natural, unreadable
+from rltab.io.sources import PARQUET, columns_of, from_columns, natural, unreadable
 from rltab.io.table import HEAD_ROWS, PIECE_ROWS, Source, is_text, narrowed
 
 
@@ -42,7 +42,7 @@ def files_in(folder: Path) -> list[str]:
     files = [
         str(file)
         for file in folder.rglob("*")
-        if file.suffix.lower() in (".parquet", ".pq")
+        if file.suffix.lower() in PARQUET
         and file.is_file()
         and not any(part[0] in "._" for part in file.relative_to(folder).parts)
     ]

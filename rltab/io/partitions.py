@@ -1,22 +1,20 @@
 """A Parquet folder or a Dask DataFrame, as pieces that can be counted anywhere."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from numbers import Integral
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from rltab.core import checks
 from rltab.core.errors import InputError
-from rltab.io.names import BEFORE, Roles, assign_roles, key
-from rltab.io.options import ENDS, LABELS, Options, option
+from rltab.io.names import Roles, assign_roles, sounds_earlier
+from rltab.io.options import Options, option
 from rltab.io.parquet import dataset_of, files_in
 from rltab.io.pieces import IN_MEMORY, Piece, Recipe, arrange, count_piece
-from rltab.io.sources import columns_of, from_columns, unreadable
+from rltab.io.publish import as_path
+from rltab.io.sources import PARQUET, columns_of, from_columns, unreadable
 from rltab.io.suspects import refuse_suspects
 from rltab.io.table import HEAD_ROWS, Source, is_number
 
@@ -38,13 +36,10 @@ def is_dask_frame(source: Any) -> bool:
 
 def parquet_spans(source: Any) -> list[Span]:
     """Return the spans of a Parquet file or folder from its metadata; of anything else, none."""
-    if (
-        not isinstance(source, str | os.PathLike)
-        or not (path := Path(source).expanduser()).exists()
-    ):
+    if not isinstance(source, str | os.PathLike) or not (path := as_path(source)).exists():
         return []
     path, spans = path.absolute(), []  # workers have folders of their own
-    is_parquet = path.suffix.lower() in (".parquet", ".pq")
+    is_parquet = path.suffix.lower() in PARQUET
     if not (files := files_in(path) if path.is_dir() else [str(path)] * is_parquet):
         return []
     with unreadable(os.fspath(source)):
@@ -78,9 +73,6 @@ def recipe_for(
     """Settle from the first rows how all are read. What only the whole log could tell is asked."""
     _check_options(options)
     roles = assign_roles(head, options)
-    if options.one_step or options.loose:
-        for role in ("episode", "step"):
-            roles.spare += roles.places.pop(role, [])
     _check_roles(roles, options)
     if gamma is not None and "propensity" in roles and options.one_step:
         raise weights_need_rows(head.name, roles)
@@ -103,9 +95,6 @@ def weights_need_rows(name: str, roles: Roles) -> InputError:
 
 
 def _check_options(options: Options) -> None:
-    for name, choices in (("ends", ENDS), ("labels", LABELS), ("decimal", (".", ","))):
-        if (value := getattr(options, name)) is not None:
-            checks.check_choice(option(name), value, choices)
     for name in ("lagged", "lagged_reward"):
         if getattr(options, name):
             raise InputError(f"{option(name, True)} needs the rows together; {IN_MEMORY}")
@@ -118,13 +107,11 @@ def _check_options(options: Options) -> None:
 
 def _check_roles(roles: Roles, options: Options) -> None:
     source = roles.source
-    if options.lagged is None and re.match(f"{BEFORE}.", key(action := roles.names("action")[0])):
+    if options.lagged is None and sounds_earlier(action := roles.names("action")[0]):
         raise source.error(
             f"{action!r} may be the action that led into its row. If so, {IN_MEMORY}; if not, say "
             f"{option('lagged', False)}"
         )
-    if options.loose and "next_state" not in roles:
-        raise source.error(f"loose transitions need {option('next_state')}")
     if not ("terminated" in roles or "done" in roles or options.ends or options.one_step):
         raise source.error(
             f"no flag says which episodes ended. Name it with {option('terminated')}, say what a "

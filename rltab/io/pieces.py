@@ -154,11 +154,9 @@ def arrange(roles: Roles, recipe: Recipe) -> Arranged:
         rows.last, ids = order.last, _id_numbers(labels)[codes[order.last]]
         refuse_flags_inside(draft)
         if (arrival := rows.next_state) is not None:
-            breaks = np.flatnonzero((arrival[:-1] != rows.state[1:]) & ~rows.last[:-1])
-            refuse_breaks(draft, breaks, arrival)
+            refuse_breaks(draft, rows.breaks(arrival), arrival)
     if rows.next_state is None:
-        rows.next_state = np.roll(rows.state, -1)
-        rows.next_state[rows.last] = -1
+        rows.next_state = rows.following_states()
     check_rewards(rows, first["reward"])
     action, actions, twins = read_actions(columns["action"], rows.place, roles, options)
     check_pairs(len(states.labels), len(actions))

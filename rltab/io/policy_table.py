@@ -31,11 +31,11 @@ from rltab.io.names import (
     table_names,
 )
 from rltab.io.options import Columns, Options, option
-from rltab.io.publish import PathLike, publish_file
+from rltab.io.publish import PathLike, as_path, publish_file
 from rltab.io.sources import open_source
 from rltab.io.storage import POLICY_TABLE, reading, was_edited
 from rltab.io.stored import get_policy
-from rltab.io.table import Column, Source, array_of, is_text, load_columns, matches
+from rltab.io.table import Column, Source, array_of, is_text, load_columns, matches, tidy
 from rltab.io.values import numbers
 
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
@@ -100,7 +100,7 @@ def read_policy(
     `p(...)` give a random policy's chances. In a folder, an edited policy.csv wins over what was
     saved. The keywords are those of `read_log`.
     """
-    if isinstance(source, str | Path) and (folder := Path(source).expanduser()).is_dir():
+    if isinstance(source, str | Path) and (folder := as_path(source)).is_dir():
         if not was_edited(folder, POLICY_TABLE):
             return _saved_policy(folder)
         source = folder / POLICY_TABLE
@@ -193,7 +193,7 @@ def _coded(columns: Sequence[Column], options: Options) -> Coded:
         if is_text(column.values.type):
             if (matches(column.values, "(?s)'.*") & ~matches(column.values, r"'-?\d{12,}")).any():
                 options = replace(options, labels=options.labels or "text")
-            column = column.with_values(pc.replace_substring_regex(column.values, "^'", ""))
+            column = column.with_values(tidy(pc.replace_substring_regex(column.values, "^'", "")))
         bare.append(column)
     return code_columns(bare, options)
 

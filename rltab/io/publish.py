@@ -1,18 +1,39 @@
 """Output is written beside its destination and then moved into place, whole or not at all."""
 
 import ctypes
+import errno
 import os
+import re
 import shutil
+import stat
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import cast
 
 from rltab.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 MANIFEST = "manifest.json"
+# What file managers, editors and our own killed writes leave in a folder. It is nobody's work.
+_LITTER = re.compile(
+    r"(^|/)(\.DS_Store$|Thumbs\.db$|desktop\.ini$"
+    r"|\._|\.~lock\.|\.ipynb_checkpoints/|\.rltab-staging-)"
+)
+
+
+class TakenError(InputError):
+    """The destination exists, and replacing it was not asked for."""
+
+
+def as_path(given: object) -> Path:
+    """Return a path with its ~ expanded. One that names no user, as in ~$log.xlsx, stays."""
+    with suppress(TypeError, ValueError):
+        if b"\0" not in os.fsencode(name := os.path.expanduser(cast(PathLike, given))):
+            return Path(name)
+    raise InputError(f"{given!r:.80} is not a path; give the name of a file or folder")
 
 
 def check_destination(
@@ -23,8 +44,10 @@ def check_destination(
     Even with `overwrite`, a folder is replaced only if it holds `marker`, which shows that it
     is earlier output and not someone's documents.
     """
-    target = Path(path).expanduser().resolve()
+    target = Path(os.path.realpath(as_path(path)))
     if not target.exists():
+        if not (nearest := next(p for p in target.parents if p.exists())).is_dir():
+            raise InputError(f"{nearest} is not a folder, so it cannot hold {path}; choose another")
         return target
     if not (target.is_dir() if folder else target.is_file()):
         raise InputError(f"{path} is not a {'folder' if folder else 'file'}; choose another name")
@@ -35,22 +58,40 @@ def check_destination(
     if folder and not (target / marker).is_file():
         raise InputError(f"{path} holds files that rltab did not write; choose another folder")
     if not overwrite:
-        raise InputError(
+        raise TakenError(
             f"{path} already exists; choose another name, or replace it with "
             "overwrite=True (--overwrite)"
         )
     return target
 
 
+def files_under(folder: Path) -> list[str]:
+    return sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
+
+
+def refuse_added(path: PathLike, ours: Container[str]) -> None:
+    """Refuse a folder to which files were added, since replacing it would lose them."""
+    for name in files_under(as_path(path)):
+        if name not in ours and not _LITTER.search(name):
+            raise InputError(
+                f"{path} holds {name}, which rltab did not write or cannot account for; "
+                "move it out, or choose another folder"
+            )
+
+
 @contextmanager
 def publish_file(path: PathLike, *, overwrite: bool = False) -> Iterator[Path]:
     """Yield a path to write, with the same name. It becomes `path` if the block succeeds."""
     target = check_destination(path, overwrite=overwrite)
-    with _staging(target) as staged:
+    with _staging(target, path) as staged:
         yield staged
         _flush(staged)
-        check_destination(path, overwrite=overwrite)  # it may have appeared meanwhile
-        staged.replace(target)
+        try:
+            os.link(staged, target)  # unlike a rename, it fails if another run got there first
+        except OSError:  # or if this file system has no links
+            check_destination(path, overwrite=overwrite)
+            _keep_access(target, staged)
+            staged.replace(target)
 
 
 @contextmanager
@@ -59,27 +100,54 @@ def publish_folder(
 ) -> Iterator[Path]:
     """Yield an empty folder to fill. It becomes `path` if the block succeeds."""
     target = check_destination(path, overwrite=overwrite, folder=True, marker=marker)
-    with _staging(target) as staged:
+    with _staging(target, path) as staged:
         staged.mkdir()
         yield staged
-        for file in staged.rglob("*"):
-            if file.is_file():
-                _flush(file)
-        check_destination(path, overwrite=overwrite, folder=True, marker=marker)
-        if not target.exists():
-            staged.rename(target)
-        elif not _exchange(staged, target):
-            _replace_in_two_steps(staged, target)
+        for name in files_under(staged):
+            _flush(staged / name)
+        _keep_access(target, staged)
+        try:
+            staged.rename(target)  # it fails if anything is there, even since a moment ago
+        except OSError:
+            check_destination(path, overwrite=overwrite, folder=True, marker=marker)
+            if not _exchange(staged, target):
+                _replace_in_two_steps(staged, target)
 
 
 @contextmanager
-def _staging(target: Path) -> Iterator[Path]:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".rltab-staging-", dir=target.parent))
+def taking_turns(folder: Path) -> Iterator[None]:
+    """Keep out other runs that read `folder`, add to it and save it again, where locks exist."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            handle = os.open(folder.parent, os.O_RDONLY)  # the folder itself gets replaced
+            stack.callback(os.close, handle)
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)  # for any forked copy too
+        yield
+
+
+@contextmanager
+def _staging(target: Path, name: PathLike) -> Iterator[Path]:
     try:
-        yield scratch / target.name
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(
+            prefix=".rltab-staging-", dir=target.parent, ignore_cleanup_errors=True
+        ) as scratch:
+            yield Path(scratch, target.name)
+    except OSError as error:
+        if error.filename and ".rltab-staging-" not in str(error.filename):
+            raise
+        reason = os.strerror(error.errno) if error.errno else str(error)
+        raise OSError(error.errno or errno.EIO, reason, os.fspath(name)) from error
+
+
+def _keep_access(old: Path, new: Path) -> None:
+    """What its owner had closed to others stays closed."""
+    with suppress(OSError):
+        new.chmod(stat.S_IMODE(old.stat().st_mode))
 
 
 def _flush(file: Path) -> None:

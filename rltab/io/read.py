@@ -2,13 +2,11 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from rltab.core import checks
 from rltab.core.arrays import Codes
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
@@ -29,9 +27,9 @@ from rltab.io.fields import (
 )
 from rltab.io.minari import minari_folder, open_minari
 from rltab.io.names import Roles, assign_roles, expected_keys
-from rltab.io.options import ENDS, LABELS, Columns, Options, option
+from rltab.io.options import Columns, Options, option
 from rltab.io.ordering import Order, order_rows
-from rltab.io.publish import MANIFEST
+from rltab.io.publish import MANIFEST, as_path
 from rltab.io.sources import open_source
 from rltab.io.states import States, read_states
 from rltab.io.suspects import refuse_placeholder_action, refuse_suspects
@@ -87,10 +85,7 @@ def read_log(
     decimal, date_format, encoding, sheet: how the file is written.
     """
     options = Options(**{name: value for name, value in locals().items() if name != "source"})
-    for name, choices in (("ends", ENDS), ("labels", LABELS), ("decimal", (".", ","))):
-        if (value := getattr(options, name)) is not None:
-            checks.check_choice(option(name), value, choices)
-    if isinstance(source, str | os.PathLike) and (Path(source) / MANIFEST).is_file():
+    if isinstance(source, str | os.PathLike) and os.path.isfile(as_path(source) / MANIFEST):
         from rltab.io.stored import load_log
 
         source = load_log(source)
@@ -163,9 +158,6 @@ def _read(source: Source, options: Options) -> Log:
 
 def load_roles(roles: Roles, options: Options) -> tuple[dict[str, list[Column]], int]:
     """Return each role's columns, and the number of empty rows."""
-    if options.one_step or options.loose:
-        for role in ("episode", "step"):
-            roles.spare += roles.places.pop(role, [])
     first = ("action", "state")  # a row that has these is not empty, which is quick to see
     order = sorted(roles.places, key=lambda role: role not in first)
     places = list(dict.fromkeys(place for role in order for place in roles.places[role]))

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rltab.core.errors import InputError
+from rltab.core.limits import check_dense
+from rltab.io.publish import as_path
 from rltab.io.table import HEAD_ROWS, Source
 from rltab.io.text import as_utf8, file_bytes, open_text
 
+PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MOST_PARTS = 4096  # of a column of vectors
+_COMPLAINTS = (
+    *(OSError, ValueError, OverflowError, EOFError, pa.ArrowException),
+    *(zlib.error, zipfile.error, RuntimeError, SyntaxError, TokenError),  # from .gz and .npz
+)
 
 
 def open_source(
@@ -29,16 +36,17 @@ def open_source(
 ) -> Source:
     """Open a path or a table. `expected` gives the role of each name that a header may hold."""
     if not isinstance(given, str | os.PathLike):
-        return from_columns("the table", columns_of(given))
-    path, name = Path(given).expanduser(), os.fspath(given)
-    if not path.exists():
+        with unreadable("the table"):
+            return from_columns("the table", columns_of(given))
+    path, name = as_path(given), os.fspath(given)
+    if not os.path.exists(path):
         raise InputError(f"{name}: no such file or folder")
     packed = path.suffix.lower() == ".gz"
     suffix = (path.with_suffix("") if packed else path).suffix.lower()
     if suffix in (".pkl", ".pickle"):
         raise InputError(f"{name}: a pickle can run code, so it is never read; save it as Parquet")
     with unreadable(name):
-        if path.is_dir() or suffix in (".parquet", ".pq"):
+        if path.is_dir() or suffix in PARQUET:
             from rltab.io.parquet import open_parquet
 
             return open_parquet(path, name)
@@ -47,7 +55,7 @@ def open_source(
 
             return open_workbook(path, name, expected, sheet)
         if suffix == ".npz":
-            with np.load(path, allow_pickle=False) as arrays:
+            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
                 return from_columns(name, list(arrays.items()), "Read as NumPy arrays.")
         raw = gzip.decompress(path.read_bytes()) if packed else file_bytes(path)
         if suffix in (".jsonl", ".ndjson", ".json"):
@@ -62,7 +70,7 @@ def unreadable(name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, EOFError, pa.ArrowException, zlib.error, zipfile.error) as error:
+    except _COMPLAINTS as error:
         raise InputError(f"{name} cannot be read: {error}") from None
 
 
@@ -91,6 +99,7 @@ def columns_of(table: Any) -> list[tuple[Any, Any]]:
         return [(name, table[name]) for name in table.dtype.names]
     if isinstance(table, list) and all(isinstance(record, Mapping) for record in table):
         names = dict.fromkeys(name for record in table for name in record)
+        _check_records(len(names), len(table))
         return [(name, [record.get(name) for record in table]) for name in names]
     if hasattr(table, "collect"):  # a lazy Polars frame
         table = table.collect()
@@ -101,6 +110,10 @@ def columns_of(table: Any) -> list[tuple[Any, Any]]:
         f"a {type(table).__name__} is not a table; give a path, a pandas, Polars or Arrow table, "
         "or a dict of columns"
     )
+
+
+def _check_records(names: int, records: int) -> None:
+    check_dense(names * records, f"a table of {names:,} names", "give each record the same names")
 
 
 def _parts(name: str, cells: Any) -> Iterator[tuple[str, pa.ChunkedArray]]:
@@ -171,11 +184,12 @@ def _open_json_lines(raw: bytes, name: str, encoding: str | None) -> Source:
     lines = data.splitlines()
     for row, line in enumerate(lines):
         try:
-            record = json.loads(line) if line.strip() else {}
-            for title, cell in record.items():
-                if title not in columns:
-                    columns[title] = [None] * len(lines)
-                columns[title][row] = cell
+            cells = (json.loads(line) if line.strip() else {}).items()
         except (ValueError, AttributeError, RecursionError):
             raise InputError(f"{name}, row {row + 1}: each line must be one JSON object") from None
+        for title, cell in cells:
+            if title not in columns:
+                _check_records(len(columns) + 1, len(lines))
+                columns[title] = [None] * len(lines)
+            columns[title][row] = cell
     return replace(from_columns(name, list(columns.items()), note), first_row=1)

@@ -3,24 +3,43 @@
 import hashlib
 import json
 import math
+import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import DTypeLike, NDArray
 
 from rltab import __version__
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
-from rltab.io.publish import MANIFEST, PathLike, check_destination, publish_file, publish_folder
+from rltab.io.publish import (
+    MANIFEST,
+    PathLike,
+    as_path,
+    check_destination,
+    files_under,
+    publish_file,
+    publish_folder,
+    refuse_added,
+)
 
 FORMAT, VERSION = "rltab", 1
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # which JSON can spell, but no encoding can
 META = "meta.json"
 POLICY_TABLE = "policy.csv"
+# What Python and NumPy raise when contents are not as expected. A .npy header is Python text.
+COMPLAINTS = (
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError),
+    *(RecursionError, SyntaxError, TokenError, FileNotFoundError),
+)
 
 
 @dataclass
@@ -33,7 +52,10 @@ class Writer:
     def array(self, name: str, array: NDArray[Any] | None) -> None:
         if array is not None:
             stored = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
-            np.save(self.path / f"{name}.npy", stored, allow_pickle=False)
+            # Not np.save, which stays silent if the disk has no room for an array's last bytes.
+            with (self.path / f"{name}.npy").open("wb") as file:
+                npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(stored))
+                file.write(stored.reshape(-1).view(np.uint8).data)
 
     def labels(self, name: str, labels: Labels) -> None:
         _write_json(self.path / f"{name}.json", labels_to_json(labels), indent=None)
@@ -47,6 +69,7 @@ class Reader:
     kind: str
     meta: dict[str, Any]
     files: frozenset[str]
+    stamp: tuple[int, int]  # which manifest that was
 
     def has(self, name: str) -> bool:
         return bool({name, f"{name}.npy", f"{name}.json"} & self.files)
@@ -55,7 +78,7 @@ class Reader:
         """Return an array of this type and shape, where None stands for any length."""
         with self.checking():
             # Mapped first, so that a header that claims too much allocates nothing.
-            stored = np.load(self._file(f"{name}.npy"), mmap_mode="r", allow_pickle=False)
+            stored = npy.open_memmap(self._file(f"{name}.npy"), "r")
             fits = stored.ndim == len(shape) and all(
                 wanted in (None, size) for wanted, size in zip(shape, stored.shape, strict=True)
             )
@@ -81,14 +104,24 @@ class Reader:
 
     @contextmanager
     def checking(self) -> Iterator[None]:
-        """Report any complaint about the contents as damage."""
+        """Report any complaint about the contents as damage, unless they were replaced."""
         try:
-            yield
-        except DamagedError:
-            raise
-        except (ValueError, TypeError, LookupError, AttributeError, EOFError) as error:
-            what = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise DamagedError(self.path, str(what)) from None
+            with as_damage(self.path):
+                yield
+        finally:
+            if _stamp(self.path) != self.stamp:
+                raise InputError(f"{self.path} was saved anew while it was read; try again")
+
+
+@contextmanager
+def as_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DamagedError:
+        raise
+    except COMPLAINTS as error:
+        what = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise DamagedError(path, str(what)) from None
 
 
 class DamagedError(InputError):
@@ -97,21 +130,17 @@ class DamagedError(InputError):
 
 
 def check_folder(folder: PathLike, *, overwrite: bool = False) -> Path:
-    """Refuse a destination now that saving would refuse later.
-
-    A stored folder to which files were added is never replaced, since they would be lost.
-    """
+    """Refuse a destination now that saving would refuse later."""
     target = check_destination(folder, overwrite=overwrite, folder=True)
     if (target / MANIFEST).exists():
-        try:
+        stamp, ours = _stamp(target), set()
+        with suppress(InputError):
             ours = {MANIFEST, *_manifest(target)["files"]}
-        except InputError:
-            ours = set()
-        if added := [name for name in _files_in(target) if name not in ours and name[0] != "."]:
-            raise InputError(
-                f"{folder} holds {added[0]}, which rltab did not write or cannot account for; "
-                "move it out, or choose another folder"
-            )
+        try:
+            refuse_added(folder, ours)
+        except (InputError, FileNotFoundError):
+            if _stamp(target) == stamp:  # or else they are another run's files
+                raise
     return target
 
 
@@ -128,44 +157,54 @@ def writing(folder: PathLike, kind: str, *, overwrite: bool = False) -> Iterator
             "version": VERSION,
             "kind": kind,
             "written_by": f"rltab {__version__}",
-            "files": {name: {"sha256": _sha256(staged / name)} for name in _files_in(staged)},
+            "files": {name: {"sha256": file_sha256(staged / name)} for name in files_under(staged)},
         }
         _write_json(staged / MANIFEST, manifest)
+        check_folder(folder, overwrite=overwrite)  # files may have been added meanwhile
 
 
 def reading(folder: PathLike, *, ignore_edits: bool = False) -> Reader:
     """Check a folder's version and every checksum."""
-    path = Path(folder).expanduser()
-    manifest = _manifest(path)
-    for name, entry in manifest["files"].items():
-        if name == POLICY_TABLE and ignore_edits:
-            continue
-        if not (path / name).is_file():
-            raise DamagedError(path, f"{name} is missing")
-        if _sha256(path / name) == entry["sha256"]:
-            continue
-        if name == POLICY_TABLE:
-            raise InputError(
-                f"{path / name} was edited or damaged after it was saved: its checksum differs. "
-                "Give that file to read_policy for the policy as it is now, or use "
-                "load(folder, ignore_edits=True) for what was saved"
-            )
-        raise DamagedError(path, f"{name} does not match its checksum")
-    reader = Reader(path, manifest["kind"], {}, frozenset(manifest["files"]))
+    path = as_path(folder)
+    stamp, manifest = _stamp(path), _manifest(path)
+    reader = Reader(path, manifest["kind"], {}, frozenset(manifest["files"]), stamp)
     with reader.checking():
+        for name, entry in manifest["files"].items():
+            if name != POLICY_TABLE or not ignore_edits:
+                if not os.path.isfile(path / name):
+                    raise ValueError(f"{name} is missing")
+                if name != POLICY_TABLE and file_sha256(path / name) != entry["sha256"]:
+                    raise ValueError(f"{name} does not match its checksum")
         reader.meta = dict(_read_json(reader._file(META)))
+        is_edited = not ignore_edits and was_edited(path, POLICY_TABLE)
+    if is_edited:
+        raise InputError(
+            f"{path / POLICY_TABLE} was edited or damaged after it was saved: its checksum "
+            "differs. Give that file to read_policy for the policy as it is now, or use "
+            "load(folder, ignore_edits=True) for what was saved"
+        )
     return reader
+
+
+def _stamp(folder: Path) -> tuple[int, int]:
+    try:
+        found = (folder / MANIFEST).stat()
+    except OSError:
+        return 0, 0
+    return found.st_ino, found.st_mtime_ns
 
 
 def was_edited(folder: Path, name: str) -> bool:
     entry = _manifest(folder)["files"].get(name)
-    return bool(entry) and (folder / name).is_file() and _sha256(folder / name) != entry["sha256"]
+    return (
+        bool(entry) and (folder / name).is_file() and file_sha256(folder / name) != entry["sha256"]
+    )
 
 
 def update_checksums(folder: Path, names: Iterable[str]) -> None:
     """Enter files that rltab has made again into their folder's manifest."""
     manifest = _manifest(folder)
-    manifest["files"] |= {name: {"sha256": _sha256(folder / name)} for name in names}
+    manifest["files"] |= {name: {"sha256": file_sha256(folder / name)} for name in names}
     with publish_file(folder / MANIFEST, overwrite=True) as staged:
         _write_json(staged, manifest)
 
@@ -188,18 +227,14 @@ def _manifest(path: Path) -> dict[str, Any]:
         )
     except InputError:
         raise
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except COMPLAINTS:
         ours = sound = False
     if not (ours and sound):
         raise DamagedError(path, f"{MANIFEST} is not one that rltab wrote")
     return manifest
 
 
-def _files_in(folder: Path) -> list[str]:
-    return sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
-
-
-def _sha256(file: Path) -> str:
+def file_sha256(file: Path) -> str:
     with file.open("rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()
 
@@ -228,6 +263,11 @@ def _read_json(file: Path) -> Any:
     return json.loads(file.read_bytes(), object_hook=restore)
 
 
+def storable_ids(ids: NDArray[Any]) -> NDArray[Any]:
+    """JSON has no times and no bytes, so such episode ids are kept as text."""
+    return ids.astype(str) if ids.dtype.kind in "MmS" else ids
+
+
 def labels_to_json(labels: Labels) -> dict[str, Any]:
     if labels.is_range:
         return {"name": labels.names[0], "count": len(labels)}
@@ -239,21 +279,23 @@ def _plain(label: Any) -> Any:
     if isinstance(label, tuple):
         return [_plain(part) for part in label]
     label = label.item() if isinstance(label, np.generic) else label
-    if not (label is None or isinstance(label, str | int | float)):
+    is_text = isinstance(label, str) and (label.isascii() or not _HALF_CHARACTER.search(label))
+    if not (is_text or label is None or isinstance(label, int | float)):
         raise InputError(f"the label {label!r} cannot be stored; use text, numbers or their tuples")
     return label
 
 
 def labels_from_json(stored: dict[str, Any], *, distinct: bool = True) -> Labels:
     def restore(label: Any) -> Any:
-        return tuple(map(restore, label)) if isinstance(label, list) else label
+        return tuple(map(restore, label)) if isinstance(label, list) else _plain(label)
 
     if "count" in stored:
         if type(stored["count"]) is not int or stored["count"] < 1:
             raise ValueError(f"{stored['count']!r} is not a number of labels")
         check_pairs(stored["count"], 1)
-        return Labels.range(stored["count"], str(stored["name"]))
-    columns = {str(part["name"]): list(map(restore, part["labels"])) for part in stored["columns"]}
+        return Labels.range(stored["count"], _plain(str(stored["name"])))
+    parts = stored["columns"]
+    columns = {_plain(str(part["name"])): list(map(restore, part["labels"])) for part in parts}
     rows = list(zip(*columns.values(), strict=True))
     if not rows or (distinct and len(set(rows)) < len(rows)):
         raise ValueError("labels are missing or repeated")

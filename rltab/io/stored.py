@@ -23,7 +23,8 @@ from rltab.core.outcomes import Outcomes
 from rltab.core.policy import Policy
 from rltab.core.solution import Solution
 from rltab.io.publish import PathLike
-from rltab.io.storage import POLICY_TABLE, Reader, Writer, reading, writing
+from rltab.io.storage import POLICY_TABLE, Reader, Writer, reading, storable_ids, writing
+from rltab.io.typed import typed
 
 
 def save(thing: Any, folder: PathLike, *, overwrite: bool = False) -> Path:
@@ -77,49 +78,47 @@ def _require(good: Any, problem: str) -> None:
         raise ValueError(problem)
 
 
-def put_log(writer: Writer, log: Log, name: str = "log") -> None:
-    _put_labels(writer, name, log)
+def put_log(writer: Writer, log: Log) -> None:
+    _put_labels(writer, "log", log)
     for column in ("state", "action", "reward", "next_state", "terminated", "propensity"):
-        writer.array(f"{name}.{column}", getattr(log, column))
-    writer.array(f"{name}.episode_length", log.lengths)
-    writer.array(f"{name}.start", log.given_start)
+        writer.array(f"log.{column}", getattr(log, column))
+    writer.array("log.episode_length", log.lengths)
+    writer.array("log.start", log.given_start)
     if log.episode_labels is not None:
-        ids = log.episode_labels
-        ids = ids.astype(str) if ids.dtype.kind in "MmS" else ids
-        writer.labels(f"{name}.episodes", Labels({"episode": ids}))
-    writer.meta[name] = {"notes": log.notes}
+        writer.labels("log.episodes", Labels({"episode": storable_ids(log.episode_labels)}))
+    writer.meta["log"] = {"notes": log.notes}
 
 
-def get_log(reader: Reader, name: str = "log") -> Log:
+def get_log(reader: Reader) -> Log:
     with reader.checking():
-        states, actions = _get_labels(reader, name)
-        state = reader.array(f"{name}.state", np.int32, (None,))
-        lengths = reader.array(f"{name}.episode_length", np.int64, (None,))
+        states, actions = _get_labels(reader, "log")
+        state = reader.array("log.state", np.int32, (None,))
+        lengths = reader.array("log.episode_length", np.int64, (None,))
         whole = (lengths > 0) & (lengths <= len(state)) & (lengths.sum() == len(state))
         _require(len(lengths) and whole, "the episodes' lengths do not add up to the rows")
         log = Log.from_arrays(
             state,
-            reader.array(f"{name}.action", np.int32, state.shape),
-            reader.array(f"{name}.reward", np.float64, state.shape),
-            reader.array(f"{name}.next_state", np.int32, state.shape),
-            terminated=reader.array(f"{name}.terminated", bool, state.shape),
-            propensity=reader.optional(f"{name}.propensity", np.float64, state.shape),
+            reader.array("log.action", np.int32, state.shape),
+            reader.array("log.reward", np.float64, state.shape),
+            reader.array("log.next_state", np.int32, state.shape),
+            terminated=reader.array("log.terminated", bool, state.shape),
+            propensity=reader.optional("log.propensity", np.float64, state.shape),
             episode=np.repeat(np.arange(len(lengths), dtype=np.int32), lengths),
             state_labels=states,
             action_labels=actions,
         )
         rest: dict[str, Any] = {"episode_labels": None}
-        if reader.has(f"{name}.episodes"):
-            ids = reader.labels(f"{name}.episodes", distinct=False).columns()["episode"]
+        if reader.has("log.episodes"):
+            ids = reader.labels("log.episodes", distinct=False).columns()["episode"]
             _require(len(ids) == len(lengths), "there is not one id for each episode")
             rest["episode_labels"] = ids
-        if reader.has(f"{name}.start"):
-            rest["given_start"] = _get_chances(reader, f"{name}.start", (len(states),))
-        return replace(log, **rest, notes=tuple(map(str, reader.meta[name]["notes"])))
+        if reader.has("log.start"):
+            rest["given_start"] = _get_chances(reader, "log.start", (len(states),))
+        return replace(log, **rest, notes=tuple(map(str, reader.meta["log"]["notes"])))
 
 
-def put_model(writer: Writer, mdp: MDP, name: str = "model") -> None:
-    _put_labels(writer, name, mdp)
+def put_model(writer: Writer, mdp: MDP) -> None:
+    _put_labels(writer, "model", mdp)
     outcomes, shape = mdp.outcomes, mdp.available.shape
     next_state, ends = mdp.outcome_arrivals()
     arrays: dict[str, NDArray[Any]] = {
@@ -134,48 +133,48 @@ def put_model(writer: Writer, mdp: MDP, name: str = "model") -> None:
         "terminal": mdp.terminal,
         "start": mdp.start,
     }
-    writer.meta[name] = {}
+    writer.meta["model"] = {}
     if isinstance(mdp, EstimatedMDP):
         arrays["counts"] = mdp.counts
-        writer.meta[name]["reward_range"] = mdp.reward_range
+        writer.meta["model"]["reward_range"] = mdp.reward_range
     for column, array in arrays.items():
-        writer.array(f"{name}.{column}", array)
+        writer.array(f"model.{column}", array)
 
 
-def get_model(reader: Reader, name: str = "model") -> MDP:
+def get_model(reader: Reader) -> MDP:
     with reader.checking():
-        states, actions = _get_labels(reader, name)
+        states, actions = _get_labels(reader, "model")
         shape = len(states), len(actions)
-        sizes = reader.array(f"{name}.outcome_count", np.int32, shape)
+        sizes = reader.array("model.outcome_count", np.int32, shape)
         _require(sizes >= 0, "a number of outcomes is negative")
-        terminal = reader.array(f"{name}.terminal", bool, shape[:1])
+        terminal = reader.array("model.terminal", bool, shape[:1])
         fields = {
-            "outcomes": _get_outcomes(reader, name, sizes),
+            "outcomes": _get_outcomes(reader, sizes),
             "available": sizes > 0,
             "terminal": terminal,
-            "start": _get_chances(reader, f"{name}.start", shape[:1]),
+            "start": _get_chances(reader, "model.start", shape[:1]),
             "state_labels": states,
             "action_labels": actions,
         }
-        if not reader.has(f"{name}.counts"):
+        if not reader.has("model.counts"):
             _require(terminal | sizes.any(axis=1), "a state has no action and is not terminal")
             return MDP.trusting(**fields)
-        counts = reader.array(f"{name}.counts", np.int64, shape)
+        counts = reader.array("model.counts", np.int64, shape)
         fits = (counts >= sizes) & ((counts > 0) == (sizes > 0)) & counts.any()
         _require(fits, "the counts do not fit the outcomes")
-        bounds = checks.check_range("reward_range", tuple(reader.meta[name]["reward_range"]))
+        bounds = checks.check_range("reward_range", tuple(reader.meta["model"]["reward_range"]))
         return EstimatedMDP.trusting(**fields, counts=counts, reward_range=bounds, log=None)
 
 
-def _get_outcomes(reader: Reader, name: str, sizes: Codes) -> Outcomes:
+def _get_outcomes(reader: Reader, sizes: Codes) -> Outcomes:
     n_states, total = len(sizes), int(sizes.sum(dtype=np.int64))
     check_rows(total, "outcomes")
-    ends = reader.array(f"{name}.terminated", bool, (total,))
-    target = checks.arrivals(reader.array(f"{name}.next_state", np.int32, (total,)), ends, n_states)
+    ends = reader.array("model.terminated", bool, (total,))
+    target = checks.arrivals(reader.array("model.next_state", np.int32, (total,)), ends, n_states)
     target[ends] += n_states + 1
-    prob, reward = (_get_finite(reader, f"{name}.{n}", (total,)) for n in ("probability", "reward"))
+    prob, reward = (_get_finite(reader, f"model.{n}", (total,)) for n in ("probability", "reward"))
     mean, ending, noise = (
-        _get_finite(reader, f"{name}.{column}", sizes.shape).ravel()
+        _get_finite(reader, f"model.{column}", sizes.shape).ravel()
         for column in ("mean_reward", "ending_probability", "reward_noise")
     )
     _require((prob >= 0).all() and noise >= 0, "a probability or a variance is negative")
@@ -204,14 +203,16 @@ def get_policy(reader: Reader, name: str = "policy") -> Policy:
     with reader.checking():
         states, actions = _get_labels(reader, name)
         size, width = len(states), len(actions)
-        mixture = schedule = None
+        chosen, mixture, schedule = _get_codes(reader, f"{name}.action", (size,), width), None, None
         if reader.has(f"{name}.probability"):
             mixture = _get_chances(reader, f"{name}.probability", (size, width))
+            likeliest = mixture[np.arange(size), chosen] >= mixture.max(axis=1) - 1e-9
+            _require(likeliest, "an action is not its state's likeliest")
         if reader.has(f"{name}.schedule"):
             schedule = _get_codes(reader, f"{name}.schedule", (None, size), width)
-            _require(len(schedule), "the schedule has no step")
+            _require(len(schedule) and schedule[0] == chosen, "the schedule does not start right")
         return Policy(
-            actions=_get_codes(reader, f"{name}.action", (size,), width),
+            actions=chosen,
             state_labels=states,
             action_labels=actions,
             mixture=mixture,
@@ -224,26 +225,27 @@ def get_policy(reader: Reader, name: str = "policy") -> Policy:
 _SETTINGS = ("method", "gamma", "iterations", "error_bound", "history", "horizon", "cb")
 
 
-def put_solution(writer: Writer, solution: Solution, name: str = "solution") -> None:
-    put_policy(writer, solution.policy, f"{name}.policy")
+def put_solution(writer: Writer, solution: Solution) -> None:
+    put_policy(writer, solution.policy, "solution.policy")
     for column in ("V", "Q", "start", "V_by_step"):
-        writer.array(f"{name}.{column}", getattr(solution, column))
-    writer.meta[name] = {key: getattr(solution, key) for key in (*_SETTINGS, "value_range")}
+        writer.array(f"solution.{column}", getattr(solution, column))
+    writer.meta["solution"] = {key: getattr(solution, key) for key in (*_SETTINGS, "value_range")}
 
 
-def get_solution(reader: Reader, name: str = "solution") -> Solution:
+def get_solution(reader: Reader) -> Solution:
     with reader.checking():
-        policy, meta = get_policy(reader, f"{name}.policy"), reader.meta[name]
+        policy, meta = get_policy(reader, "solution.policy"), reader.meta["solution"]
         size = policy.n_states
-        Q = reader.array(f"{name}.Q", np.float64, (size, policy.n_actions))
-        by_step = reader.optional(f"{name}.V_by_step", np.float64, (None, size))
+        Q = reader.array("solution.Q", np.float64, (size, policy.n_actions))
+        by_step = reader.optional("solution.V_by_step", np.float64, (None, size))
+        _require(~np.isnan(Q) & ~np.isposinf(Q), "an action value is neither a number nor -inf")
         return Solution(
             policy=policy,
-            V=frozen(_get_finite(reader, f"{name}.V", (size,))),
-            start=frozen(_get_chances(reader, f"{name}.start", (size,))),
+            V=frozen(_get_finite(reader, "solution.V", (size,))),
+            start=frozen(_get_chances(reader, "solution.start", (size,))),
             compute_Q=Q.view,
             V_by_step=None if by_step is None else frozen(by_step),
-            method=str(meta["method"]),
+            method=typed("method", str, meta["method"]),
             gamma=checks.check_gamma(meta["gamma"]),
             iterations=checks.whole_number("iterations", meta["iterations"]),
             error_bound=float(meta["error_bound"]),

@@ -36,6 +36,7 @@ def value_numbers(column: Column, decimal: str | None) -> Floats:
         return array_of(values.cast(pa.float64(), safe=False))
     if not is_text(values.type):
         column.refuse(array_of(values.is_valid()), "is not a number; correct it")
+        return np.full(len(values), np.nan)
     empty = spells_nothing(column)
     if (matches(values, "(?i)true|false|yes|no") | empty).all():
         return np.where(empty, np.nan, matches(values, YES))

@@ -1,6 +1,8 @@
 """Spreadsheets: finding the sheet and the row that hold the column names."""
 
 import logging
+import re
+import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,10 +18,14 @@ from rltab.io.sources import from_columns
 from rltab.io.table import Source
 from rltab.io.text import HEADER_ROWS, header_rank, title_note
 
+MOST_CELLS = 100_000_000  # of a sheet
+
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it remarks on empty columns
 
 
 def open_workbook(path: Path, name: str, expected: Mapping[str, str], sheet: str | None) -> Source:
+    if zipfile.is_zipfile(path):
+        _refuse_stray_cells(path, name)
     try:
         book = fastexcel.read_excel(path)
         texts = {
@@ -46,6 +52,29 @@ def open_workbook(path: Path, name: str, expected: Mapping[str, str], sheet: str
     ]
     source = from_columns(name, columns, f"Read sheet {title!r}.", *title_note(row))
     return replace(source, first_row=row + 2, typed=False)
+
+
+def _refuse_stray_cells(path: Path, name: str) -> None:
+    """The reader makes room for the rectangle round all values, and aborts Python if it cannot."""
+    with zipfile.ZipFile(path) as book:
+        for part in (part for part in book.namelist() if part.startswith("xl/worksheets/")):
+            with book.open(part) as sheet:
+                head = sheet.read(4096)
+                declared = re.findall(rb'<dimension ref="\w+:([A-Z]{1,3})(\d+)"', head)
+                if declared and _area(declared) <= MOST_CELLS:  # it counts mere formatting too
+                    continue
+                filled = re.findall(rb'<c r="([A-Z]{1,3})(\d+)"[^>]*(?<!/)>', head + sheet.read())
+            if filled and (area := _area(filled)) > MOST_CELLS:
+                raise InputError(
+                    f"{name}: a sheet's values span {area:,} cells, past the limit of "
+                    f"{MOST_CELLS:,}; delete any stray cell far from the table, or save it as CSV"
+                )
+
+
+def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    letters = max({column for column, _ in cells}, key=lambda column: (len(column), column))
+    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    return width * max(int(row) for _, row in cells)
 
 
 def _best_header(text: pa.RecordBatch, expected: Mapping[str, str]) -> tuple[tuple[int, int], int]:

@@ -1,4 +1,3 @@
-import hashlib
 import json
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ import pytest
 import rltab
 from rltab.io import publish
 from rltab.io.stored import save
+from tests.io.folders import seal
 from tests.io.views import choices, episodes
 
 TEXT = "ep,s,a,r,sp,done,pscore / p,a,x,1,b,0,0.5 / p,b,y,2,,1,1 / q,b,y,3,c,0,1 / u,b,y,7,c,0,1"
@@ -29,18 +29,6 @@ def things(read):
         "plan": rltab.solve(known, gamma=1, horizon=3),
         "cautious": rltab.lcb_vi(log, gamma=0.9, cb=0.01),
     }
-
-
-def seal(folder, **changes):
-    """Write the manifest for whatever the folder now holds."""
-    path = folder / "manifest.json"
-    manifest = json.loads(path.read_text()) if path.exists() else {}
-    manifest["files"] = {
-        file.name: {"sha256": hashlib.sha256(file.read_bytes()).hexdigest()}
-        for file in folder.iterdir()
-        if file != path
-    }
-    path.write_text(json.dumps(manifest | changes))
 
 
 def test_everything_comes_back_as_it_was(things, tmp_path):

@@ -1,0 +1,30 @@
+"""Stored folders to test with."""
+
+import hashlib
+import json
+import tarfile
+from pathlib import Path
+
+# One folder of each kind, as rltab 0.1.0 first wrote them, from walks on a 2x2 lake. Pictures
+# that can be drawn again are left out. Never write this file anew: add another beside it.
+FORMAT_1 = Path(__file__).with_name("data") / "format-1.tar.xz"
+
+
+def unpacked(parent):
+    with tarfile.open(FORMAT_1) as archive:
+        archive.extractall(parent, filter="data")
+    return parent
+
+
+def seal(folder, **changes):
+    """Write the manifest for whatever the folder now holds."""
+    path = folder / "manifest.json"
+    manifest = json.loads(path.read_text()) if path.exists() else {}
+    manifest["files"] = {
+        file.relative_to(folder).as_posix(): {
+            "sha256": hashlib.sha256(file.read_bytes()).hexdigest()
+        }
+        for file in folder.rglob("*")
+        if file != path and file.is_file()
+    }
+    path.write_text(json.dumps(manifest | changes))

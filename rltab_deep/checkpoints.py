@@ -4,6 +4,7 @@ import json
 import pickle
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rltab.core.errors import InputError
-from rltab.io.storage import DamagedError
+from rltab.io.storage import COMPLAINTS, DamagedError
 
 FORMAT, VERSION = "rltab-deep", 1
 
@@ -21,7 +22,10 @@ def write_checkpoint(path: Path, facts: Mapping[str, Any], tensors: Mapping[str,
     path.parent.mkdir(exist_ok=True)
     stored = {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
     plain = json.loads(json.dumps(facts))
-    torch.save({"format": FORMAT, "version": VERSION, **plain, "tensors": stored}, path)
+    # Through memory, since torch reports a full disk as a fault of its own.
+    data = BytesIO()
+    torch.save({"format": FORMAT, "version": VERSION, **plain, "tensors": stored}, data)
+    path.write_bytes(data.getbuffer())
 
 
 @contextmanager
@@ -29,7 +33,7 @@ def read_checkpoint(path: Path) -> Iterator[dict[str, Any]]:
     """Yield the contents, and report any complaint about them as damage."""
     try:
         found = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, ValueError, LookupError, OSError):
+    except (pickle.UnpicklingError, RuntimeError, OSError, *COMPLAINTS):
         found = None
     if not isinstance(found, dict) or found.get("format") != FORMAT:
         raise InputError(f"{path} is not a checkpoint that rltab-deep wrote")
@@ -42,7 +46,7 @@ def read_checkpoint(path: Path) -> Iterator[dict[str, Any]]:
         yield found
     except InputError:
         raise
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
+    except COMPLAINTS as error:
         what = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise DamagedError(path, what) from None
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from rltab.core.errors import InputError
-from rltab.io.publish import MANIFEST, PathLike
+from rltab.io.publish import MANIFEST, PathLike, as_path
 from rltab.io.storage import reading
 from rltab_deep.checkpoints import read_checkpoint
 from rltab_deep.offline.trained import Trained
@@ -20,7 +20,7 @@ def load(
     `algorithm` picks among a run's learners. An agent that was trained on an environment
     object, and not on a name, needs that `env` again; it goes on learning on `device`.
     """
-    file = Path(path).expanduser()
+    file = as_path(path)
     if not file.exists():
         raise InputError(f"{path} does not exist; give a run's folder or a checkpoint")
     folder = file if file.is_dir() else file.parent.parent

@@ -1,6 +1,8 @@
 """The `rltab` command: picks a subcommand and turns errors into messages."""
 
 import argparse
+import atexit
+import gc
 import os
 import re
 import sys
@@ -47,6 +49,9 @@ def parse_command(
     argv: Sequence[str] | None,
 ) -> argparse.Namespace:
     """Read a command line. Only the module of the command that it names is imported."""
+    if argv is None:  # the process is ours; importing and compiling make much that all stays alive
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog=prog, description=description)
     parser.add_argument("--version", action="version", version=f"{prog} {__version__}")
@@ -74,6 +79,9 @@ def dispatch(args: argparse.Namespace) -> int:
     except (RltabError, OSError) as error:
         print(f"{args.prog}: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError | OSError) else 1
+    except MemoryError as error:
+        print(f"{args.prog}: out of memory; use a smaller input. {error}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print(f"{args.prog}: stopped", file=sys.stderr)
         return 130

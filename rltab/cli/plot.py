@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    folder = Path(args.root).expanduser().resolve()
+    folder = Path(os.path.realpath(os.path.expanduser(args.root)))
     written = _curves(args, folder) if (folder / "trials.csv").is_file() else _study(args)
     if args.json:
         print_json({"written": written})

@@ -18,12 +18,19 @@ SUM_TOLERANCE = 1e-6  # chances that once passed through float32 sum to 1 no bet
 def number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
     """Return a finite number in [least, most]."""
     is_real = type(value) is float or (isinstance(value, Real) and not isinstance(value, bool))
-    if not (is_real and math.isfinite(value) and least <= value <= most):
+    if not (is_real and _is_finite(value) and least <= value <= most):
         wanted = "a finite number" if least == -math.inf else f"a number of at least {least:g}"
         if most < math.inf:
             wanted = f"a number from {least:g} to {most:g}"
         raise InputError(f"{name} must be {wanted}, got {value!r}")
     return float(value)
+
+
+def _is_finite(value: Any) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:  # a whole number too long for a float
+        return False
 
 
 def positive(name: str, value: Any) -> float:

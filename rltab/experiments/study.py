@@ -24,7 +24,7 @@ from rltab.experiments.stored_sweep import dataset_folder, save_run
 from rltab.experiments.sweep_result import Study
 from rltab.experiments.sweeping import Plan
 from rltab.experiments.tasks import cluster
-from rltab.io.publish import PathLike
+from rltab.io.publish import PathLike, as_path
 
 SHIPPED = Path(__file__).with_name("configs")
 BUILT_IN = ("quick", "reference")
@@ -87,7 +87,7 @@ def bench(
     study was killed earlier, only its unfinished batches are run. `scheduler` is the address of a
     Dask scheduler, or a client.
     """
-    if isinstance(config, str) and not Path(config).expanduser().is_file():
+    if isinstance(config, str) and not as_path(config).is_file():
         config = _shipped(config)
     flags = {
         "eval.processors": processes,
@@ -95,7 +95,7 @@ def bench(
         "data.save_policies": save_policies,
     }
     settings = configured(StudyConfig, config, flags)
-    root = Path(settings.data.out_root).expanduser() / settings.data.exp_name
+    root = as_path(settings.data.out_root) / settings.data.exp_name
     if not (nearest := next(p for p in (root, *root.parents) if p.exists())).is_dir():
         raise InputError(f"{nearest} is not a folder; choose another data.out_root")
     with cluster(scheduler) as client:

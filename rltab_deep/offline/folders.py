@@ -9,7 +9,7 @@ from typing import Any
 from rltab.core.errors import InputError
 from rltab.experiments.config import as_tables
 from rltab.experiments.record import recording
-from rltab.io.publish import MANIFEST, PathLike
+from rltab.io.publish import MANIFEST, PathLike, as_path
 from rltab.io.storage import META, DamagedError, was_edited, writing
 from rltab.io.strict_json import as_json
 from rltab_deep.offline.comparison import Comparison
@@ -45,7 +45,7 @@ def write_run(found: Comparison, seed: int, folder: PathLike, *, overwrite: bool
 
 
 def check_new(folder: PathLike) -> None:
-    if Path(folder).expanduser().exists():
+    if as_path(folder).exists():
         raise InputError(f"{folder} exists, and a benchmark is never replaced; choose another name")
 
 
@@ -61,7 +61,7 @@ def write_benchmark(found: Comparison, folder: PathLike) -> Path:
 
 def redraw(folder: PathLike) -> Metrics:
     """Draw a folder's figures and summary again from its metrics, and return their aggregate."""
-    path = Path(folder).expanduser()
+    path = as_path(folder)
     was_edited(path, META)  # refuses what is no stored folder
     manifest = json.loads((path / MANIFEST).read_bytes())
     if (kind := manifest["kind"]) not in DRAWN:

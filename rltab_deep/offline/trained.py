@@ -118,6 +118,8 @@ class Trained(Tabular):
         restore(_layers(network), tensors)
         if features is not None:
             features = checks.finite_floats("features", features, (n, inputs))
+        if not stored["losses"]:
+            raise ValueError("it lists no loss")
         return cls(
             algorithm=checks.check_choice("algorithm", stored["algorithm"], ALGORITHMS),
             config=config,

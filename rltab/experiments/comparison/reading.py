@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from rltab.core.errors import InputError
 from rltab.io import names
 from rltab.io.coding import Coded, code_columns, combine
 from rltab.io.options import Options, option
-from rltab.io.publish import MANIFEST
+from rltab.io.publish import MANIFEST, as_path
 from rltab.io.sources import open_source
 from rltab.io.storage import reading
 from rltab.io.table import Column, Source, load_columns
@@ -117,7 +116,7 @@ def _read(given: Any, how: Reading) -> Rows:
 
 def _table_and_bounds(given: str | os.PathLike[str]) -> tuple[Any, Any]:
     """A folder of trials, or the table in it, has its environments' bounds on record."""
-    path = Path(given).expanduser()
+    path = as_path(given)
     if (path / MANIFEST).is_file():
         if (reader := reading(path)).kind != "trials":
             raise InputError(f"{given} holds a saved {reader.kind}, not trials")

@@ -10,7 +10,7 @@ from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.experiments.trial.cells import KEYS, RESULTS, Cell, Key
 from rltab.experiments.trial.result import Trials
-from rltab.io.publish import PathLike
+from rltab.io.publish import PathLike, as_path
 from rltab.io.storage import Reader, reading, writing
 
 KIND, TABLE = "trials", "trials.csv"
@@ -30,7 +30,7 @@ def save_trials(result: Trials, folder: PathLike, *, overwrite: bool = False) ->
             bounds=dict(result.bounds), environments=dict(result.tasks), runs=result.runs,
             notes=result.notes, columns={c.name: str(c.type) for c in table.schema}, cells=cells,
         )  # fmt: skip
-    return Path(folder).expanduser()
+    return as_path(folder)
 
 
 def load_trials(folder: PathLike) -> Trials:

@@ -16,6 +16,7 @@ from tests.experiments.comparison import plain
 
 GRID = np.linspace(-12, 12, 4001)
 INTERVALS = ("adjusted", "bootstrap", "pbp-t", "pbp")
+RESAMPLES = 1000
 
 
 def bell(mean, spread=1.0):
@@ -61,12 +62,31 @@ def binary(rng):
     return success * (GRID[-1] == GRID) + (1 - success) * (GRID[0] == GRID)
 
 
-KINDS = (normal, failing, duel, identical, suite, binary)
+def crowd(rng):
+    """Ten algorithms in five pairs of near twins, with a long lower tail."""
+    means = np.repeat(skills(rng, 5, 4), 2, axis=0) + rng.normal(0, 0.1, (10, 4))
+    return 0.85 * bell(means, 0.5) + 0.15 * bell(means - 3, 2.0)
 
 
-def true_aggregate(chances):
+def specialists(rng):
+    """Each algorithm is best on environments of its own, and scores take a few values."""
+    means = rng.normal(0, 0.3, (3, 9)) + 1.5 * (np.arange(9) % 3 == np.arange(3)[:, None])
+    chances = bell(means) * (np.arange(len(GRID)) % 200 == 0)
+    return chances / chances.sum(axis=-1, keepdims=True)
+
+
+# The adjusted bootstrap was designed on the first six. The last two were written afterwards.
+KINDS = (normal, failing, duel, identical, suite, binary, crowd, specialists)
+
+
+def true_percentiles(chances):
     beaten = chances.cumsum(axis=-1) - chances / 2
-    return plain.aggregate(np.einsum("ijx,kjx->ijk", chances, beaten).round(12))
+    return np.einsum("ijx,kjx->ijk", chances, beaten).round(12)
+
+
+def true_iqm(chances):
+    middle = np.diff(chances.mean(axis=1).cumsum(axis=-1).clip(0.25, 0.75), prepend=0.25)
+    return 2 * middle @ GRID
 
 
 def draw(rng, chances, trials):
@@ -77,20 +97,23 @@ def draw(rng, chances, trials):
     }
 
 
+def holds(ends, truth):
+    return (ends[..., 0] <= truth + 1e-9) & (truth - 1e-9 <= ends[..., 1])
+
+
 def judge(rng, kind, trials, intervals):
-    """Return for each interval: whether all held, the mean width, and the share of pairs apart."""
+    """Return three figures for each interval, and then the coverage of rliable's two."""
     chances = kind(rng)
-    truth, found = true_aggregate(chances), []
+    z, found = true_percentiles(chances), []
     result = rltab.compare(draw(rng, chances, trials), interval=intervals, resamples=RESAMPLES)
-    for name in intervals:
-        low, high = result.intervals[name].T
-        holds = np.all((low <= truth + 1e-9) & (truth - 1e-9 <= high))
+    truth = plain.aggregate(z)
+    for ends in result.intervals.values():
+        low, high = ends.T
         apart = 2 * (low > high[:, None]).sum() / (len(low) * (len(low) - 1))
-        found.append((holds, (high - low).mean(), apart))
-    return found
-
-
-RESAMPLES = 1000
+        found += [holds(ends, truth).all(), (high - low).mean(), apart]
+    iqm, improvement = (result.analysis.part(name)[..., 1:] for name in ("iqm", "improvement"))
+    pairs = holds(improvement, z.mean(axis=1))[np.triu_indices(len(z), 1)]
+    return [*found, holds(iqm, true_iqm(chances)).mean(), pairs.mean()]
 
 
 def main():
@@ -100,14 +123,16 @@ def main():
     parser.add_argument("--intervals", nargs="+", default=INTERVALS)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    print(
-        f"| Kind | Trials | {' | '.join(args.intervals)} |\n|---|--:|{'--:|' * len(args.intervals)}"
-    )
+    print("All held · mean width · pairs told apart; then how often one interval held.\n")
+    titles = [*args.intervals, "IQM", "improvement"]
+    print(f"| Kind | Trials | {' | '.join(titles)} |\n|---|--:|{'--:|' * len(titles)}")
     for place, kind in enumerate(KINDS):
         for trials in args.trials:
             rng = np.random.default_rng([args.seed, place, trials])
             found = [judge(rng, kind, trials, args.intervals) for _ in range(args.datasets)]
-            cells = (f"{a:.0%} · {b:.2f} · {c:.0%}" for a, b, c in np.mean(found, axis=0))
+            *joint, iqm, improvement = np.mean(found, axis=0)
+            cells = [f"{a:.0%} · {b:.2f} · {c:.0%}" for a, b, c in np.reshape(joint, (-1, 3))]
+            cells += [f"{iqm:.0%}", f"{improvement:.0%}"]
             print(f"| {kind.__name__} | {trials:,} | {' | '.join(cells)} |", flush=True)
     print(f"{time.process_time():.0f} s of CPU")
 

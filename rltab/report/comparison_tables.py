@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rltab.core.checks import check_choice
@@ -83,7 +83,7 @@ def _means(comparison: Comparison) -> Iterator[Table]:
     for environment, frame in comparison.means().groupby("environment", sort=False):
         places = _decimals(frame["high"].max() - frame["low"].min(), least=1)
         rows = [
-            [row.algorithm, _estimate(row.mean, row.low, row.high, places), _rank(row)]
+            [row.algorithm, _estimate((row.mean, row.low, row.high), places), _rank(row)]
             for row in frame.itertuples()
         ]
         caption = (
@@ -96,7 +96,7 @@ def _means(comparison: Comparison) -> Iterator[Table]:
 def _iqm(comparison: Comparison) -> Iterator[Table]:
     frame = comparison.iqm()
     places = _decimals(frame["iqm"].abs().max(), least=0) + 1
-    rows = [[name, _estimate(*found, places)] for name, *found in frame.itertuples(index=False)]
+    rows = [[name, _estimate(found, places)] for name, *found in frame.itertuples(index=False)]
     caption = (
         f"Interquartile mean of the {iqm_scale(comparison)}, with {comparison.confidence} intervals"
     )
@@ -112,7 +112,7 @@ def _improvement(comparison: Comparison, *, leader_only: bool = False) -> Iterat
     pairs = frame[~frame[["algorithm", "rival"]].apply(frozenset, axis=1).duplicated()]
     pairs = pairs[: len(comparison.algorithms) - 1] if leader_only else pairs
     rows = [
-        [own, rival, _estimate(*found, 3)] for own, rival, *found in pairs.itertuples(index=False)
+        [own, rival, _estimate(found, 3)] for own, rival, *found in pairs.itertuples(index=False)
     ]
     caption = f"Probability of improvement, with {comparison.confidence} intervals"
     yield Table(caption, [["Algorithm", "Rival", "Probability"], *rows], names=2)
@@ -132,12 +132,12 @@ def _decimals(size: float, least: int) -> int:
     return max(least, 2 - math.floor(math.log10(size or 1)))
 
 
-def _estimate(value: float, low: float, high: float, places: int) -> str:
+def _estimate(found: Sequence[float], places: int) -> str:
+    """Return "value (low, high)", or the value alone if it has no interval."""
     middle, *ends = (
-        f"{x:z.{places}f}" if places < 10 and abs(x) < 1e12 else f"{x:.3e}"
-        for x in (value, low, high)
+        f"{x:z.{places}f}" if places < 10 and abs(x) < 1e12 else f"{x:.3e}" for x in found
     )
-    return middle if math.isnan(low) else f"{middle} ({', '.join(ends)})"
+    return middle if math.isnan(found[1]) else f"{middle} ({', '.join(ends)})"
 
 
 def _rank(row: Any) -> str:

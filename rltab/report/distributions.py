@@ -18,8 +18,10 @@ from rltab.io.names import listed, shown
 from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
 
 COLOURS = (BLUE, ORANGE, "#1b9e77", "#b0479a")
+DASHES = dict(zip(COLOURS, ("-", "--", "-.", ":"), strict=True))  # so that equal lines both show
 CHANCES = np.linspace(0, 1, 801)
-BAND_TRIALS = (50, 100, 1_000, 10_000)
+SHOWN_CHANCES = np.array([0.03, 0.97])  # a few outliers would squeeze the rest into a line
+BAND_TRIALS = (10, 50, 100, 1_000, 10_000)
 Names = str | Sequence[str] | None
 
 
@@ -44,7 +46,7 @@ def plot_bands(
     j, (i, *_) = _environment(comparison, environment), _algorithms(comparison, algorithm)
     cell = comparison.scores.cell(i, j)
     if trials is None:
-        trials = [*(count for count in BAND_TRIALS if count < len(cell)), len(cell)][-4:]
+        trials = [*(count for count in BAND_TRIALS if 2 * count <= len(cell)), len(cell)][-4:]
     counts = sorted({whole_number("trials", count, least=1) for count in np.ravel(trials).tolist()})
     if not counts or counts[-1] > len(cell):
         raise InputError(f"trials must list numbers from 1 to {len(cell):,}, got {trials!r}")
@@ -78,6 +80,8 @@ def plot_percentiles(
         left.plot([median, median], [0, height], ":", color="0.3", linewidth=1)
         for ax, x in ((left, median), (right, 0.5)):
             ax.plot(x, height, "o", color=colour, markersize=5)
+    ends = np.array([_quantiles(comparison.scores.cell(k, j), SHOWN_CHANCES) for k in chosen])
+    left.set_xlim(_padded(ends.min(), ends.max()))
     left.set(xlabel=f"score (dots: the median of {name})", ylabel="percentile")
     left.set_title(
         f"Each rival's CDF on {plain(comparison.environments[j])}", loc="left", fontsize=10
@@ -154,7 +158,9 @@ def _draw(
     fill = ax.fill_between if upright else ax.fill_betweenx
     fill(CHANCES, low, high, color=colour, alpha=0.16, linewidth=0)
     line = (CHANCES, _quantiles(cell, CHANCES))
-    return ax.plot(*(line if upright else line[::-1]), color=colour, linewidth=1.4)[0]
+    return ax.plot(*(line if upright else line[::-1]), DASHES[colour], color=colour, linewidth=1.4)[
+        0
+    ]
 
 
 def _finish(
@@ -162,11 +168,15 @@ def _finish(
 ) -> None:
     """Show the scores that were seen, since the bounds may lie far outside them."""
     least, most = min(cell[0] for cell in cells), max(cell[-1] for cell in cells)
-    margin = 0.04 * (most - least) or 0.04 * abs(most) or 1
-    ranges = ((0, 1), (least - margin, most + margin))
+    ranges = ((0, 1), _padded(least, most))
     figure.axes[0].set(xlim=ranges[not upright], ylim=ranges[upright])
     where = plain(comparison.environments[j], 48)
     figure.suptitle(f"{whose}{where}, with joint {comparison.confidence} DKW bands", fontsize=11)
+
+
+def _padded(least: float, most: float) -> tuple[float, float]:
+    margin = 0.04 * (most - least) or 0.04 * abs(most) or 1
+    return least - margin, most + margin
 
 
 def _quantiles(cell: Floats, chances: Floats) -> Floats:

@@ -18,7 +18,7 @@ from rltab.core.progress import Progress
 from rltab.core.threads import parallel_map
 from rltab.experiments.comparison.game import TIE_RATE, restart_rate
 
-TOLERANCE = 1e-8
+TOLERANCE = 1e-7
 MOST_ROUNDS = 400
 
 
@@ -66,7 +66,7 @@ def _player(states: Counts, low: Floats, high: Floats) -> _Player:
 
 def _largest_mean(players: tuple[_Player, ...], reward: Floats, restart: float) -> float:
     """Solve restart·(v − reward) = Σ rate·(v′ − v), and return the mean of v."""
-    from scipy.sparse.linalg import LinearOperator, gmres
+    from scipy.sparse.linalg import LinearOperator, bicgstab
 
     value, ones = reward.copy(), np.ones_like(reward)
     for _ in range(MOST_ROUNDS):
@@ -82,7 +82,7 @@ def _largest_mean(players: tuple[_Player, ...], reward: Floats, restart: float) 
             return step - flows(step / out)
 
         system = LinearOperator((value.size, value.size), balance, dtype=float)
-        value += gmres(system, residual, rtol=1e-3, restart=30, maxiter=20)[0] / leaving
+        value += bicgstab(system, residual, rtol=1e-2, maxiter=200)[0] / leaving
     raise ConvergenceError(f"the bounds did not settle in {MOST_ROUNDS} rounds")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from rltab.cli.output import add_json_flag, print_json
@@ -11,6 +12,7 @@ from rltab.core.errors import InputError
 
 if TYPE_CHECKING:
     from rltab.core.log import Log
+    from rltab.core.policy import Policy
 
 DEFAULT_PERCENT = 60
 
@@ -33,6 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"act optimally P%% of the time, else at random (with --out: {DEFAULT_PERCENT})",
     )  # fmt: skip
     who.add_argument("--policy", metavar="FILE", help="follow a policy table or saved folder")
+    parser.add_argument(
+        "--fill-in", action="store_true",
+        help="where that policy has no action, take its commonest one",
+    )  # fmt: skip
     parser.add_argument("--max-steps", type=int, metavar="N", help="cut episodes off here")
     parser.add_argument("--seed", type=int, default=0, help="(default 0)")
     parser.add_argument("--root", metavar="FOLDER", help="for the datasets (default: Minari's own)")
@@ -114,8 +120,27 @@ def _write_file(args: argparse.Namespace) -> dict[str, Any]:
             policy = epsilon_greedy(env, solve(env.mdp, gamma=args.gamma), 1 - percent / 100)
             described = f"optimal {percent}% of the time"
         log = simulate(env, policy, **settings)
+    if args.policy:
+        _check_covered(policy, log, args)
     write_log(log, args.out, overwrite=args.overwrite)
     return _described(log, args.out, policy=described)
+
+
+def _check_covered(policy: Policy, log: Log, args: argparse.Namespace) -> None:
+    import numpy as np
+
+    from rltab.core.policy import as_policy
+    from rltab.core.result import counted
+
+    # A state that the policy lists with a guess of its own does have an action.
+    guessed = as_policy(replace(policy, fallback=np.zeros(policy.n_states, bool)), log).fallback
+    if args.fill_in or guessed is None or not (states := log.state[guessed[log.state]]).size:
+        return
+    raise InputError(
+        f"{args.policy} has no action for {counted(len(set(states.tolist())), 'state')} "
+        f"that the episodes reach, such as {log.state_labels[int(states[0])]!r}; add them, or use "
+        "--fill-in to take the policy's commonest action there"
+    )
 
 
 def _lacks_table(name: str) -> bool:

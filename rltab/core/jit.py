@@ -5,11 +5,13 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 from numba import njit
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.ccallback import CFunc
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
@@ -43,11 +45,25 @@ def vector_kernel(function: Function) -> Function:
     return _cached(njit(**OPTIONS, _nrt=False, fastmath={"reassoc", "contract"})(function))
 
 
+def pointer(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a lean function that kernels can be handed, without being compiled anew for it."""
+    import_module("numba.experimental.function_type")  # the type of a pointer; see _QuickCache
+    options = {"error_model": "numpy", "_nrt": False}
+    compiled = CFunc(function, (signature.args, signature.return_type), {}, options)
+    _give_cache(compiled, function)
+    compiled.compile()
+    return compiled
+
+
 def _cached(compiled: Any) -> Any:
     if is_jitted(compiled):  # it is the plain function under NUMBA_DISABLE_JIT
-        with suppress(RuntimeError):  # no folder to cache in, so each process compiles anew
-            compiled._cache = cache_for(compiled.py_func, _QuickCache)
+        _give_cache(compiled, compiled.py_func)
     return compiled
+
+
+def _give_cache(compiled: Any, function: Callable[..., Any]) -> None:
+    with suppress(RuntimeError):  # no folder to cache in, so each process compiles anew
+        compiled._cache = cache_for(function, _QuickCache)
 
 
 class _QuickCache(FunctionCache):

@@ -8,14 +8,14 @@ from gymnasium.spaces import Box
 from rltab.envs import physics, pinball
 from rltab.envs.benchmarks import build
 from rltab.envs.continuous_env import ContinuousEnv
-from rltab.envs.instances import TabularInstance
+from rltab.envs.instances import Dynamics, TabularInstance
 from rltab.envs.lattices import Slippery
 from rltab.envs.model_env import Step
 from rltab.envs.worlds import BoardEnv
 
 OWN_LIMIT: Any = "its own"
 # How far past its usual range a state can go. A cart and its pole have no top speed.
-MARGINS = {
+MARGINS: dict[Dynamics, tuple[float, ...]] = {
     physics.MOUNTAIN_CAR: (physics.TOP_SPEED, 0),
     physics.ACROBOT: (0, 0, 0, 0),
     pinball.PINBALL: (1, 1, 1, 1),
@@ -41,7 +41,9 @@ def benchmark_env(
     name: str, *, max_steps: int | None = OWN_LIMIT, render_mode: str | None = None, **settings: Any
 ) -> LatticeEnv | ContinuousEnv:
     """Return a task's environment with these settings, and the nominal value of every other."""
-    looks = {key: settings.pop(key) for key in ("cell_size", "tiles") if key in settings}
+    looks: dict[str, Any] = {
+        key: settings.pop(key) for key in ("cell_size", "tiles") if key in settings
+    }
     built = build(name, settings)
     if isinstance(built, Slippery):
         limit = built.lattice.max_steps if max_steps == OWN_LIMIT else max_steps

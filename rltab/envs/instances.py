@@ -3,7 +3,6 @@
 import math
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from rltab.core import checks
 from rltab.core.arrays import Floats, Mask, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
-from rltab.core.jit import kernel
+from rltab.core.jit import kernel, pointer
 from rltab.core.mdp import MDP
 from rltab.envs.sampling import Sampler
 
@@ -50,7 +49,7 @@ class Dynamics:
         self.low = frozen(checks.finite_floats("low", low, (np.size(low),)))
         self.high = frozen(checks.finite_floats("high", high, self.low.shape))
         if not self.low.size or (self.low >= self.high).any():
-            raise InputError(f"each of low must be below high, got {low} and {high}")
+            raise InputError(f"each of low must be below high, got {self.low} and {self.high}")
         self.n_actions = checks.whole_number("n_actions", n_actions, least=1)
         self._token = uuid.uuid4().hex
 
@@ -120,10 +119,7 @@ def _checked(function: Any, signature: Any, role: str) -> Any:
 
 
 class BuiltIn(Dynamics):
-    """Rules that cannot fail and allocate nothing, so they run unguarded and are cached on disk.
-
-    Whatever they call must be in their own file.
-    """
+    """Rules that cannot fail and allocate nothing, so they run unguarded and are cached on disk."""
 
     @cached_property
     def jitted(self) -> tuple[Reset, Step]:
@@ -131,13 +127,7 @@ class BuiltIn(Dynamics):
 
     @cached_property
     def compiled(self) -> tuple[Any, Any]:
-        return _pointer(self.reset, RESET), _pointer(self.step, STEP)
-
-
-def _pointer(function: Any, signature: Any) -> Any:
-    with suppress(RuntimeError):  # no folder to cache in
-        return cfunc(signature, cache=True, error_model="numpy", _nrt=False)(function)
-    return cfunc(signature, error_model="numpy", _nrt=False)(function)
+        return pointer(self.reset, RESET), pointer(self.step, STEP)
 
 
 class ContinuousInstance(NamedTuple):

@@ -11,7 +11,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.random import Generator
 
 from rltab.core import checks
-from rltab.core.arrays import Floats, frozen, unsigned
+from rltab.core.arrays import Floats, frozen, signed, unsigned
 from rltab.core.jit import lean_kernel
 from rltab.envs.instances import BuiltIn, ContinuousInstance
 
@@ -131,14 +131,14 @@ def _bounce(
     """Return the velocity after any collision, and whether just one polygon was hit."""
     first = last = -1
     while near:
-        edge = np.int64(trailing_zeros(near))
+        edge = signed(trailing_zeros(near))  # type: ignore[call-arg]
         near &= near - unsigned(1)
         dx, dy = _toward(parameters, edge, x, y)
         square, closing = dx * dx + dy * dy, dx * vx + dy * vy
         if square <= parameters[BALL] ** 2 and (
             closing >= 0 or closing * closing <= GRAZING * square * (vx * vx + vy * vy)
         ):
-            first, last = (edge if first < 0 else first), edge  # type: ignore[assignment]
+            first, last = (edge if first < 0 else first), edge
     if first < 0:
         return vx, vy, False
     if first != last:

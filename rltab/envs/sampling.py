@@ -12,6 +12,7 @@ from rltab.core.mdp import MDP
 from rltab.envs.behaviour import check_start, cut_offs
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
+FEW_ACTIONS = 16
 NO_OUTCOME = np.iinfo(np.uint32).max  # of acting in a terminal state that has no actions
 
 
@@ -42,6 +43,16 @@ def sampler_of(mdp: MDP) -> Sampler:
             frozen(start_total / start_total[-1]), cut_offs(mdp),
         )  # fmt: skip
     return _samplers[mdp]
+
+
+def action_totals(probs: Floats) -> Floats:
+    """Return each state's running totals in one row, or nothing if a scan of `probs` is quicker."""
+    if probs.shape[1] <= FEW_ACTIONS:
+        return frozen(np.empty(0))
+    totals = probs.cumsum(axis=1)
+    totals[totals[:, -1] == 0] = 1  # a state with no action
+    totals /= totals[:, -1:].copy()
+    return frozen(totals.ravel())
 
 
 def generator(seed: Any) -> np.random.Generator:
@@ -88,6 +99,7 @@ def walk(
     model: Sampler,
     plan: Codes,
     probs: Floats,
+    totals: Floats,
     max_steps: int,
     rng: np.random.Generator,
     place: Counts,
@@ -98,7 +110,8 @@ def walk(
 ) -> int:
     """Run episodes until each has its length or the buffers are full; return the rows written.
 
-    `place` is the episode, step and state to go on from, and is updated.
+    `place` is the episode, step and state to go on from, and is updated. `totals` is what
+    `action_totals` gives.
     """
     indptr, total, target, _, start_states, start_total, cut_off = model
     n_states, n_actions = probs.shape
@@ -108,7 +121,10 @@ def walk(
         if step == 0:
             state = start_states[find(start_total, 0, start_total.size, rng.random())]
         action: Any = np.int64(plan[min(step, len(plan) - 1), state])
-        if action < 0:
+        if action < 0 and totals.size:
+            row_start = state * n_actions
+            action = find(totals, row_start, row_start + n_actions, rng.random()) - row_start
+        elif action < 0:
             action = draw_action(probs[state], n_actions, rng.random())
         pair = state * n_actions + action
         first, stop = np.int64(indptr[pair]), np.int64(indptr[pair + 1])

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from rltab.core import checks
-from rltab.core.arrays import Codes, Indices
+from rltab.core.arrays import Codes, Floats, Indices
 from rltab.core.errors import InputError
 from rltab.core.limits import check_rows
 from rltab.core.log import Log
@@ -14,7 +14,7 @@ from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.threads import Workers, thread_count
 from rltab.envs.behaviour import Behaviour, behaviour, model_of, policy_in
-from rltab.envs.sampling import Sampler, Seed, generator, sampler_of, spell_out, walk
+from rltab.envs.sampling import Sampler, Seed, action_totals, generator, sampler_of, spell_out, walk
 
 DEFAULT_MAX_STEPS = 1000
 EPISODES_PER_BATCH = 8192
@@ -44,9 +44,10 @@ def simulate(
     aligned = policy_in(model, policy)
     limit = episode_limit(mdp, aligned, max_steps)
     sampler, rule = sampler_of(model), behaviour(model, aligned)
+    totals = action_totals(rule.probs)
     firsts = range(0, episodes, EPISODES_PER_BATCH)
     batches = [
-        _Batch(sampler, rule, limit, min(EPISODES_PER_BATCH, episodes - first), rng)
+        _Batch(sampler, rule, totals, limit, min(EPISODES_PER_BATCH, episodes - first), rng)
         for first, rng in zip(firsts, generator(seed).spawn(len(firsts)), strict=True)
     ]
     with Workers() as workers:
@@ -79,10 +80,16 @@ class _Batch:
     """Episodes that share one generator, run a stretch at a time."""
 
     def __init__(
-        self, sampler: Sampler, rule: Behaviour, limit: int, size: int, rng: np.random.Generator
+        self,
+        sampler: Sampler,
+        rule: Behaviour,
+        totals: Floats,
+        limit: int,
+        size: int,
+        rng: np.random.Generator,
     ) -> None:
         self.sampler, self.rule, self.limit, self.rng = sampler, rule, limit, rng
-        self.size, self.rows = size, 0
+        self.totals, self.size, self.rows = totals, size, 0
         self.place = np.zeros(3, np.int64)
         self.lengths = np.empty(size, np.int64)
         self.stretches: list[tuple[Codes, Codes, Indices]] = []
@@ -96,8 +103,8 @@ class _Batch:
         actions, states = np.empty(room, np.int32), np.empty(room, np.int32)
         outcomes = np.empty(room, np.uint32)
         rows = walk(
-            self.sampler, *self.rule, self.limit, self.rng, self.place, self.lengths,
-            actions, states, outcomes,
+            self.sampler, *self.rule, self.totals, self.limit, self.rng, self.place,
+            self.lengths, actions, states, outcomes,
         )  # fmt: skip
         self.stretches.append((actions[:rows], states[:rows], outcomes[:rows]))
         self.rows += rows

@@ -63,7 +63,12 @@ def finishing(
 
     with _backend(threads, scheduler):
         calls = (delayed(_named)(function, name, arguments) for name, arguments in tasks)
-        yield Parallel(return_as="generator_unordered", batch_size=1)(calls)
+        answers = Parallel(return_as="generator_unordered", batch_size=1)(calls)
+        try:
+            yield answers
+        except BaseException as error:
+            answers.throw(error)  # so that joblib cancels the rest, and does not warn of them
+            raise
 
 
 def stream_tasks(

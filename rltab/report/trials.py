@@ -34,16 +34,25 @@ def plot_curves(result: Trials, algorithms: Names, environments: Names, band: st
     rows = math.ceil(len(panels) / columns)
     figure = Picture(max(3.4 * columns, 6.4), max(2.6 * rows, 3.4) + 0.9)
     figure.set_layout_engine("constrained")
-    styles = {
+    styles: dict[str, dict[str, Any]] = {
         name: {"color": colormaps["tab10"](place % 10), "ls": DASHES[place // 10 % 4], "lw": 1.3}
         for place, name in enumerate(lines)
     }
     cells = result.pooled()
     for place, environment in enumerate(panels):
         ax = figure.add_subplot(rows, columns, place + 1)
+        drawn: list[Floats] = []
         for algorithm in lines:
             if found := cells.get((algorithm, environment)):
-                _draw(ax, *pooled_curve(found), sum(map(len, found)), band, styles[algorithm])
+                mean, std = pooled_curve(found)
+                trials = sum(map(len, found))
+                half = std if band == "std" else std * stdtrit(trials - 1, 0.975) / trials**0.5
+                style = styles[algorithm]
+                if any(np.array_equal(mean, other) for other in drawn):  # let its twin show through
+                    style, half = style | {"ls": (0, (3, 3))}, half * np.nan
+                limits = result.bounds.get(environment, (-np.inf, np.inf))
+                _draw(ax, mean, np.clip([mean - half, mean + half], *limits), style)
+                drawn.append(mean)
         ax.set_title(plain(environment, 36), fontsize=10, loc="left")
         ax.set_xlabel("episode" * (place + columns >= len(panels)))
         ax.set_ylabel("mean return" * (place % columns == 0))
@@ -51,7 +60,7 @@ def plot_curves(result: Trials, algorithms: Names, environments: Names, band: st
         tidy(ax)
     figure.legend(
         [Line2D([], [], **styles[name]) for name in lines], list(map(plain, lines)),
-        loc="outside lower center", ncols=min(len(lines), max(3, 2 * columns - 2)), frameon=False,
+        loc="outside lower center", ncols=min(len(lines), max(3, 2 * columns - 1)), frameon=False,
         title=f"bands show {BANDS[band]}", title_fontsize=9,
     )  # fmt: skip
     return figure
@@ -62,14 +71,13 @@ def _among(what: str, given: Names, known: tuple[str, ...]) -> list[str]:
     return [checks.check_choice(what, name, known) for name in names or [""]]
 
 
-def _draw(ax: Axes, mean: Floats, std: Floats, trials: int, band: str, style: Any) -> None:
-    half = std if band == "std" else std * stdtrit(trials - 1, 0.975) / math.sqrt(trials)
+def _draw(ax: Axes, mean: Floats, band: Floats, style: dict[str, Any]) -> None:
     # Long curves are averaged over neighbouring episodes, or they would be fuzz.
     starts = np.arange(0, len(mean), math.ceil(len(mean) / MOST_POINTS))
     sizes = np.diff(starts, append=len(mean))
-    episode, mean, half = (
+    episode, mean, low, high = (
         np.add.reduceat(values, starts) / sizes
-        for values in (np.arange(1.0, len(mean) + 1), mean, half)
+        for values in (np.arange(1.0, len(mean) + 1), mean, *band)
     )
     ax.plot(episode, mean, marker="o" * (len(mean) == 1), **style)
-    ax.fill_between(episode, mean - half, mean + half, color=style["color"], alpha=0.15, lw=0)
+    ax.fill_between(episode, low, high, color=style["color"], alpha=0.15, lw=0)

@@ -69,9 +69,22 @@ def test_a_policy_learned_from_the_file_walks_the_maze():
     assert set(rltab.read_log("best.csv").returns()) == {-7}
 
 
+def test_states_that_a_policy_lacks_are_filled_in_only_if_asked(capsys, tmp_path):
+    (tmp_path / "some.csv").write_text("state,action\n0,2\n1,2\n2,1\n")
+    words = ["generate", "4x4", "--policy", "some.csv", "--out", "log.csv"]
+    assert main(words) == 2
+    assert "some.csv has no action for 8 states" in capsys.readouterr().err
+    assert not (tmp_path / "log.csv").exists()
+    assert main([*words, "--fill-in"]) == 0
+    rows = rltab.read_log("log.csv").to_frame()
+    assert set(rows.action[rows.state > 2]) == {2}
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
+        (["gw5s"], "not a lake"),
+        (["pbbox", "--out", "log.csv"], "continuous state"),
         (["maze"], "not a lake"),
         (["--slip", "0.5"], "--slip needs --out"),
         (["--optimal", "120"], "percentage"),

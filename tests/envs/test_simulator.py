@@ -139,3 +139,12 @@ def test_simulating_loads_neither_gymnasium_nor_matplotlib():
         "simulate(models.lake()); print({'gymnasium', 'matplotlib', 'pygame'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_many_actions_are_drawn_with_their_chances():
+    mdp, probs = models.random_mdp(2, 40), np.zeros((2, 40))
+    probs[0, [0, 17, 38]], probs[1, [5, 39]] = (0.2, 0.5, 0.3), (0.9, 0.1)
+    log = simulate(mdp, probs, episodes=400, max_steps=100, seed=0)
+    counts = np.bincount(log.state * 40 + log.action, minlength=80).reshape(2, 40)
+    assert not counts[probs == 0].any()
+    np.testing.assert_allclose(counts / counts.sum(axis=1, keepdims=True), probs, atol=0.02)

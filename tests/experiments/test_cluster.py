@@ -80,3 +80,19 @@ def test_a_scheduler_that_does_not_answer_is_a_clear_error(tmp_path, monkeypatch
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
         assert main(["bench", written(tmp_path, settings(tmp_path)), "--scheduler", address]) == 2
     assert "no Dask scheduler answers" in capsys.readouterr().err
+
+
+def test_trials_give_the_same_rows_with_dynamics_of_your_own(client):
+    def reset(parameters, state, rng):
+        state[0] = 0.0
+
+    def step(parameters, state, action, rng):
+        state[0] += action * rng.random()
+        return -1.0, state[0] > 2
+
+    own = rltab.envs.Dynamics(reset, step, low=[0], high=[3], n_actions=2)
+    chosen = "sarsa-parl2", ["gw5s", "cartpole_d", own]
+    local = rltab.trials(*chosen, trials=6, episodes=5)
+    remote = rltab.trials(*chosen, trials=6, episodes=5, scheduler=client)
+    assert remote.to_frame().equals(local.to_frame())
+    assert remote.curves().equals(local.curves())

@@ -14,12 +14,15 @@ import pyarrow as pa
 
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
-from rltab.envs.instances import BuiltIn, Instance, TabularInstance, check_returns, wander
+from rltab.envs.instances import BuiltIn, Instance, TabularInstance, wander
 from rltab.envs.task import Task
 from rltab.experiments.trial.cells import KEYS, RESULTS, TEXT, check_text
+from rltab.online.catalogue import Definition
+from rltab.online.learner import Learner
 from rltab.online.learning import run
+from rltab.online.running import Run
 
-SAMPLED_DRAWS, SAMPLED_STEPS = 3, 25
+SAMPLED_DRAWS, SAMPLED_STEPS, LEARNING_STEPS = 3, 50, 600  # for a fingerprint
 NUMBER = int | float | np.number | np.bool_
 
 
@@ -50,13 +53,13 @@ class Halt(threading.Event):
 class Pairing:
     """A definition on a task. A trial depends on the seed, stream, task's name and its number."""
 
-    definition: Any
+    definition: Definition
     task: Task
     seed: int
     stream: str
 
     @classmethod
-    def of(cls, definition: Any, task: Task, seed: int) -> "Pairing":
+    def of(cls, definition: Definition, task: Task, seed: int) -> "Pairing":
         instance = cls(definition, task, seed, "")._draw(np.random.default_rng(0))[0]
         return cls(definition, task, seed, str(definition.stream(instance)))
 
@@ -75,8 +78,6 @@ class Pairing:
             try:
                 instance, parameters, learner = self._draw(rng)
                 done = run(instance, learner, rng, episodes=episodes, stop=stop)
-                if not math.isfinite(done.final):
-                    check_returns(instance, done.final)
             except InputError as error:
                 raise InputError(f"{self}, trial {trial}: {error}") from error.__cause__
             returns[trial - first] = done.returns
@@ -91,10 +92,22 @@ class Pairing:
         return Block(table, returns, time.perf_counter() - started)
 
     def fingerprint(self) -> str:
-        """Sum up what the definition draws here, so that runs with other settings are not mixed."""
+        """Sum up what the definition draws and how it learns, so that unlike runs are not mixed."""
         rng = np.random.default_rng(0)
-        learners = [self._draw(rng)[2] for _ in range(SAMPLED_DRAWS)]
-        return _digest([self.stream, *(_rounded(learner.settings()) for learner in learners)])
+        drawn = [self._draw(rng) for _ in range(SAMPLED_DRAWS)]
+        instance, _, learner = drawn[0]
+        try:
+            brief = instance._replace(max_steps=min(instance.max_steps, SAMPLED_STEPS))
+            probe = Run(brief, learner, rng)
+            probe.learn(math.inf, LEARNING_STEPS)
+        except InputError as error:
+            raise InputError(f"{self}: {error}") from error.__cause__
+        except Exception as error:
+            raise InputError(f"{self} cannot run: {type(error).__name__}: {error}") from error
+        tables = probe.agent.actor.weights, *probe.agent.tables.values()
+        with np.errstate(all="ignore"):
+            learned = [f"{np.abs(weights).sum():.6g}" for weights in tables]
+        return _digest([self.stream, learned, *(_rounded(draw[2].settings()) for draw in drawn)])
 
     def _reseed(self, rng: np.random.Generator, trial: int) -> None:
         key = f"{self.seed}\0{self.stream}\0{self.task.name}\0{trial}".encode()
@@ -104,7 +117,7 @@ class Pairing:
             "bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0,
         }  # fmt: skip
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Instance, Mapping[str, Any], Any]:
+    def _draw(self, rng: np.random.Generator) -> tuple[Instance, Mapping[str, Any], Learner]:
         try:
             instance, parameters = self.task.draw(rng)
             learner = self.definition.draw(instance, rng)
@@ -112,8 +125,8 @@ class Pairing:
             raise
         except Exception as error:
             raise InputError(f"drawing {self} raised {error!r}") from error
-        if not hasattr(learner, "settings"):
-            raise InputError(f"{self.definition.name} must draw a learner, but gave {learner!r}")
+        if not isinstance(learner, Learner):
+            raise InputError(f"{self.definition.name} must draw a Learner, but gave {learner!r}")
         return instance, parameters, learner
 
     def __str__(self) -> str:
@@ -166,7 +179,7 @@ def _rounded(values: Mapping[str, Any]) -> dict[str, str]:
 
 def _describe(instance: Instance) -> list[Any]:
     if isinstance(instance, TabularInstance):
-        arrays = [*instance.sampler, instance.model.outcomes.pair_noise]
+        arrays: list[Any] = [*instance.sampler, instance.model.outcomes.pair_noise]
     else:
         rules = instance.dynamics
         arrays = [instance.parameters, rules.low, rules.high, np.array([rules.n_actions])]

@@ -3,62 +3,84 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, KeysView, Mapping, ValuesView
+from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from importlib import import_module
 from typing import Any
 
-from rltab import online
 from rltab.core.errors import InputError
 from rltab.envs.benchmarks import CONTINUOUS, DISCRETE, tasks
 from rltab.envs.task import Task
 from rltab.experiments.trial.cells import check_text
+from rltab.online.catalogue import Definition, definition, definitions
+from rltab.online.learner import Learner
 
 _IMPORTED = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
 
 
-def chosen_algorithms(given: Any, suite: str | None) -> list[Any]:
-    def named(name: str) -> Any:
-        return online.definitions(suite) if name == "all" else online.definition(name, suite)
+def chosen_algorithms(given: Any, suite: str | None) -> list[Definition]:
+    def found(item: Any) -> Iterable[Definition]:
+        if isinstance(item, str):
+            return definitions(suite).values() if item == "all" else [definition(item, suite)]
+        if isinstance(item, Learner):
+            return [Definition(type(item).__name__, partial(_always, item))]
+        if isinstance(item, Definition):
+            return [item]
+        raise InputError(f"an algorithm is a name, a Learner or a Definition, got {item!r}")
 
-    return _chosen(given, named, online.Definition, "algorithm")
+    return _distinct(_expanded(given, found), "algorithm")
+
+
+def _always(learner: Learner, *_: Any) -> Learner:
+    return learner
 
 
 def chosen_tasks(given: Any, suite: str | None) -> list[Task]:
     known = tasks(suite)
     groups: dict[str, Any] = {"all": known, "discrete": DISCRETE, "continuous": CONTINUOUS}
 
-    def named(name: str) -> Any:
-        if name in known or name in groups:
-            return [known[member] for member in groups.get(name, [name])]
-        if close := get_close_matches(name, [*known, *groups], 1, 0.8):
-            raise InputError(f"there is no environment {name!r}; did you mean {close[0]}?")
-        return Task(name, name)
+    def found(item: Any) -> Iterable[Task]:
+        if isinstance(item, Task):
+            return [item]
+        if not isinstance(item, str):
+            return [Task(type(getattr(item, "unwrapped", item)).__name__, item)]
+        if item in known or item in groups:
+            return [known[name] for name in groups.get(item, [item])]
+        try:
+            return [Task(item, item)]
+        except InputError:
+            if close := get_close_matches(item, [*known, *groups], 1, 0.7):
+                message = f"there is no environment {item!r}; did you mean {close[0]}?"
+                raise InputError(message) from None
+            raise
 
-    return _chosen(given, named, Task, "environment")
+    return _distinct(_expanded(given, found), "environment")
 
 
-def _chosen(given: Any, named: Callable[[str], Any], kind: type, noun: str) -> list[Any]:
-    def expanded(item: Any) -> Iterable[Any]:
-        if isinstance(item, kind):
-            yield item
-        elif isinstance(item, str):
-            found = _IMPORTED.fullmatch(item)
-            yield from expanded(_imported(*found.groups()) if found else named(item))
-        elif isinstance(item, Mapping | list | tuple) and not hasattr(item, "_fields"):
-            for member in item.values() if isinstance(item, Mapping) else item:
-                yield from expanded(member)
-        else:
-            raise InputError(
-                f"an {noun} is a name or a {kind.__name__}, got {item!r}; "
-                f"name it with {kind.__name__}(name, ...)"
-            )
+def _expanded(given: Any, found: Callable[[Any], Iterable[Any]]) -> Iterator[Any]:
+    """Yield what is in lists and modules. A dict's keys become the names."""
+    if isinstance(given, str) and (imported := _IMPORTED.fullmatch(given)):
+        yield from _expanded(_imported(*imported.groups()), found)
+    elif isinstance(given, Mapping):
+        for name, member in given.items():
+            yield from (replace(item, name=name) for item in _expanded(member, found))
+    elif type(given) in (list, tuple) or isinstance(given, KeysView | ValuesView | Iterator):
+        for member in given:
+            yield from _expanded(member, found)
+    else:
+        yield from found(given)
 
+
+def _distinct(items: Iterable[Any], noun: str) -> list[Any]:
     by_name: dict[str, Any] = {}
-    for item in expanded(given):
+    for item in items:
         name = check_text(f"an {noun}'s name", item.name)
         if by_name.setdefault(name, item) is not item:
-            raise InputError(f"the {noun} {name} is given twice; remove or rename one")
+            raise InputError(
+                f"two {noun}s are called {name}; remove one, or name each as the key of a dict"
+            )
     if not by_name:
         raise InputError(f"give at least one {noun}")
     return list(by_name.values())

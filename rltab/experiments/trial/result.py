@@ -120,7 +120,9 @@ class Trials(Tabular):
 
     def summary(self) -> str:
         table = self.means().drop(columns="steps")
-        text = table.to_string(index=False, float_format="{:,.2f}".format, na_rep="")
+        digits = {"score": 5, "standard_error": 3, "final": 5}
+        formats = {name: f"{{:#,.{count}g}}".format for name, count in digits.items()}
+        text = table.to_string(index=False, formatters=formats, na_rep="")
         return "\n".join([text, "", repr(self), *self.notes])
 
     def __repr__(self) -> str:

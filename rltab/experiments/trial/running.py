@@ -1,7 +1,10 @@
 """`trials`: algorithms × environments × trials."""
 
 import math
+import os
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,8 +47,9 @@ def trials(
 ) -> Trials:
     """Run each algorithm on each environment, drawing both afresh for every trial.
 
-    `algorithms` are names, `Definition`s or "all". `environments` are names, `Task`s, "all",
-    "discrete" or "continuous". "module:name" imports either. `episodes` replaces each task's own.
+    An algorithm is a name, a `Definition`, a `Learner` or "all". An environment is a name, a
+    `Task`, whatever a task takes, "all", "discrete" or "continuous". Give one, a list, or a dict
+    whose keys name them; "module:name" imports any. `episodes` replaces each task's own.
 
     Each cell gets `trials` trials, 100 by default. After `minutes` no further trial is begun, once
     every cell has one. With `out` the result is saved, a run that was stopped goes on where it
@@ -70,7 +74,8 @@ def trials(
     record = provenance({})
     journal = None if target is None else _journal(target, plan, record)
     with cluster(scheduler) as client:
-        fill(jobs, wanted, Halt(started + seconds), journal, threads, client)
+        halt = Halt(started + seconds)
+        fill(jobs, wanted, halt, journal, threads, client, is_open=trials is None and bool(minutes))
 
     record |= {"seed": seed, "suite": suite, "trials": trials, "minutes": minutes}
     record["seconds"] = round(time.monotonic() - started, 3)
@@ -78,13 +83,27 @@ def trials(
     notes = [f"{counted(len(earlier), 'trial')} came from earlier runs."] * bool(earlier.cells)
     if any(len(job.cell) < wanted for job in jobs):
         notes.append("Time ran out. Each cell holds its first trials, with none left out.")
-    # Read again, since another run may have added to the folder meanwhile.
-    earlier = _earlier(None if overwrite else target)
-    result = replace(joined(earlier, result, f"{out} and this run"), notes=tuple(notes))
-    if target is not None and journal is not None:
-        result = replace(result, folder=result.save(target, overwrite=True))
-        journal.discard()
+    if target is None or journal is None:
+        return replace(result, notes=tuple(notes))
+    with _taking_turns(target.parent):  # another run may have added to the folder meanwhile
+        result = joined(_earlier(None if overwrite else target), result, f"{out} and this run")
+        result = replace(result, notes=tuple(notes), folder=target)
+        result.save(target, overwrite=True)
+    journal.discard()
     return result
+
+
+@contextmanager
+def _taking_turns(parent: Path) -> Iterator[None]:
+    """Hold a lock on a folder, where the system has such locks."""
+    parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            stack.callback(os.close, handle := os.open(parent, os.O_RDONLY))
+            fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
 
 
 def _trials_wanted(trials: Any, minutes: Any, n_algorithms: int, tasks: list[Task]) -> int:

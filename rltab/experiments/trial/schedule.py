@@ -52,13 +52,18 @@ def fill(
     journal: Journal | None,
     threads: int | None,
     client: Any,
+    *,
+    is_open: bool,
 ) -> None:
-    """Bring every job to `trials` trials, or as near as the deadline allows, and at least to 1."""
+    """Bring every job to `trials` trials, or as near as the deadline allows, and at least to 1.
+
+    If the run `is_open`, only the deadline is meant to end it.
+    """
     checkpoints = _Checkpoints(jobs, journal)
     left = sum(max(trials - len(job.cell), 0) for job in jobs)
     blocks = _blocks(jobs, trials, halt, halt if client is None else None)
     with (
-        Progress("running", left, "trials") as progress,
+        Progress("running", None if is_open else left, "trials") as progress,
         finishing(Pairing.run, blocks, threads=threads, scheduler=client) as finished,
     ):
         try:

@@ -80,6 +80,7 @@ def race(benchmark, pytestconfig):
 
 def pytest_terminal_summary(terminalreporter):
     jobs = defaultdict(list)
+    width = max([14, *(len(row[1]) for row in _rows)])
     for job, *row in _rows:
         jobs[job].append(row)
     for job, rows in jobs.items():
@@ -91,7 +92,9 @@ def pytest_terminal_summary(terminalreporter):
                 f"{name} {1e3 * times[name]:.4g}" for name in sorted(times, key=times.get)[:3]
             )
             terminalreporter.line(
-                f"{case:<34} {'>' if is_bound else ' '}{ratios[-1]:7.1f}x  "
+                f"{case:<{width}} {'>' if is_bound else ' '}{ratios[-1]:7.1f}x  "
                 f"ms: rltab {1e3 * seconds:.4g}, {peers}  {note}"
             )
-        terminalreporter.line(f"{'geometric mean':<34}  {statistics.geometric_mean(ratios):7.1f}x")
+        if len(ratios) > 1:
+            mean = statistics.geometric_mean(ratios)
+            terminalreporter.line(f"{'geometric mean':<{width}}  {mean:7.1f}x")

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
+from rltab.core.errors import InputError
 from rltab.envs import physics, pinball
 from rltab.envs.benchmarks import build
 from rltab.envs.continuous_env import ContinuousEnv
@@ -48,7 +49,8 @@ def benchmark_env(
     if isinstance(built, Slippery):
         limit = built.lattice.max_steps if max_steps == OWN_LIMIT else max_steps
         return LatticeEnv(built, max_steps=limit, render_mode=render_mode, **looks)
-    build(name, looks)  # to refuse them
+    if given := [key for key, value in looks.items() if value is not None]:
+        raise InputError(f"{name} is not drawn in cells, so it has no setting {given[0]}")
     limit = built.max_steps if max_steps == OWN_LIMIT else max_steps
     env, rules = ContinuousEnv(built, max_steps=limit, render_mode=render_mode), built.dynamics
     if margin := MARGINS.get(rules):

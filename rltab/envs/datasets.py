@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +20,7 @@ from rltab.envs.boards import Map, board_of
 from rltab.envs.simulator import simulate
 from rltab.envs.text import board_text
 from rltab.envs.worlds import FrozenLake
-from rltab.io.publish import PathLike, check_destination
+from rltab.io.publish import PathLike, as_path, check_destination
 from rltab.planning.exact import solve
 
 NAMESPACE = "custom_frozenlake"
@@ -106,4 +105,6 @@ def _rows(board: Board) -> list[str]:
 
 
 def _root(root: PathLike | None) -> Path:
-    return Path(root or os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
+    from rltab.io.minari import datasets_folder
+
+    return as_path(root) if root else datasets_folder()

@@ -1,10 +1,7 @@
 """`trials`: algorithms × environments × trials."""
 
 import math
-import os
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,7 +20,7 @@ from rltab.experiments.trial.choices import chosen_algorithms, chosen_tasks
 from rltab.experiments.trial.result import Trials, check_alike, joined
 from rltab.experiments.trial.schedule import Job, fill
 from rltab.experiments.trial.stored import load_trials
-from rltab.io.publish import MANIFEST, PathLike
+from rltab.io.publish import MANIFEST, PathLike, check_destination, taking_turns
 from rltab.io.storage import check_folder
 
 DEFAULT_TRIALS = 100
@@ -64,10 +61,13 @@ def trials(
         tasks = [replace(task, episodes=episodes) for task in tasks]
     definitions = chosen_algorithms(algorithms, suite)
     wanted = _trials_wanted(trials, minutes, len(definitions), tasks)
-    target = None if out is None else check_folder(out, overwrite=True)
+    target = None if out is None else check_destination(out, overwrite=True, folder=True)
+    earlier = Trials({})
+    if target is not None and target.exists():
+        with taking_turns(target):
+            earlier = _earlier(check_folder(target, overwrite=True), overwrite)
 
     plan, pairings = _plan(definitions, tasks, seed)
-    earlier = _earlier(None if overwrite else target)
     _check_extends(earlier, plan, seed)
     job_of = _jobs(plan, pairings, earlier)
     jobs = list({id(job): job for job in job_of.values()}.values())
@@ -85,25 +85,12 @@ def trials(
         notes.append("Time ran out. Each cell holds its first trials, with none left out.")
     if target is None or journal is None:
         return replace(result, notes=tuple(notes))
-    with _taking_turns(target.parent):  # another run may have added to the folder meanwhile
-        result = joined(_earlier(None if overwrite else target), result, f"{out} and this run")
+    with taking_turns(target):  # another run may have added to the folder meanwhile
+        result = joined(_earlier(target, overwrite), result, f"{out} and this run")
         result = replace(result, notes=tuple(notes), folder=target)
         result.save(target, overwrite=True)
     journal.discard()
     return result
-
-
-@contextmanager
-def _taking_turns(parent: Path) -> Iterator[None]:
-    """Hold a lock on a folder, where the system has such locks."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        with suppress(ImportError, OSError):
-            import fcntl
-
-            stack.callback(os.close, handle := os.open(parent, os.O_RDONLY))
-            fcntl.flock(handle, fcntl.LOCK_EX)
-        yield
 
 
 def _trials_wanted(trials: Any, minutes: Any, n_algorithms: int, tasks: list[Task]) -> int:
@@ -138,8 +125,8 @@ def _plan(
     return Trials(cells, fingerprints, bounds), pairings
 
 
-def _earlier(folder: Path | None) -> Trials:
-    return load_trials(folder) if folder and (folder / MANIFEST).exists() else Trials({})
+def _earlier(folder: Path, overwrite: bool) -> Trials:
+    return Trials({}) if overwrite or not (folder / MANIFEST).exists() else load_trials(folder)
 
 
 def _check_extends(earlier: Trials, plan: Trials, seed: int) -> None:

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rltab.core import checks
-from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen, unsigned
+from rltab.core.arrays import Codes, Counts, Floats, Mask, freeze_fields, frozen, unsigned
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError, RowError
-from rltab.core.jit import kernel
+from rltab.core.jit import kernel, lean_kernel
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs, check_rows
 from rltab.core.result import Storable, counted, table
@@ -48,9 +48,7 @@ class Log(Storable):
     notes: tuple[str, ...] = ()  # what was inferred or set aside in reading
 
     def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                frozen(value)
+        freeze_fields(self)
 
     @classmethod
     def from_arrays(
@@ -277,19 +275,27 @@ def _first_states(state: Codes, offsets: Counts, n_states: int) -> Floats:
     return tally
 
 
-@kernel
+@lean_kernel
 def _walk_back(
     reward: Floats, offsets: Counts, gamma: float, returns: Floats
 ) -> tuple[float, float, float]:
-    """Return the least, mean and greatest return-to-go, and keep them all if `returns` has room."""
+    """Return the least, mean and greatest return-to-go, and keep them all if `returns` has room.
+
+    It takes two rows at a time, so that only every other return waits for the last.
+    """
     low, high, whole = np.inf, -np.inf, 0.0
     for episode in range(offsets.size - 1):
-        total = 0.0
-        for row in range(offsets[episode + 1] - 1, offsets[episode] - 1, -1):
-            total = reward[unsigned(row)] + gamma * total
-            low, high, whole = min(low, total), max(high, total), whole + total
+        first, row, total = offsets[episode], offsets[episode + 1] - 1, 0.0
+        while row >= first:
+            before = max(row - 1, first)
+            last, paid = reward[unsigned(row)], reward[unsigned(before)]
+            later = last + gamma * total
+            total = (paid + gamma * last) + gamma * gamma * total if before < row else later
+            whole += later + (total if before < row else 0.0)
+            low, high = min(low, min(later, total)), max(high, max(later, total))
             if returns.size:
-                returns[unsigned(row)] = total
+                returns[unsigned(row)], returns[unsigned(before)] = later, total
+            row -= 2
     return low, whole / reward.size, high
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
-from rltab.core.arrays import Codes, Floats, Mask, frozen
+from rltab.core.arrays import Codes, Floats, Mask, freeze_fields, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
+from rltab.core.jit import lean_kernel
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
 from rltab.core.result import Storable, counted, table
@@ -47,9 +48,7 @@ class Policy(Storable):
     terminal: Mask | None = None
 
     def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                frozen(value)
+        freeze_fields(self)
 
     @classmethod
     def from_array(
@@ -71,8 +70,12 @@ class Policy(Storable):
             n_actions = n_actions or int(actions.max()) + 1
         else:
             n_actions = n_actions or given.shape[1]
-            mixture = checks.distribution("policy", given, (len(given), n_actions))
-            actions = mixture.argmax(axis=1).astype(np.int32)
+            check_pairs(*given.shape)
+            shape = len(given), n_actions
+            mixture = checks.numeric("policy", given, shape).astype(np.float64, "C")
+            actions = np.empty(len(given), np.int32)
+            if not _normalise(mixture, checks.SUM_TOLERANCE, actions):
+                checks.distribution("policy", given, shape)  # which names the fault
         check_pairs(len(given), n_actions)
         return cls(
             actions=actions,
@@ -163,6 +166,22 @@ class Policy(Storable):
         )
         more = ", ..." if self.n_states > 4 else ""
         return f"Policy({counted(self.n_states, 'state')}, {kind}, {{{shown}{more}}})"
+
+
+@lean_kernel
+def _normalise(chances: Floats, tolerance: float, likeliest: Codes) -> bool:
+    """Scale rows to a sum of exactly 1, and find their largest. Return whether all were chances."""
+    are_chances = True
+    for state in range(len(chances)):
+        total, most, choice = 0.0, 0.0, 0
+        for action in range(chances.shape[1]):
+            chance = chances[state, action]
+            choice, most = (action if chance > most else choice), max(most, chance)
+            total, are_chances = total + chance, are_chances & (chance >= 0)
+        likeliest[state], are_chances = choice, are_chances & (abs(total - 1) <= tolerance)
+        for action in range(chances.shape[1]):
+            chances[state, action] /= total
+    return are_chances
 
 
 def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:

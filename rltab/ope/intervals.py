@@ -71,7 +71,8 @@ def dot(first: NDArray[Any], second: NDArray[Any]) -> float:
 
 
 def variance_of_mean(terms: Floats) -> float:
-    return float(terms.var(ddof=1)) / len(terms) if len(terms) > 1 else math.inf
+    n, gaps = len(terms), terms - terms.sum() / len(terms)
+    return dot(gaps, gaps) / (n - 1) / n if n > 1 else math.inf
 
 
 def student_factor(count: float, delta: float) -> float:

@@ -9,7 +9,9 @@ from rltab.core.limits import check_dense
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.threads import parallel_map, spans
+from rltab.ope.intervals import dot
 from rltab.ope.question import Question
+from rltab.planning.rows import ONE, TWO
 
 ROWS_PER_TASK = 200_000
 
@@ -42,19 +44,17 @@ class Weighted:
         log, question = self.log, self.question
         episodes = np.arange(log.n_episodes) if episodes is None else episodes
         Q = np.zeros((1, log.n_states, log.n_actions)) if Q is None else Q
-        probs = self.probs
-        if len(probs) > 1 and len(Q) > 1:
-            Q = Q[: len(probs)]
-        probs, Q = np.broadcast_arrays(probs, Q)
-        pairs = np.empty((*Q.shape, 2))  # side by side, so that a row reads one cache line
-        pairs[..., 0], pairs[..., 1] = probs, Q
-        V = np.einsum("tsa,tsa->ts", probs, Q)
+        layers = len(self.probs) if len(self.probs) > 1 else len(Q)
+        pairs, V = np.empty((layers, 2 * Q[0].size)), np.empty((layers, log.n_states))
+        _side_by_side(self.probs, Q, pairs, V)
+        last_layer = unsigned(layers - 1) if layers > 1 else None
+        by_row = self._by_row if self._by_row.size else None
 
         def score(span: tuple[int, int]) -> float:
             return _walk(
                 log.state, log.action, log.reward, log.next_state, log.terminated, self.propensity,
-                log.offsets, episodes[span[0] : span[1]], pairs.reshape(len(V), -1), V,
-                question.gamma, question.horizon or len(log) + 1, self._by_episode, self._by_row,
+                log.offsets, episodes[span[0] : span[1]], pairs, V, last_layer,
+                question.gamma, question.horizon or len(log) + 1, self._by_episode, by_row,
             )  # fmt: skip
 
         rows = len(log) * len(episodes) // log.n_episodes
@@ -70,7 +70,7 @@ def policy_by_step(policy: Policy, steps: int) -> Floats:
     if policy.schedule is None:
         return policy.probs[None]
     check_dense(steps * policy.probs.size, "weighting a plan", "use method='model'")
-    return np.array([policy.probs_at(step) for step in range(steps)])
+    return frozen(np.array([policy.probs_at(step) for step in range(steps)]))
 
 
 def pair_of(log: Log) -> Counts:
@@ -88,7 +88,22 @@ def effective_size(weights: Floats) -> float:
     """Return (Σw)² / Σw²."""
     if (largest := weights.max()) == 0:
         return 0.0
-    return float((weights / largest).sum() ** 2 / np.square(weights / largest).sum())
+    scaled = weights / largest
+    return float(scaled.sum()) ** 2 / dot(scaled, scaled)
+
+
+@lean_kernel
+def _side_by_side(probs: Floats, Q: Floats, pairs: Floats, V: Floats) -> None:
+    """Put each pair's chance beside its Q, so that a row reads one cache line, and fill in V."""
+    for layer in range(len(V)):
+        of_probs, of_Q, place = min(layer, len(probs) - 1), min(layer, len(Q) - 1), unsigned(0)
+        for state in range(V.shape[1]):
+            total = 0.0
+            for action in range(Q.shape[2]):
+                pairs[layer, place] = chance = probs[of_probs, state, action]
+                pairs[layer, place + ONE] = value = Q[of_Q, state, action]
+                total, place = total + chance * value, place + TWO
+            V[layer, state] = total
 
 
 @lean_kernel
@@ -103,36 +118,36 @@ def _walk(
     episodes: Counts,
     pairs: Floats,
     V: Floats,
+    last_layer: int | None,
     gamma: float,
     horizon: int,
     by_episode: Floats,
-    by_row: Floats,
+    by_row: Floats | None,
 ) -> float:
     """Sum V(s₀) + Σ γᵗ wₜ (r + γV(s′) − Q(s, a)), which is Jiang and Li's recursion unrolled.
 
     `pairs` has each pair's chance and Q in turn. Return the size of the results.
     """
-    last_layer, width, size = len(V) - 1, pairs.shape[1] // V.shape[1], 0.0
+    width, size = unsigned(pairs.shape[1] // V.shape[1]), 0.0
     for episode in episodes:
         first = offsets[episode]
         steps = min(offsets[episode + 1] - first, horizon)
         stops = steps == horizon or terminated[first + steps - 1]
-        total = V[0, state[first]]
+        total, final_row = V[0, state[first]], unsigned(first + steps - 1 if stops else -1)
         weight, discount, plain, faded, after, layer = 1.0, 1.0, 0.0, 0.0, 0.0, unsigned(0)
-        for step in range(steps):
-            row = unsigned(first + step)
-            place = state[row] * width + 2 * action[row]
-            weight *= pairs[layer, unsigned(place)] / propensity[row]
-            excess = reward[row] - pairs[layer, unsigned(place + 1)]
-            if last_layer:
-                layer = unsigned(min(step + 1, last_layer))
-            after = 0.0 if stops and step == steps - 1 else V[layer, unsigned(next_state[row])]
+        for row in range(unsigned(first), unsigned(first + steps)):
+            place = unsigned(state[row]) * width + unsigned(2 * action[row])
+            weight *= pairs[layer, place] / propensity[row]
+            excess = reward[row] - pairs[layer, place + ONE]
+            if last_layer is not None:
+                layer = min(layer + ONE, last_layer)
+            after = 0.0 if row == final_row else V[layer, unsigned(next_state[row])]
             residual, counted = excess + gamma * after, discount * weight
             total += counted * residual
             plain += discount * reward[row]
             faded += counted
             discount *= gamma
-            if by_row.size:
+            if by_row is not None:
                 by_row[0, row], by_row[1, row] = weight, residual
         by_episode[0, episode] = total
         by_episode[1, episode] = plain + discount * after

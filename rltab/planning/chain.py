@@ -17,7 +17,7 @@ from rltab.planning.dense import DENSE_STATES, solve_densely
 from rltab.planning.linear import LinearSolver, as_matrix
 from rltab.planning.locality import is_local
 from rltab.planning.rounding import COARSEST, TOO_LONG, rounding_unit
-from rltab.planning.rows import dot
+from rltab.planning.rows import ONE, dot
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -122,26 +122,24 @@ def mix(
         if probs[pair] > 0:
             room += signed(indptr[pair + 1]) - signed(indptr[pair])
     row_ptr, ending = np.zeros(n_states + 1, np.uint32), np.zeros(n_states)
-    columns, weights = np.empty(room, np.uint32), np.empty(room)
-    slot_after = np.zeros(n_states, np.uint32)  # 1 + where a state was last written
-    size = 0
+    columns, weights = np.empty(room + 1, np.uint32), np.empty(room)
+    # Summed by next state, with all endings as one more. No branch, which could not be predicted.
+    total, met_in = np.zeros(n_states + 1), np.zeros(n_states + 1, np.uint32)
+    size = unsigned(0)
     for state in range(n_states):
-        missing = 1.0
-        for pair in range(state * n_actions, (state + 1) * n_actions):
-            if probs[pair] > 0 and indptr[pair + 1] > indptr[pair]:
+        missing, first, met_in[n_states] = 1.0, size, state + 1
+        for pair in range(unsigned(state * n_actions), unsigned((state + 1) * n_actions)):
+            if probs[pair] > 0 and indptr[pair + ONE] > indptr[pair]:
                 missing -= probs[pair]
-                for k in range(indptr[pair], indptr[pair + 1]):
-                    weight = probs[pair] * prob[k]
-                    if target[k] >= n_states:
-                        ending[state] += weight
-                    elif slot_after[target[k]] > row_ptr[state]:
-                        weights[slot_after[target[k]] - 1] += weight
-                    else:
-                        columns[size], weights[size] = target[k], weight
-                        size += 1
-                        slot_after[target[k]] = size
-        if missing > 1e-12:  # less is the rounding of chances that sum to 1
-            ending[state] += missing
+                for k in range(indptr[pair], indptr[pair + ONE]):
+                    columns[size] = column = min(target[k], np.uint32(n_states))
+                    total[column] += probs[pair] * prob[k]
+                    size += unsigned(met_in[column] != state + 1)
+                    met_in[column] = state + 1
+        for slot in range(first, size):
+            weights[slot], total[columns[slot]] = total[columns[slot]], 0.0
+        # Under 1e-12 is the rounding of chances that sum to 1.
+        ending[state], total[n_states] = total[n_states] + missing * (missing > 1e-12), 0.0
         row_ptr[state + 1] = size
     return row_ptr, columns[:size], weights[:size], ending
 

@@ -15,7 +15,7 @@ FILL = 4  # exact factors may be this many times the size of the matrix,
 WORK = 16  # and take this many operations for each of its entries,
 ALLOWANCE = 4_000  # with this much more of both for small ones
 LONG_ROW = 64
-LUMPING = 0.7  # the share of dropped fill that goes onto the diagonal
+LUMPING = 0.9  # the share of dropped fill that goes onto the diagonal
 
 
 class Factors(NamedTuple):

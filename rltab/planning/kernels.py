@@ -26,11 +26,6 @@ HOLD_VISITS = 6
 
 
 @lean_kernel
-def _expected(rows: Rows, pair: int, v: Floats) -> float:
-    return dot(rows[0], rows[1], rows[2], pair, v)
-
-
-@lean_kernel
 def _variance(
     rows: Rows, reward: Floats, pair: int, v: Floats, shares: float, future: float
 ) -> tuple[float, float, float]:
@@ -46,14 +41,17 @@ def _variance(
 
 @lean_kernel
 def _penalty(
-    rows: Rows, penalty: Penalty, pair: int, v: Floats, future: float
+    rows: Rows, penalty: Penalty, pair: int, v: Floats, future: float, enough: float
 ) -> tuple[float, float, float]:
-    """Return b, and (mean, slope) such that b's gradient is prob·slope·(outcome - mean)."""
+    """Return b, and (mean, slope) such that b's gradient is prob·slope·(outcome - mean).
+
+    If even the least that b can be is above `enough`, return that.
+    """
     reward, noise, counts, weight, span, extra, shares = penalty
     weight /= counts[pair]
     least = 2 * weight * span
-    if least >= span:
-        return span + extra, 0.0, 0.0
+    if least >= span or least > enough:
+        return min(least, span) + extra, 0.0, 0.0
     spread, mean, of_value = _variance(rows, reward, pair, v, shares, future)
     root = np.sqrt(weight * (spread + shares * noise[pair]))
     slope = of_value * weight / root if least < root < span else 0.0
@@ -61,15 +59,19 @@ def _penalty(
 
 
 @lean_kernel
-def pair_value(rows: Rows, penalty: Penalty | None, pair: int, v: Floats) -> float:
-    """The Bellman backup of one pair: mean(y) - b, or -inf if it has no outcomes."""
+def pair_value(rows: Rows, penalty: Penalty | None, pair: int, v: Floats, cutoff: float) -> float:
+    """The Bellman backup of one pair: mean(y) - b, or -inf if it has no outcomes.
+
+    If that is sure to be below `cutoff`, it may be replaced by a bound that is below too.
+    """
     indptr, _, _, pair_reward, gamma = rows
     if indptr[pair] == indptr[pair + ONE]:
         return -np.inf
-    future = _expected(rows, pair, v)
+    future = dot(indptr, rows[1], rows[2], pair, v)
+    mean = pair_reward[pair] + gamma * future
     if penalty is None:
-        return pair_reward[pair] + gamma * future
-    return pair_reward[pair] + gamma * future - _penalty(rows, penalty, pair, v, future)[0]
+        return mean
+    return mean - _penalty(rows, penalty, pair, v, future, mean - cutoff)[0]
 
 
 @lean_kernel
@@ -102,16 +104,16 @@ def backup(
             base, held = state * n_actions, policy[state]
             held_pair = choice = base + unsigned(max(held, 0))
             if near < np.inf:
-                cutoff = max(best, pair_value(rows, penalty, held_pair, v)) - near
+                cutoff = max(best, pair_value(rows, penalty, held_pair, v, -np.inf)) - near
                 for pair in range(base, base + n_actions):
                     value = q[pair] + rise
                     q[pair] = value = (
-                        pair_value(rows, penalty, pair, v) if value >= cutoff else value
+                        pair_value(rows, penalty, pair, v, cutoff) if value >= cutoff else value
                     )
                     choice, best = (pair if value > best else choice), max(best, value)
             else:
                 for pair in range(base, base + n_actions):
-                    q[pair] = value = pair_value(rows, penalty, pair, v)
+                    q[pair] = value = pair_value(rows, penalty, pair, v, -np.inf)
                     choice, best = (pair if value > best else choice), max(best, value)
             if best > (floor[state] if held == STOP else q[held_pair]) + margin:
                 policy[state] = np.int32(choice - base) if best > floor[state] else STOP
@@ -161,7 +163,7 @@ def sweep(
                 state = unsigned(first + place * stride)
                 if policy[state] != STOP:
                     pair = state * unsigned(n_actions) + unsigned(policy[state])
-                    best = pair_value(rows, penalty, pair, v)
+                    best = pair_value(rows, penalty, pair, v, -np.inf)
                     if best < floor[state]:
                         best, policy[state] = floor[state], STOP
                     change, v[state] = max(change, abs(best - v[state])), best
@@ -173,9 +175,8 @@ def sweep(
                 best = held_value = floor[state]
                 choice, held = STOP, signed(policy[state])
                 for action in range(0 if pinned[state] else n_actions):
-                    value = pair_value(
-                        rows, penalty, state * unsigned(n_actions) + unsigned(action), v
-                    )
+                    pair = state * unsigned(n_actions) + unsigned(action)
+                    value = pair_value(rows, penalty, pair, v, -np.inf if action == held else best)
                     held_value = value if action == held else held_value
                     choice, best = (action if value > best else choice), max(best, value)
                 policy[state] = choice if best > held_value + margin else held
@@ -223,7 +224,8 @@ def follow(
                 continue
             cost = 0.0
         else:
-            cost, mean, slope = _penalty(rows, penalty, pair, v, _expected(rows, pair, v))
+            future = dot(indptr, target, prob, pair, v)
+            cost, mean, slope = _penalty(rows, penalty, pair, v, future, np.inf)
         earned, ends = pair_reward[pair] - cost, 0.0
         for k in range(first, stop):
             weight = prob[k]
@@ -245,7 +247,7 @@ def follow(
 def moments(rows: Rows, reward: Floats, v: Floats, means: Floats, variances: Floats) -> None:
     """Fill in each pair's mean of r + gamma·v(s') and, if there is room, its variance."""
     for pair in range(unsigned(means.size)):
-        future = _expected(rows, pair, v)
+        future = dot(rows[0], rows[1], rows[2], pair, v)
         means[pair] = rows[3][pair] + rows[4] * future
         if variances.size:
             variances[pair] = _variance(rows, reward, pair, v, 1.0, future)[0]

@@ -20,11 +20,10 @@ from rltab.planning.rounding import TOO_LONG
 from rltab.planning.rows import dot
 
 THREADS_PAY = 300_000  # entries
-ENTRIES_PER_CALL = 30_000_000  # keeps a call short enough for Ctrl-C
+ENTRIES_PER_CALL = 100_000_000  # keeps a call short enough for Ctrl-C
 BATCH = 8  # even, so that a whole batch of sweeps finishes on the side where it began
 SLOW_RATE = 0.87
 MOST_SWEEPS = 40  # still to go; more cost more than the Krylov method
-FIRST_STEPS = 32  # of that method, before elimination is tried on a chain that is not local
 TINY = 32  # states
 
 
@@ -66,8 +65,8 @@ class LinearSolver:
         self.n = len(self.ending)
         self.is_local, self.transpose_of = is_local, transpose_of
         self.mixes = self.n > TINY and not is_local
-        self.is_scattered = self.relaxes = self.n > 2 * TINY and not is_local
-        self.orders = ["given", "depth"] if is_local or self.n <= TINY else ["depth", "given"]
+        self.is_scattered = self.n > 2 * TINY and not is_local
+        self.orders = ["depth"] if self.is_scattered else ["given", "depth"]
 
     def solve(self, b: Floats, x: Floats, target: float = 0.0) -> None:
         """Improve x in place until its residual is below `target`, or is only rounding."""
@@ -76,22 +75,16 @@ class LinearSolver:
 
     def quickly(self, b: Floats, x: Floats, target: float, guess: Floats | None = None) -> bool:
         """Try the methods whose cost is bounded. Return whether one got there."""
-        if self.by_sweeps(b, x, target, guess):
-            return True
-        if self.relaxes and self.orders and self._is_worth_factors():
-            self.relaxes = self.by_krylov(b, x, target, FIRST_STEPS)
-            if self.relaxes:
-                return True
-        return self.by_elimination(b, x)
+        return self.by_sweeps(b, x, target, guess) or self.by_elimination(b, x)
 
     def by_sweeps(self, b: Floats, x: Floats, target: float, guess: Floats | None = None) -> bool:
         """Sweep from `guess` or x while the residual falls quickly. Return whether it got there.
 
         If not, x is as it was, or else a better start for the Krylov method.
         """
-        if not self.mixes:
-            return False
         entries = int(self.indptr[-1])
+        if not self.mixes or (self.is_scattered and not target and entries < 3 * self.n):
+            return False  # the last digits come slowly where rows are so short
         tasks = state_spans(self.n, entries)
         pair, shift, previous = np.empty((2, self.n)), 0.0, math.nan
         pair[0] = x if guess is None else guess
@@ -138,7 +131,9 @@ class LinearSolver:
 
     def by_elimination(self, b: Floats, x: Floats) -> bool:
         """Solve exactly, if the factors stay sparse in an order that has not failed before."""
-        while self.orders and self._is_worth_factors():
+        if self.is_scattered and self.indptr[-1] > 4 * self.n:
+            return False  # long rows that lead all over the model fill the factors at once
+        while self.orders:
             found = self._factorise(self.orders[0], exact=True)
             if found is not None:
                 factors.substitute(found, b, x)
@@ -186,10 +181,6 @@ class LinearSolver:
         if budget is None and not is_solved:
             self._by_superlu(b, x)
         return is_solved or budget is None
-
-    def _is_worth_factors(self) -> bool:
-        """Long rows that lead all over the model fill the factors at once."""
-        return not self.is_scattered or int(self.indptr[-1]) <= 4 * self.n
 
     def _by_superlu(self, b: Floats, x: Floats) -> None:
         from scipy.sparse import eye_array

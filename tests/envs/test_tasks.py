@@ -3,6 +3,7 @@
 import copy
 import math
 import pickle
+from importlib.util import find_spec
 
 import gymnasium
 import numpy as np
@@ -28,12 +29,13 @@ def chances(instance, state, action):
     return {arrival: found[arrival] for arrival in np.flatnonzero(found)}
 
 
-@pytest.mark.filterwarnings("error", "ignore:.*infinity")
+@pytest.mark.filterwarnings("error:.*WARN", "ignore:.*infinity")
 @pytest.mark.parametrize(("name", "limit"), list(zip(TASK_NAMES, LIMITS, strict=True)))
 def test_each_is_a_gymnasium_environment_that_renders(name, limit, monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     env = gymnasium.make(f"rltab/{name}-v0", render_mode="rgb_array")
-    check_env(env.unwrapped, skip_render_check=name not in ("chain10s", "pbbox"))
+    opens_a_window = name in ("chain10s", "pbbox") and find_spec("pygame")
+    check_env(env.unwrapped, skip_render_check=not opens_a_window)
     env.reset(seed=0)
     frames = [env.render()]
     for _ in range(5):

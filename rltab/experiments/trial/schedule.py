@@ -1,6 +1,7 @@
 """Sharing out trials so that all cells advance together, and keeping what has finished."""
 
 import heapq
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -19,7 +20,6 @@ from rltab.experiments.trial.cells import Cell, stacked
 BLOCK_SECONDS = 0.25
 BLOCK_RETURNS = 1_000_000
 CHECKPOINT_SECONDS = 5.0
-LEAD = 4  # a block takes a cell at most a quarter further than the others
 
 
 @dataclass
@@ -32,10 +32,10 @@ class Job:
     timed: tuple[int, float] = (0, 0.0)
     waiting: dict[int, Block] = field(default_factory=dict)
 
-    def block_size(self, first: int) -> int:
+    def block_size(self, most: int) -> int:
         trials, seconds = self.timed
         affordable = int(BLOCK_SECONDS * trials / (seconds or 1))
-        return max(1, min(affordable, first // LEAD, BLOCK_RETURNS // self.pairing.task.episodes))
+        return max(1, min(affordable, most, BLOCK_RETURNS // self.pairing.task.episodes))
 
     def receive(self, first: int, block: Block) -> None:
         if len(block.returns):
@@ -84,7 +84,9 @@ def _blocks(
     queue = sorted((len(job.cell), place) for place, job in enumerate(jobs))
     while (first := queue[0][0]) < trials and not (first and halt.is_late()):
         place = queue[0][1]
-        size = min(jobs[place].block_size(first), trials - first)
+        # A block may double its cell, but where time can run out, cells must stay more even.
+        most = first if halt.deadline == math.inf else first // 4
+        size = min(jobs[place].block_size(most), trials - first)
         heapq.heapreplace(queue, (first + size, place))
         yield (place, first), (jobs[place].pairing, first, size, sent)
 

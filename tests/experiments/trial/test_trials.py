@@ -168,7 +168,7 @@ def test_a_stopped_run_goes_on_where_it_was(tmp_path, monkeypatch, calls, lost):
     if lost:
         (journal / lost).write_bytes(b"torn")
     resumed = rltab.trials(*PAIR, trials=30, out=tmp_path / "out")
-    assert 120 <= len(calls) <= (180 if lost else 124)
+    assert 120 <= len(calls) <= (180 if lost else 136)
     same(resumed, rltab.trials(*PAIR, trials=30))
     assert not journal.exists()
 

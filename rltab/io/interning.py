@@ -81,7 +81,7 @@ def interned(cells: Cells, most: int | None = None) -> pa.DictionaryArray | None
         if most is not None and (len(first) + 1 if count < 0 else count) > most:
             return None
         if count >= 0:
-            indices = narrowed(codes, count)
+            indices = pa.array(narrowed(codes, count))
             return pa.DictionaryArray.from_arrays(indices, cells.text(first[:count]), safe=False)
         bits = min(bits + 4, len(bounds).bit_length() + 2)
 

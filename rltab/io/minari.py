@@ -27,7 +27,7 @@ from rltab.io.options import Options
 from rltab.io.publish import PathLike, as_path, publish_folder, refuse_added
 from rltab.io.sources import as_arrow, from_columns, natural, unreadable
 from rltab.io.storage import labels_from_json, labels_to_json, storable_ids
-from rltab.io.table import Source
+from rltab.io.table import Source, narrowed
 
 METADATA, EPISODES = "metadata.json", "main_data.hdf5"
 STEP_FIELDS = {"rewards": "reward", "terminations": "terminated", "truncations": "truncated"}
@@ -123,7 +123,7 @@ def _read_hdf5(
         home = fields
         for group in groups:
             home = home.setdefault(group, {})
-        home[leaf] = np.concatenate(found)
+        home[leaf] = narrowed(np.concatenate(found))
     return fields, lengths
 
 
@@ -167,7 +167,7 @@ def _table(
     columns = {"observation": state, "next_observation": arrival, "action": fields["actions"]}
     if ours:
         states, actions = (labels_from_json(ours[name]) for name in ("states", "actions"))
-        arrival = np.where(arrival == len(states), -1, arrival)
+        arrival = np.where(np.asarray(arrival) == len(states), -1, arrival)
         names = table_names(states.names)
         columns = {
             **_labelled(names, states, state),
@@ -178,12 +178,12 @@ def _table(
             episodes = as_arrow(ours["episodes"]).to_numpy()[episodes]
     named = {STEP_FIELDS.get(name, name): fields[name] for name in fields}
     others = {name: named[name] for name in (*STEP_FIELDS.values(), "propensity") if name in named}
-    return {"episode": np.repeat(episodes, lengths), **columns, **others}
+    return {"episode": np.repeat(narrowed(episodes), lengths), **columns, **others}
 
 
 def _labelled(names: Sequence[str], labels: Labels, codes: NDArray[Any]) -> dict[str, Any]:
     codes = checks.codes(names[0], codes, len(codes), len(labels), least=-1)
-    places = pa.array(codes, mask=codes < 0)
+    places = pa.array(codes, mask=codes < 0 if codes.min(initial=0) < 0 else None)
     if labels.is_range:
         return {names[0]: places}
     columns = (as_arrow(column).chunk(0) for column in labels.columns().values())

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.dataset as ds
 
@@ -60,7 +59,8 @@ def dataset_of(files: list[str], path: Path) -> Any:
     kinds = dict.fromkeys(padded, pa.string())
     kinds |= dict.fromkeys(text, pa.dictionary(pa.int32(), pa.string()))
     schema = pa.schema([(field.name, kinds.get(field.name, field.type)) for field in schema])
-    return ds.dataset(files, schema, ds.ParquetFileFormat(dictionary_columns=text), **folders)
+    form = ds.ParquetFileFormat(dictionary_columns=text, page_checksum_verification=True)
+    return ds.dataset(files, schema, form, **folders)
 
 
 def _read(whole: Any, columns: list[str], name: str) -> list[pa.ChunkedArray]:
@@ -88,8 +88,5 @@ def _read(whole: Any, columns: list[str], name: str) -> list[pa.ChunkedArray]:
 
 
 def _narrowed(cells: pa.Array) -> pa.Array:
-    if cells.type != pa.int64() or cells.null_count or not len(cells):
-        return cells
-    numbers = cells.to_numpy()
-    bits = int(np.bitwise_or.reduce(numbers))  # as wide as the largest, or negative
-    return cells if bits < 0 else narrowed(numbers, bits)
+    is_plain = cells.type == pa.int64() and not cells.null_count
+    return pa.array(narrowed(cells.to_numpy())) if is_plain else cells

@@ -170,11 +170,15 @@ def pooled(length: int, kind: DTypeLike) -> NDArray[Any]:
     return np.frombuffer(pa.allocate_buffer(length * np.dtype(kind).itemsize), kind)
 
 
-def narrowed(counts: NDArray[Any], largest: int) -> pa.Array:
-    """Return numbers from 0 to `largest` in the narrowest signed type."""
-    narrow = pooled(len(counts), np.min_scalar_type(-largest - 1))
-    narrow[:] = counts
-    return pa.array(narrow)
+def narrowed(numbers: NDArray[Any], largest: int | None = None) -> NDArray[Any]:
+    """Return whole numbers from 0 in the narrowest signed type, and any others as they are."""
+    if largest is None:  # the bits of them all are as wide as the largest, or negative
+        largest = int(np.bitwise_or.reduce(numbers, None)) if numbers.dtype == np.int64 else -1
+    if largest < 0:
+        return numbers
+    narrow = pooled(numbers.size, np.min_scalar_type(-largest - 1)).reshape(numbers.shape)
+    narrow[:] = numbers
+    return narrow
 
 
 def is_text(kind: pa.DataType) -> bool:

@@ -217,9 +217,10 @@ class _Body:
 
     def _cells(self, block: memoryview | bytes, places: Sequence[int]) -> pa.Table:
         names = [str(place) for place in range(len(self.header.names))]
+        size = min(len(block) + 1, 1 << 30)  # all at once, since Arrow refuses a longer row
         return pyarrow.csv.read_csv(
             pa.py_buffer(block),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=size),
             pyarrow.csv.ParseOptions(
                 delimiter=self.header.separator,
                 quote_char=self.quoted and '"',

@@ -16,7 +16,7 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.progress import Progress
 from rltab.io.names import table_names
-from rltab.io.publish import PathLike, publish_file
+from rltab.io.publish import PathLike, as_path, publish_file
 from rltab.io.sources import as_arrow
 from rltab.io.table import array_of
 
@@ -34,9 +34,11 @@ def write_log(
     """
     if not isinstance(log, Log):
         raise InputError(f"write_log needs a Log, got {type(log).__name__}")
-    name = Path(path).name.lower()
+    name = as_path(path).name.lower()
     format = format or Path(name.removesuffix(".gz")).suffix[1:]
     checks.check_choice(f"the ending of {path}, or format,", format, FORMATS)
+    if (packed := name.endswith(".gz")) and format == "npz":
+        raise InputError(f"{path}: an .npz file is packed already; leave out the .gz")
     if format == "minari":
         from rltab.io.minari import write_minari
 
@@ -47,9 +49,8 @@ def write_log(
     with publish_file(path, overwrite=overwrite) as staged:
         table = _table(log)
         if format == "parquet":
-            pyarrow.parquet.write_table(table, staged)
+            pyarrow.parquet.write_table(table, staged, write_page_checksum=True)
             return
-        packed = name.endswith(".gz")
         with gzip.open(staged, "wb", 4) if packed else staged.open("wb") as file:
             if format == "npz":
                 arrays = {name: _plain_array(table[name]) for name in table.column_names}

@@ -92,6 +92,10 @@ def test_damaged_text(refused, table, expected):
     assert expected in refused(table)
 
 
+def test_a_cell_of_several_megabytes(read):
+    assert len(read(f"s,a,r,done,note / a,x,1,1,{'so' * 1_200_000} / a,x,1,1,so")) == 2
+
+
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(text, "BLOCK_BYTES", 200)

@@ -1,0 +1,31 @@
+import json
+from dataclasses import asdict
+
+import pytest
+
+from rltab.experiments.config import as_tables, as_toml, configured
+from rltab.experiments.study import StudyConfig
+from rltab_deep.settings import Config, Online
+from tests.robustness.fuzzing import fuzz, mutated_bytes, mutated_tree
+
+SOUND = {StudyConfig: {"data": {"dataset_ids": ["a", "b"]}}, Config: {}, Online: {"steps": 9}}
+PIECES = [b"[", b"]", b"=", b'"', b"\n", b".", b"inf", b"-", b"9" * 400, b"1979-05-27", b"\\ud800"]
+
+
+@pytest.mark.parametrize("cls", SOUND)
+def test_settings_that_are_accepted_can_be_written_and_read_again(tmp_path, cls):
+    sound = configured(cls, SOUND[cls])
+
+    def case(rng):
+        file = tmp_path / rng.choice(("settings.json", "settings.toml"))
+        if file.suffix == ".json":
+            file.write_text(json.dumps(mutated_tree(rng, json.loads(json.dumps(asdict(sound))))))
+        else:
+            file.write_bytes(mutated_bytes(rng, as_toml(sound).encode(), PIECES))
+        found = configured(cls, file)
+        if cls is Online:
+            found = found.resolved()
+        (again := tmp_path / "again.toml").write_text(as_toml(found), "utf-8")
+        assert configured(cls, again) == found == configured(cls, as_tables(found))
+
+    fuzz(case, 300)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib import import_module
+from inspect import isfunction
 from typing import Any, TypeVar
 
 from numba import njit
@@ -42,7 +43,8 @@ def lean_kernel(function: Function) -> Function:
 
 def vector_kernel(function: Function) -> Function:
     """Compile a lean kernel whose sums may be taken in any order, so that they vectorise."""
-    return _cached(njit(**OPTIONS, _nrt=False, fastmath={"reassoc", "contract"})(function))
+    options = {**OPTIONS, "_nrt": False, "fastmath": {"reassoc", "contract"}}
+    return _cached(njit(**options)(function))
 
 
 def pointer(function: Callable[..., Any], signature: Any) -> Any:
@@ -93,7 +95,7 @@ def _borrowed_sources(module: str) -> tuple[int, ...]:
     while queue:
         for value in list(vars(sys.modules[queue.pop()]).values()):
             is_tuple = isinstance(value, type) and issubclass(value, tuple)
-            if is_tuple or is_jitted(value):
+            if is_tuple or is_jitted(value) or (isfunction(value) and hasattr(value, "is_kernel")):
                 home = value.__module__
                 if home.startswith("rltab.") and home not in found:
                     found.add(home)

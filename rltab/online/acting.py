@@ -11,13 +11,10 @@ from rltab.envs.sampling import draw_action
 from rltab.online.linear import table_row, value
 from rltab.online.world import EPISODES, STEPS, World, begin, move, playing
 
-FEW_ACTIONS = 6
-
 
 class Actor(NamedTuple):
     """A way of acting. `scores` and `chances` are those of the state last weighed."""
 
-    actions: Any  # has their number as its length
     weights: Floats
     allowed: Mask
     scores: Floats
@@ -31,17 +28,14 @@ class Actor(NamedTuple):
 
 
 def new_actor(world: World, weights: Floats, **settings: Any) -> Actor:
-    n = world.n_actions
-    # A tuple's length is a constant to the compiler, which then unrolls the loops over actions.
-    actions = (0,) * n if n <= FEW_ACTIONS and not np.ndim(world.like) else np.empty(n)
-    room = np.zeros(n), np.zeros((1, n))
-    return Actor(actions, weights, world.available.copy(), *room, **settings)
+    room = np.zeros(world.n_actions), np.zeros((1, world.n_actions))
+    return Actor(weights, world.available.copy(), *room, **settings)
 
 
 @lean_kernel
 def score(actor: Actor, x: Any) -> None:
     """Fill in the actor's `scores` from its weights."""
-    for action in range(len(actor.actions)):
+    for action in range(actor.scores.size):
         actor.scores[action] = value(actor.weights, x, action)
 
 
@@ -49,7 +43,7 @@ def score(actor: Actor, x: Any) -> None:
 def best(actor: Actor, x: Any) -> tuple[int, int]:
     """Return the first allowed action with the highest score, and how many share that score."""
     allowed, first, ties, highest = actor.allowed[table_row(x)], 0, 0, -math.inf
-    for action in range(len(actor.actions)):
+    for action in range(actor.scores.size):
         given = actor.scores[action]
         is_higher = allowed[action] & ((given > highest) | (ties == 0))
         ties = 1 if is_higher else ties + (allowed[action] & (given == highest))
@@ -64,10 +58,10 @@ def weigh_greedily(actor: Actor, x: Any, epsilon: float) -> int:
     allowed, scores = actor.allowed[table_row(x)], actor.scores
     first, ties = best(actor, x)
     choices = 0
-    for action in range(len(actor.actions)):
+    for action in range(actor.scores.size):
         choices += allowed[action]
     explore, exploit = epsilon / choices, (1 - epsilon) / (1 if actor.first_tie else ties)
-    for action in range(len(actor.actions)):
+    for action in range(actor.scores.size):
         is_tied = (scores[action] == scores[first]) & (not actor.first_tie)
         share = explore + (exploit if is_tied | (action == first) else 0.0)
         actor.chances[0, action] = share if allowed[action] else 0.0
@@ -82,16 +76,16 @@ def weigh_softly(actor: Actor, x: Any) -> float:
     """
     allowed, scores, chances = actor.allowed[table_row(x)], actor.scores, actor.chances[0]
     highest, total, limit = -math.inf, 0.0, min(actor.logit_limit, 1e300)
-    for action in range(len(actor.actions)):
+    for action in range(actor.scores.size):
         given = scores[action]
         given = min(given, limit) if given > -limit else -limit  # finite, even once diverged
         scores[action] = given
         highest = max(highest, given if allowed[action] else -math.inf)
-    for action in range(len(actor.actions)):
+    for action in range(actor.scores.size):
         scores[action] -= highest
         chances[action] = math.exp(scores[action]) if allowed[action] else 0.0
         total += chances[action]
-    for action in range(len(actor.actions)):
+    for action in range(actor.scores.size):
         chances[action] *= 1 / total
     return total
 
@@ -99,7 +93,7 @@ def weigh_softly(actor: Actor, x: Any) -> float:
 @lean_kernel
 def draw(actor: Actor, rng: np.random.Generator) -> tuple[int, float]:
     """Draw from `chances`, and return the action and its chance."""
-    action = draw_action(actor.chances[0], len(actor.actions), rng.random())
+    action = draw_action(actor.chances[0], actor.scores.size, rng.random())
     return action, actor.chances[0, action]
 
 

@@ -6,13 +6,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel
 from rltab.online.acting import Actor, draw, score, weigh_softly
-from rltab.online.learner import PARL2, Agent, SoftLearner, setting, step_in, step_size
+from rltab.online.learner import PARL2, Agent, SoftLearner, step_in, step_size
 from rltab.online.linear import add_multiple, dot, value
-from rltab.online.traces import Trace, bound_step, fade, follow, growth, mark, new_trace, overlap
+from rltab.online.traces import (
+    Trace,
+    bound_step,
+    fade,
+    follow,
+    follow_both,
+    mark,
+    new_trace,
+    overlap,
+)
 from rltab.online.world import World, begin, move, playing
 
 LEAST_UNSETTLED_STEPS = 100
@@ -44,7 +52,7 @@ def _criticise(critic: Critic, x: Any, reward: float, y: Any, ended: bool) -> fl
 @lean_kernel
 def _mark_choice(trace: Trace, actor: Actor, x: Any, action: int) -> None:
     """Add ∇ ln π(action | x) to the trace."""
-    for other in range(len(actor.actions)):
+    for other in range(actor.scores.size):
         mark(trace, x, other, (other == action) - actor.chances[0, other])
 
 
@@ -56,7 +64,6 @@ def _actor_critic(
     critic: Critic,
     trace: Trace,
     alpha: float,
-    entropy: float,
 ) -> None:
     while playing(world):
         x, over = begin(world, rng)
@@ -67,8 +74,6 @@ def _actor_critic(
             weigh_softly(actor, x)
             action, chance = draw(actor, rng)
             reward, y, ended, over = move(world, x, action, chance, rng)
-            if entropy:
-                reward -= entropy * math.log(chance)
             error = _criticise(critic, x, reward, y, ended)
             _mark_choice(trace, actor, x, action)
             follow(trace, actor.weights, alpha * error)
@@ -101,19 +106,17 @@ def _natural_actor_critic(
         fade(trace, 0.0)
         while not over:
             score(actor, x)
-            for other in range(len(actor.actions)):
+            for other in range(actor.scores.size):
                 advantages[other] = value(w, x, other)
                 actor.scores[other] += owed * advantages[other]
             weigh_softly(actor, x)
             action, chance = draw(actor, rng)
             reward, y, ended, over = move(world, x, action, chance, rng)
             error = _criticise(critic, x, reward, y, ended) - advantages[action]
-            for other in range(len(actor.actions)):
+            for other in range(actor.scores.size):
                 error += actor.chances[0, other] * advantages[other]
             _mark_choice(trace, actor, x, action)
-            square += growth(trace, w, w_alpha * error)
-            follow(trace, w, w_alpha * error)
-            follow(trace, actor.weights, -owed * w_alpha * error)
+            square += follow_both(trace, w, w_alpha * error, actor.weights, -owed)
             fade(trace, critic.decay)
             waited += 1
             has_drifted = max(square, settled_square) > SQUARE_DRIFT * min(square, settled_square)
@@ -143,17 +146,11 @@ class Criticised(SoftLearner):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class ActorCritic(Criticised):
-    """A softmax policy that follows the trace of ∇ ln π by the error of a TD(λ) critic.
-
-    Each reward gains `entropy` times −ln π(a | s).
-    """
-
-    entropy: float = setting(0.0, lambda name, value: checks.number(name, value, 0))
+    """A softmax policy that follows the trace of ∇ ln π by the error of a TD(λ) critic."""
 
     def start(self, world: World) -> Agent:
         actor, critic, trace, alpha = self._begin(world)
-        memory = critic, trace, alpha, self.entropy
-        return Agent(_actor_critic, actor, memory, {"V": critic.weights})
+        return Agent(_actor_critic, actor, (critic, trace, alpha), {"V": critic.weights})
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

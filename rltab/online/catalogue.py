@@ -129,7 +129,12 @@ DEFINED = (*_RECIPES, "safe-mc", "safe-sarsa")
 
 # The settings by which a suite departs from the textbook, wherever a learner has them.
 SUITES: dict[str, dict[str, Any]] = {
-    "jordan2020": {"after_exploring": "keep", "time_out": "end"},
+    "jordan2020": {
+        "after_exploring": "keep",
+        "time_out": "end",
+        "ties": "first",
+        "logit_limit": 32,
+    },
 }
 
 

@@ -4,7 +4,7 @@ A loop sees a state `x` as its code on a table, and as its vector of features ot
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from numba import njit, types
 from numba.extending import overload
@@ -23,8 +23,10 @@ def either(on_table: Callable[..., Any], on_features: Callable[..., Any]) -> Cal
     def chosen(*arguments: Any) -> Any:
         return (on_features if getattr(arguments[0], "ndim", 0) else on_table)(*arguments)
 
-    @overload(chosen, jit_options=LEAN_OPTIONS, strict=False)
+    @overload(chosen, jit_options=cast(Any, LEAN_OPTIONS), strict=False)
     def compiled(*arguments: Any) -> Any:
         return on_table if isinstance(arguments[0], types.Integer) else on_features
 
+    # So that the cache of a kernel that calls this watches the file of the two functions.
+    chosen.__module__, vars(chosen)["is_kernel"] = on_table.__module__, True
     return chosen

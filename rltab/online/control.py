@@ -28,7 +28,6 @@ def _control(
     lam: float,
     target: int,
     cuts: bool,
-    bounded: int,
 ) -> None:
     scores = actor.scores
     while playing(world):
@@ -47,10 +46,10 @@ def _control(
                 ahead = scores[following if target == TAKEN else greedy]
                 if target == EXPECTED:
                     ahead = 0.0
-                    for other in range(len(actor.actions)):
+                    for other in range(actor.scores.size):
                         ahead += actor.chances[0, other] * scores[other]
                 if adapts:
-                    overlap_ahead = overlap(trace, y, greedy if bounded == GREEDY else following)
+                    overlap_ahead = overlap(trace, y, greedy if target == GREEDY else following)
             if adapts:
                 bound_step(alpha, gamma * overlap_ahead, overlap(trace, x, action))
             error = reward + gamma * ahead - value(actor.weights, x, action)
@@ -70,12 +69,12 @@ class Control(GreedyLearner):
         actor = self.actor(world)
         memory = (
             new_trace(world, actor.weights), np.array([step_in(world, self.alpha)]),
-            self.alpha == PARL2, self.gamma, self.lam, self.target, *self._off_policy(),
+            self.alpha == PARL2, self.gamma, self.lam, self.target, self._cuts_trace(),
         )  # fmt: skip
         return Agent(_control, actor, memory, {"Q": actor.weights})
 
-    def _off_policy(self) -> tuple[bool, int]:
-        return False, TAKEN
+    def _cuts_trace(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -102,10 +101,9 @@ class QLambda(Control):
 
     target = GREEDY
     after_exploring: str = one_of("cut", "keep")
-    parl2_action: str = one_of("greedy", "taken")
 
-    def _off_policy(self) -> tuple[bool, int]:
-        return self.after_exploring == "cut", GREEDY if self.parl2_action == "greedy" else TAKEN
+    def _cuts_trace(self) -> bool:
+        return self.after_exploring == "cut"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

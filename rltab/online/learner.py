@@ -1,10 +1,9 @@
 """What every learner has: checked settings, and a way to start an agent."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, NamedTuple, Self
-
-import numpy as np
 
 from rltab.core import checks
 from rltab.core.arrays import Floats
@@ -48,13 +47,17 @@ def one_of(*choices: str) -> Any:
     return setting(choices[0], lambda name, value: checks.check_choice(name, value, choices))
 
 
+def _positive_or_none(name: str, value: Any) -> float | None:
+    return None if value is None else checks.positive(name, value)
+
+
 def step_size(*, adaptive: bool = False) -> Any:
     """Declare a step size: a number, None for the usual one, or "parl2" if it may adapt."""
 
     def check(name: str, value: Any) -> Any:
         if adaptive and isinstance(value, str):
             return checks.check_choice(f"{name}, unless it is a number,", value, (PARL2,))
-        return None if value is None else checks.positive(name, value)
+        return _positive_or_none(name, value)
 
     return setting(None, check)
 
@@ -142,11 +145,14 @@ class GreedyLearner(Learner):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SoftLearner(Learner):
-    """A learner of a softmax policy beside a critic. `lam` is the λ of traces or advantages."""
+    """A learner of a softmax policy beside a critic. `lam` is the λ of traces or advantages.
+
+    Preferences are clipped to ± `logit_limit`, if that is given.
+    """
 
     lam: float = share(0.8)
-    logit_limit: float = np.inf
+    logit_limit: float | None = setting(None, _positive_or_none)
 
     def actor(self, world: World) -> Actor:
         weights = world.zeros(world.n_actions)
-        return new_actor(world, weights, softmax=True, logit_limit=self.logit_limit)
+        return new_actor(world, weights, softmax=True, logit_limit=self.logit_limit or math.inf)

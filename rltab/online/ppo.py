@@ -11,9 +11,9 @@ from rltab.core.arrays import Counts, Floats
 from rltab.core.jit import lean_kernel, vector_kernel
 from rltab.core.limits import check_dense
 from rltab.online.acting import Actor, draw, score, weigh_softly
-from rltab.online.compiling import either
+from rltab.online.batches import batch_add, batch_values, keep
 from rltab.online.learner import Agent, SoftLearner, count, setting, share, step_in, step_size
-from rltab.online.linear import add, value
+from rltab.online.linear import value
 from rltab.online.world import World, begin, move, playing
 
 USUAL_STEP = 0.01
@@ -27,6 +27,8 @@ class Rollout(NamedTuple):
     steps: Floats
     order: Counts
     filled: Counts
+    scores: Floats  # of a batch, and then the slopes of the objective along them
+    values: Floats  # likewise
 
 
 class Model(NamedTuple):
@@ -37,18 +39,6 @@ class Model(NamedTuple):
     critic_gradient: Floats
     adam: Floats  # rows of all weights, gradients, mean gradients and mean squares
     decays: Floats  # each of Adam's two, to the power of the number of updates
-
-
-def _keep_code(x: int, states: Counts, row: int) -> None:
-    states[row] = x
-
-
-def _keep_features(x: Floats, states: Floats, row: int) -> None:
-    for j in range(x.size):
-        states[row, j] = x[j]
-
-
-_keep = either(_keep_code, _keep_features)
 
 
 @lean_kernel
@@ -72,18 +62,19 @@ def _ppo(
             now = value(model.critic, x, 0)
             error = reward + (0.0 if ended else gamma * value(model.critic, y, 0)) - now
             row = rollout.filled[0]
-            _keep(x, rollout.states, row)
+            keep(x, rollout.states, row)
             step = rollout.steps[row]
             step[ACTION], step[CHANCE], step[ADVANTAGE], step[VALUE] = action, chance, error, now
             step[CARRY] = 0.0 if over else gamma * lam
             rollout.filled[0] = (row + 1) % len(rollout.steps)
             if rollout.filled[0] == 0:
-                _improve(actor, model, rollout, rng, *updating)
+                _improve(x, actor, model, rollout, rng, *updating)
             x = y
 
 
 @lean_kernel
 def _improve(
+    like: Any,
     actor: Actor,
     model: Model,
     rollout: Rollout,
@@ -94,7 +85,7 @@ def _improve(
     epochs: int,
     batch: int,
 ) -> None:
-    states, steps, order, _ = rollout
+    states, steps, order, _, scores, values = rollout
     for row in range(len(steps) - 2, -1, -1):
         steps[row, ADVANTAGE] += steps[row, CARRY] * steps[row + 1, ADVANTAGE]
     for _ in range(epochs):
@@ -104,8 +95,14 @@ def _improve(
             order[other] = place
         for first in range(0, order.size, batch):
             rows = order[first : first + batch]
-            for row in rows:
-                _add_gradients(actor, model, states[row], steps[row], clip, entropy)
+            batch_values(like, states, rows, actor.weights, scores)
+            batch_values(like, states, rows, model.critic, values)
+            for i in range(rows.size):
+                taken = steps[rows[i]]
+                _find_slopes(actor, states[rows[i]], taken, scores[i], clip, entropy)
+                values[i, 0] = taken[ADVANTAGE] + taken[VALUE] - values[i, 0]
+            batch_add(like, states, rows, model.policy_gradient, scores)
+            batch_add(like, states, rows, model.critic_gradient, values)
             model.decays[0] *= MEAN_DECAY
             model.decays[1] *= SQUARE_DECAY
             step = alpha * math.sqrt(1 - model.decays[1]) / (1 - model.decays[0])
@@ -114,10 +111,12 @@ def _improve(
 
 
 @lean_kernel
-def _add_gradients(
-    actor: Actor, model: Model, x: Any, step: Floats, clip: float, entropy_weight: float
+def _find_slopes(
+    actor: Actor, x: Any, step: Floats, slopes: Floats, clip: float, entropy_weight: float
 ) -> None:
-    score(actor, x)
+    """Turn a step's scores, in `slopes`, into the objective's slope along each."""
+    for other in range(actor.scores.size):
+        actor.scores[other] = slopes[other]
     weigh_softly(actor, x)
     scores, chances = actor.scores, actor.chances[0]
     action, advantage = int(step[ACTION]), step[ADVANTAGE]
@@ -125,12 +124,11 @@ def _add_gradients(
     gain = ratio * advantage
     gain = gain if gain <= min(max(ratio, 1 - clip), 1 + clip) * advantage else 0.0
     mean_score = 0.0  # so that a score less this is ln π plus the entropy
-    for other in range(len(actor.actions)):
+    for other in range(actor.scores.size):
         mean_score += chances[other] * scores[other]
-    for other in range(len(actor.actions)):
+    for other in range(actor.scores.size):
         spread = entropy_weight * chances[other] * (mean_score - scores[other])
-        add(model.policy_gradient, x, other, gain * ((other == action) - chances[other]) + spread)
-    add(model.critic_gradient, x, 0, advantage + step[VALUE] - value(model.critic, x, 0))
+        slopes[other] = gain * ((other == action) - chances[other]) + spread
 
 
 @vector_kernel
@@ -164,19 +162,22 @@ class PPO(SoftLearner):
     batch: int = count(32, least=1)
 
     def start(self, world: World) -> Agent:
-        check_dense(self.rollout * (world.n_features + 6), "the rollout", "shorten it")
+        check_dense(
+            self.rollout * (world.n_features + world.n_actions + 7), "the rollout", "shorten it"
+        )
         actor, critic = self.actor(world), world.zeros(1)
         adam = np.zeros((4, actor.weights.size + critic.size))
         cut, shape = actor.weights.size, actor.weights.shape
         policy, policy_gradient = (row[:cut].reshape(shape) for row in adam[:2])
         critic, critic_gradient = (row[cut:].reshape(critic.shape) for row in adam[:2])
         model = Model(critic, policy_gradient, critic_gradient, adam, np.ones(2))
-        like = np.asarray(world.like)
+        like, batch = np.asarray(world.like), min(self.batch, self.rollout)
         rollout = Rollout(
             np.empty((self.rollout, *like.shape), like.dtype), np.empty((self.rollout, 5)),
             np.zeros(self.rollout, np.int64), np.zeros(1, np.int64),
+            np.empty((batch + 3, world.n_actions)), np.empty((batch + 3, 1)),
         )  # fmt: skip
         alpha = step_in(world, self.alpha, USUAL_STEP)
-        updating = alpha, self.clip, self.entropy, self.epochs, self.batch
+        updating = alpha, self.clip, self.entropy, self.epochs, batch
         memory = model, rollout, self.gamma, self.lam, updating
         return Agent(_ppo, actor._replace(weights=policy), memory, {"V": critic})

@@ -35,7 +35,7 @@ def _weigh(actor: Actor, x: Any, chances: Floats) -> None:
     score(actor, x)
     if actor.softmax:
         weigh_softly(actor, x)
-        for action in range(len(actor.actions)):
+        for action in range(actor.scores.size):
             chances[action] = actor.chances[0, action]
     else:
         chances[best(actor, x)[0]] = 1.0

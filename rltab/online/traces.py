@@ -16,7 +16,7 @@ SMALLEST_SCALE = 1e-3
 class Trace(NamedTuple):
     """The trace is `scale` times `entries`, so that fading it is one multiplication.
 
-    A row is one entry of a table, or one output's entries. Only the first `count` `rows` are
+    A row is one entry of a table, or one output's entries. Only the first `n_rows` `rows` are
     other than zero.
     """
 
@@ -24,7 +24,7 @@ class Trace(NamedTuple):
     entries: Floats
     rows: Indices
     is_listed: Mask
-    count: Counts
+    n_rows: Counts
     scale: Floats
 
 
@@ -37,7 +37,7 @@ def new_trace(world: Any, weights: Floats) -> Trace:
     )  # fmt: skip
 
 
-def _shrink_entry(x: int, entries: Floats, row: int, factor: float) -> bool:
+def _shrink_entry(x: int, entries: Floats, row: int, factor: float) -> Any:
     left = entries.flat[row] * factor
     is_left = abs(left) > NEGLIGIBLE
     entries.flat[row] = left if is_left else 0.0
@@ -77,12 +77,12 @@ def fade(trace: Trace, factor: float) -> None:
     scale = trace.scale[0] * factor
     if scale < SMALLEST_SCALE:
         kept = 0
-        for i in range(trace.count[0]):
+        for i in range(trace.n_rows[0]):
             row = trace.rows[i]
             is_left = _shrink(trace.like, trace.entries, row, scale)
             trace.rows[kept], trace.is_listed[row] = row, is_left
             kept += is_left
-        trace.count[0], scale = kept, 1.0
+        trace.n_rows[0], scale = kept, 1.0
     trace.scale[0] = scale
 
 
@@ -91,8 +91,8 @@ def mark(trace: Trace, x: Any, output: int, amount: float) -> None:
     """Add `amount` times the features of `x` to an output's trace."""
     add(trace.entries, x, output, amount / trace.scale[0])
     row = _row(x, trace.entries, output)
-    trace.rows[trace.count[0]] = row  # which counts only if it is new
-    trace.count[0] += not trace.is_listed[row]
+    trace.rows[trace.n_rows[0]] = row  # which counts only if it is new
+    trace.n_rows[0] += not trace.is_listed[row]
     trace.is_listed[row] = True
 
 
@@ -100,7 +100,7 @@ def mark(trace: Trace, x: Any, output: int, amount: float) -> None:
 def follow(trace: Trace, weights: Floats, step: float) -> None:
     """Add `step` times the trace to the weights, unless `step` is NaN."""
     step *= trace.scale[0]
-    for i in range(trace.count[0] if abs(step) > 0 else 0):
+    for i in range(trace.n_rows[0] if abs(step) > 0 else 0):
         _follow(trace.like, weights, trace.entries, trace.rows[i], step)
 
 
@@ -118,32 +118,43 @@ def bound_step(step_size: Floats, overlap_ahead: float, overlap_now: float) -> N
         step_size[0] = min(step_size[0], -1 / change)
 
 
-def _square_change(x: Any, weights: Floats, entries: Floats, row: int, step: float) -> float:
-    added = step * entries.flat[row]
-    return added * (2 * weights.flat[row] + added)
+@lean_kernel
+def _shift(weights: Floats, others: Floats, place: int, added: float, share: float) -> float:
+    before = weights.flat[place]
+    weights.flat[place] = before + added
+    others.flat[place] += share * added
+    return added * (2 * before + added)
 
 
 @vector_kernel
-def _vector_square_change(weights: Floats, entries: Floats, step: float) -> float:
-    total = 0.0
+def _shift_vector(
+    weights: Floats, others: Floats, entries: Floats, step: float, share: float
+) -> float:
+    growth = 0.0
     for j in range(weights.size):
-        added = step * entries[j]
-        total += added * (2 * weights[j] + added)
-    return total
+        growth += _shift(weights, others, j, step * entries[j], share)
+    return growth
 
 
-def _row_square_change(x: Floats, weights: Floats, entries: Floats, row: int, step: float) -> float:
-    return _vector_square_change(weights[row], entries[row], step)
-
-
-_growth = either(_square_change, _row_square_change)
+_follow_both = either(
+    lambda x, weights, others, entries, row, step, share: _shift(
+        weights, others, row, step * entries.flat[row], share
+    ),
+    lambda x, weights, others, entries, row, step, share: _shift_vector(
+        weights[row], others[row], entries[row], step, share
+    ),
+)
 
 
 @lean_kernel
-def growth(trace: Trace, weights: Floats, step: float) -> float:
-    """Return what `follow` would add to the sum of the squared weights."""
+def follow_both(trace: Trace, weights: Floats, step: float, others: Floats, share: float) -> float:
+    """Follow the trace, and move `others` by a `share` of that, in one pass.
+
+    Return what was added to the sum of the squared `weights`.
+    """
     step *= trace.scale[0]
-    total = 0.0
-    for i in range(trace.count[0] if abs(step) > 0 else 0):
-        total += _growth(trace.like, weights, trace.entries, trace.rows[i], step)
-    return total
+    growth = 0.0
+    for i in range(trace.n_rows[0] if abs(step) > 0 else 0):
+        row = trace.rows[i]
+        growth += _follow_both(trace.like, weights, others, trace.entries, row, step, share)
+    return growth

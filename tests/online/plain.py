@@ -124,7 +124,8 @@ class Soft:
         self.one_hot = np.eye(n_actions)
 
     def chances(self, x):
-        self.latest = softmax(self.space.values(self.weights, x))
+        scores, limit = self.space.values(self.weights, x), self.settings.logit_limit
+        self.latest = softmax(scores.clip(-limit, limit) if limit else scores)
         return self.latest
 
     def act(self, x, rng):
@@ -150,8 +151,6 @@ class ActorCritic(Soft):
 
     def update(self, x, action, reward, y, ended, over, following):
         settings, space = self.settings, self.space
-        if entropy := getattr(settings, "entropy", 0):
-            reward -= entropy * np.log(self.latest[action])
         error, slope = self.error(x, reward, y, ended), self.one_hot[action] - self.latest
         space.add_one(self.critic_trace, x, 0)
         if settings.critic_alpha == "parl2":

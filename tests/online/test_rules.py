@@ -32,7 +32,7 @@ LEARNERS = [
     QLearning(time_out="end"),
     ExpectedSarsa(epsilon=0.3),
     ActorCritic(),
-    ActorCritic(critic_alpha="parl2", entropy=0.05, lam=0.1, time_out="end"),
+    ActorCritic(critic_alpha="parl2", logit_limit=0.05, lam=0.1, time_out="end"),
     NaturalActorCritic(),
     NaturalActorCritic(alpha=1e-3, advantage_alpha=1e-4, lam=0.4, time_out="end"),
     PPO(rollout=40, batch=40, entropy=0.3, clip=0.02),
@@ -60,7 +60,9 @@ def test_weights_and_chances_follow_the_formulas(learner, world):
     assert np.abs(weights).max() > 0
 
 
-@pytest.mark.parametrize("basis", [Fourier(0, 0), Fourier(0, 4), Fourier(4, 2), Fourier(2, 9, True)])
+@pytest.mark.parametrize(
+    "basis", [Fourier(0, 0), Fourier(0, 4), Fourier(4, 2), Fourier(2, 9, True)]
+)
 @pytest.mark.parametrize("inputs", [1, 2, 4])
 def test_features_are_the_cosines_of_their_definition(basis, inputs):
     rng = np.random.default_rng(0)

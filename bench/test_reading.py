@@ -22,18 +22,26 @@ ACTIONS, LENGTH = 8, 50
 CASES = [(form, labels) for form in ("csv", "parquet") for labels in ("integer", "text")]
 
 
+UNQUOTED = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
+
+
 @pytest.fixture(scope="module")
 def walk():
+    columns = ring_walk(STATES)
+    return columns | {"reward": columns["reward"].round(2)}
+
+
+def ring_walk(states):
     """Episodes of a walk on a ring, which moves by up to 20 states a step."""
     rng = np.random.default_rng(0)
     moves = rng.integers(-20, 21, (ROWS // LENGTH, LENGTH + 1))
-    moves[:, 0] = rng.integers(0, STATES, len(moves))
-    path = moves.cumsum(axis=1) % STATES
+    moves[:, 0] = rng.integers(0, states, len(moves))
+    path = moves.cumsum(axis=1) % states
     return {
         "episode": np.arange(ROWS) // LENGTH,
         "state": path[:, :-1].ravel(),
         "action": rng.integers(0, ACTIONS, ROWS),
-        "reward": rng.normal(size=ROWS).round(2),
+        "reward": rng.normal(size=ROWS),
         "next_state": path[:, 1:].ravel(),
         "done": (np.arange(ROWS) % LENGTH == LENGTH - 1).astype(np.int64),
     }
@@ -51,8 +59,7 @@ def file_of(walk, tmp_path_factory):
             for name, word in (("state", "room"), ("next_state", "room"), ("action", "move")):
                 columns[name] = pa.array([f"{word}_{n}" for n in range(STATES)]).take(walk[name])
         if form == "csv":
-            unquoted = pyarrow.csv.WriteOptions(quoting_style="none", quoting_header="none")
-            pyarrow.csv.write_csv(pa.table(columns), path, unquoted)
+            pyarrow.csv.write_csv(pa.table(columns), path, UNQUOTED)
         else:
             pyarrow.parquet.write_table(pa.table(columns), path)
         return path
@@ -110,12 +117,17 @@ def by_rltab(path):
 
 @pytest.fixture(scope="module")
 def check_model(walk):
+    return checker(walk, STATES)
+
+
+def checker(walk, states):
     """Compare with sums over the arrays that the files were written from."""
     pair = walk["state"] * ACTIONS + walk["action"]
-    counts = np.bincount(pair, minlength=STATES * ACTIONS)
-    worth = np.sqrt(np.arange(STATES))
-    R = np.bincount(pair, walk["reward"]) / counts.clip(1)
-    future = np.bincount(pair, worth[walk["next_state"]] * (1 - walk["done"])) / counts.clip(1)
+    counts = np.bincount(pair, minlength=states * ACTIONS)
+    worth = np.sqrt(np.arange(states))
+    R = np.bincount(pair, walk["reward"], len(counts)) / counts.clip(1)
+    future = np.bincount(pair, worth[walk["next_state"]] * (1 - walk["done"]), len(counts))
+    future /= counts.clip(1)
 
     def check(model):
         if isinstance(model, rltab.MDP):
@@ -143,6 +155,20 @@ def test_file_to_model(race, file_of, check_model, form, labels, peer):
     )
 
 
+@pytest.mark.large
+def test_many_states_and_long_rewards(race, tmp_path):
+    columns = ring_walk(100_000)
+    pyarrow.csv.write_csv(pa.table(columns), path := tmp_path / "long.csv", UNQUOTED)
+    race(
+        f"file to model, {ROWS:,} rows, against pandas",
+        "csv, 17-digit rewards, 100,000 states",
+        lambda: by_rltab(path),
+        {"pandas": lambda: by_pandas(path)},
+        checker(columns, 100_000),
+    )
+    path.unlink()
+
+
 PEAK = """
 import re, sys, rltab
 model = rltab.estimate_model(rltab.read_log(sys.argv[1]))
@@ -155,13 +181,35 @@ print(model.n_transitions, re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/statu
 @pytest.mark.large
 def test_peak_memory(file_of, capsys, form, labels):
     """The whole process, with its imports, against the size of the log as a CSV."""
-    command = [sys.executable, "-c", PEAK, str(file_of(form, labels))]
-    rows, kilobytes = map(int, subprocess.check_output(command).split())
-    peak, size = 1024 * kilobytes, file_of("csv", labels).stat().st_size
     with capsys.disabled():
-        print(f"\n{form}, {labels} labels: peak {peak / 1e6:.0f} MB, {peak / size:.2f}x the CSV")
+        assert (
+            peak_over_size(
+                f"{form}, {labels} labels", file_of(form, labels), file_of("csv", labels)
+            )
+            < 5
+        )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the peak from /proc")
+@pytest.mark.parametrize("states", [100, 1_000])
+@pytest.mark.large
+def test_peak_memory_of_a_bare_file(tmp_path, capsys, states):
+    """No pass mark: at 10 bytes a row, the log's own 21 and the libraries are already 4x."""
+    walk = ring_walk(states)
+    columns = {"s": walk["state"], "a": walk["action"], "r": (walk["reward"] > 1).astype(int)}
+    table = pa.table(columns | {"sp": walk["next_state"]})
+    pyarrow.csv.write_csv(table, path := tmp_path / "bare.csv", UNQUOTED)
+    with capsys.disabled():
+        peak_over_size(f"s,a,r,sp with {states:,} states", path, path)
+    path.unlink()
+
+
+def peak_over_size(case, path, as_csv):
+    rows, kilobytes = map(int, subprocess.check_output([sys.executable, "-c", PEAK, path]).split())
     assert rows == ROWS
-    assert peak < 5 * size
+    peak, size = 1024 * kilobytes, as_csv.stat().st_size
+    print(f"\n{case}: peak {peak / 1e6:.0f} MB, {peak / size:.2f}x the CSV")
+    return peak / size
 
 
 @pytest.mark.parametrize(("episodes", "length"), [(1_000, 10), (100, 1_000), (10, 100_000)])

@@ -33,7 +33,7 @@ def follow_chain(draft: Draft, arrival: Codes) -> bool:
             raise draft.error(
                 "next_state",
                 breaks[0],
-                f"broken chain: here and in {counted(len(breaks) - 1, 'other place')} the "
+                f"broken chain: in {counted(len(breaks), 'place')}, from here on, the "
                 "next row starts somewhere else, so the rows may be out of order. Name "
                 f"{option('episode')} and {option('step')} if there are such columns. For "
                 f"loose transitions, give the state that episodes begin in with "

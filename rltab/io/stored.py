@@ -230,6 +230,8 @@ def put_solution(writer: Writer, solution: Solution) -> None:
     for column in ("V", "Q", "start", "V_by_step"):
         writer.array(f"solution.{column}", getattr(solution, column))
     writer.meta["solution"] = {key: getattr(solution, key) for key in (*_SETTINGS, "value_range")}
+    if curve := getattr(solution, "curve", None):  # `rltab.load` restores it
+        writer.meta["solution"]["curve"] = vars(curve)
 
 
 def get_solution(reader: Reader) -> Solution:

@@ -1,5 +1,6 @@
 """Delimited text: CSV, TSV and their kin."""
 
+import codecs
 import csv
 import io
 import mmap
@@ -48,7 +49,7 @@ def as_utf8(raw: Bytes, name: str, encoding: str | None = None) -> tuple[Bytes |
             return str(raw, encoding).removeprefix("\ufeff").encode(), encoding
         except (LookupError, UnicodeError) as error:
             raise InputError(f"{name}: {error}; check {option('encoding')}") from None
-    if np.frombuffer(raw, np.uint8).max(initial=0) < 128:  # ASCII needs no converting
+    if _is_plain_utf8(raw):
         return raw, "utf-8"
     from bs4 import UnicodeDammit
 
@@ -57,9 +58,17 @@ def as_utf8(raw: Bytes, name: str, encoding: str | None = None) -> tuple[Bytes |
         raise InputError(
             f"{name} is not text in a usual encoding; name it with {option('encoding')}"
         )
-    found = str(decoded.original_encoding)
-    unchanged = found == "utf-8" and len(decoded.markup) == len(raw)  # no mark was removed
-    return raw if unchanged else decoded.unicode_markup.encode(), found
+    return decoded.unicode_markup.encode(), str(decoded.original_encoding)
+
+
+def _is_plain_utf8(raw: bytes | mmap.mmap) -> bool:
+    """Check in place, since decoding a large file would take several times its size."""
+    parts = [None, pa.py_buffer(np.array([0, len(raw)], np.int64)), pa.py_buffer(raw)]
+    try:
+        pa.Array.from_buffers(pa.large_string(), 1, parts).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return raw[:3] != codecs.BOM_UTF8
 
 
 def header_rank(cells: Sequence[str], expected: Mapping[str, str]) -> tuple[int, int]:

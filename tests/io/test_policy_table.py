@@ -104,3 +104,8 @@ def test_applying_to_a_file_keeps_its_other_columns(file):
     assert list(map(repr, numbered.action)) == ["6", "None"]
     with pytest.raises(rltab.InputError, match="--state"):
         policy.apply(pd.DataFrame({"x": [1], "y": [2]}))
+
+
+def test_a_lone_apostrophe_is_an_empty_cell(file):
+    with pytest.raises(rltab.InputError, match="row 2: the action is empty"):
+        rltab.read_policy(file("state,action / a,' / b,y"))

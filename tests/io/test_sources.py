@@ -210,3 +210,29 @@ def test_a_state_of_several_columns_is_written_and_found_again(read, tmp_path, n
     assert episodes(rltab.read_log(tmp_path / "out" / name)) == episodes(log)
     with pytest.raises(rltab.InputError, match="--overwrite"):
         write_log(log, tmp_path / "out" / name)
+
+
+def test_paths_from_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    log = rltab.Log.from_arrays([0], [0], [1], [0])
+    log.save("~/saved")
+    assert episodes(rltab.read_log("~/saved")) == episodes(log)
+    with pytest.raises(rltab.InputError, match="not a path"):
+        log.save("a\0b")
+    with pytest.raises(rltab.InputError, match="packed already"):
+        rltab.write_log(log, "~/log.npz.gz")
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "options", "expected"),
+    [
+        ("s", ["\ud83d", "b"], {}, "cannot be read"),  # half an emoji, which JSON can spell
+        ("r", pa.nulls(2, pa.timestamp("s")), {}, "reward is missing"),
+        ("s", ["a", "b"], {"state": 0.5}, "names '0.5'"),
+        ("s", ["a", "b"], {"start": [["a"], [[]]]}, "start"),
+    ],
+)
+def test_what_is_no_cell_and_no_option(column, cells, options, expected):
+    table = {"s": ["a", "b"], "a": [0, 1], "r": [0, 1], "done": [1, 1], column: cells}
+    with pytest.raises(rltab.InputError, match=expected):
+        rltab.read_log(table, **options)

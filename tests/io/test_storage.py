@@ -10,7 +10,7 @@ import pytest
 import rltab
 from rltab.io import publish
 from rltab.io.stored import save
-from tests.io.folders import seal
+from tests.io.folders import seal, unpacked
 from tests.io.views import choices, episodes
 
 TEXT = "ep,s,a,r,sp,done,pscore / p,a,x,1,b,0,0.5 / p,b,y,2,,1,1 / q,b,y,3,c,0,1 / u,b,y,7,c,0,1"
@@ -168,3 +168,29 @@ def test_a_failed_file_leaves_the_old_one(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fail()
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "old", "new"),
+    [
+        ("log", "log.state.npy", b"), }", b",  }"),
+        ("log", "log.states.json", b"home", rb"\ud800"),
+        ("log", "meta.json", b"[", b"[" * 100_000),
+        ("solution", "meta.json", b'"gamma": 0.9', b'"gamma": 1' + b"0" * 400),
+        ("policy", "policy.action.npy", b"\1\0\0\0\0\0\0\0", b"\0\0\0\0\1\0\0\0"),
+        ("plan", "solution.policy.action.npy", b"\n\2\0", b"\n\0\0"),
+        ("fit", "meta.json", b'"better"', b'"best"'),
+        ("fit", "meta.json", b'"warnings": [', b'"warnings": 1, "were": ['),
+        ("fit", "meta.json", b'"scores": [', b'"scores": [1, '),
+        ("sweep", "metrics.json", b'"episodes": [', b'"episodes": [5, '),
+        ("sweep", "metrics.json", b'"gamma": 0.99', b'"gamma": "high"'),
+    ],
+    ids=lambda part: part if isinstance(part, str) else "",
+)
+def test_contents_that_once_got_past_the_checks(tmp_path, name, file, old, new):
+    path = unpacked(tmp_path) / name / file
+    assert old in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(old, new, 1))
+    seal(path.parent)
+    with pytest.raises(rltab.InputError, match="damaged"):
+        rltab.load(path.parent)

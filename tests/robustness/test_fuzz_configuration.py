@@ -3,6 +3,7 @@ from dataclasses import asdict
 
 import pytest
 
+from rltab import InputError
 from rltab.experiments.config import as_tables, as_toml, configured
 from rltab.experiments.study import StudyConfig
 from rltab_deep.settings import Config, Online
@@ -29,3 +30,9 @@ def test_settings_that_are_accepted_can_be_written_and_read_again(tmp_path, cls)
         assert configured(cls, again) == found == configured(cls, as_tables(found))
 
     fuzz(case, 300)
+
+
+@pytest.mark.parametrize("odd", [{"agent.cb": 10**400}, {"data.exp_name": "\ud800"}])
+def test_what_json_can_spell_and_no_setting_can_hold(odd):
+    with pytest.raises(InputError, match=next(iter(odd))):
+        configured(StudyConfig, SOUND[StudyConfig], odd)

@@ -19,6 +19,10 @@ def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
     if reader.kind == "fit":
         with reader.checking():
             return import_module("rltab.offline.stored_fit").load_fit(reader)
+    if reader.kind == "solution":
+        with reader.checking():
+            if "curve" in reader.meta["solution"]:
+                return import_module("rltab.offline.stored_fit").load_tuned(reader)
     if reader.kind == "sweep":
         return import_module("rltab.experiments.stored_sweep").load_sweep(reader.path)
     if reader.kind == "trials":

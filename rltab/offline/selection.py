@@ -38,6 +38,10 @@ class ScoreCurve(Tabular):
     chosen: int
     scorer: str
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.chosen < len(self.candidates) == len(self.cbs) == len(self.scores):
+            raise ValueError("its candidates and their scores do not match")
+
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each candidate."""
         return table(

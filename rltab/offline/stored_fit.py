@@ -1,4 +1,4 @@
-"""A fit in a stored folder."""
+"""A fit in a stored folder, and a solution whose cb was cross-validated."""
 
 from pathlib import Path
 from typing import get_type_hints
@@ -9,9 +9,10 @@ from rltab.core import checks
 from rltab.io.policy_table import write_policy
 from rltab.io.publish import PathLike
 from rltab.io.storage import POLICY_TABLE, Reader, writing
-from rltab.io.stored import get_policy, put_policy
+from rltab.io.stored import get_policy, get_solution, put_policy
 from rltab.io.typed import typed
 from rltab.offline.result import ESTIMATES, Fit, StateTable
+from rltab.offline.selection import ScoreCurve, TunedSolution
 from rltab.offline.verdict import BETTER, CANNOT_TELL, WORSE
 
 _COLUMNS = {"visits": np.int64, "counts": np.int64, "usual": np.int32, "advantage": np.float64}
@@ -46,7 +47,9 @@ def load_fit(reader: Reader) -> Fit:
     kinds = get_type_hints(Fit)
     rest = {name: typed(name, kinds[name], meta[name]) for name in _SETTINGS}
     checks.check_choice("verdict", rest["verdict"], (BETTER, WORSE, CANNOT_TELL))
-    curve = rest["curve"]
-    if not 0 <= curve.chosen < len(curve.candidates) == len(curve.cbs) == len(curve.scores):
-        raise ValueError("its candidates and their scores do not match")
     return Fit(policy=policy, naive_policy=naive, states=StateTable(**states), **rest)
+
+
+def load_tuned(reader: Reader) -> TunedSolution:
+    curve = typed("curve", ScoreCurve, reader.meta["solution"]["curve"])
+    return TunedSolution.of(get_solution(reader), curve)

@@ -67,3 +67,10 @@ def test_a_model_needs_its_log_and_a_tuned_solution_is_saved(tmp_path):
 def test_bad_settings(settings):
     with pytest.raises(rltab.InputError, match=next(iter(settings))):
         rltab.lcb_vi(LOG, **settings)
+
+
+def test_the_curve_is_saved_with_the_solution(tmp_path):
+    found = rltab.lcb_vi(LOG)
+    loaded = rltab.load(found.save(tmp_path / "tuned"))
+    assert loaded.curve == found.curve
+    np.testing.assert_array_equal(loaded.Q, found.Q)

@@ -1,9 +1,12 @@
 """A new process, from the import to a solved small model, once kernels are cached on disk."""
 
+import compileall
 import subprocess
 import sys
 
 import pytest
+
+import rltab
 
 MODEL = """
 import numpy as np
@@ -19,6 +22,8 @@ def process(program):
 
 
 def test_second_process(race):
+    # pip wrote the peer's bytecode. An editable install under PYTHONDONTWRITEBYTECODE has none.
+    compileall.compile_dir(rltab.__path__[0], quiet=1)
     expected = process(PEER)()
 
     def check(value):

@@ -1,5 +1,6 @@
 """Time and peak memory, each taken in a process of its own that can be stopped. Linux only."""
 
+import ctypes
 import multiprocessing
 import os
 import re
@@ -31,6 +32,7 @@ def _megabytes(field):
 def _call(prepare, given, folder, clock):
     call, costs = prepare(given, folder), []
     while True:
+        ctypes.CDLL(None).malloc_trim(0)  # so that freed memory does not hide new use
         Path("/proc/self/clear_refs").write_text("5")  # starts the peak anew
         before, started = _megabytes("VmRSS"), clock()
         with event.install_recorder("numba:compile") as compiled:
@@ -38,7 +40,7 @@ def _call(prepare, given, folder, clock):
         if not compiled.buffer:
             costs.append(Cost(clock() - started, _megabytes("VmHWM") - before))
             if len(costs) > 1 or costs[0].seconds > REPEAT_UNDER_SECONDS:
-                return Cost(min(cost.seconds for cost in costs), costs[0].megabytes)
+                return Cost(min(cost.seconds for cost in costs), costs[-1].megabytes)
 
 
 def _child(pipe, *arguments):

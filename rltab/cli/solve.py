@@ -51,7 +51,8 @@ def run(args: argparse.Namespace) -> None:
     solver = getattr(exact, METHODS[args.method])
     solution = solver(env.mdp, gamma=args.gamma, tol=args.tol, horizon=args.horizon)
     try:
-        statistics = env.statistics(solution, gamma=args.gamma)
+        # The text shows the solution's own value, so a discounted one would be a wasted solve.
+        statistics = env.statistics(solution, gamma=args.gamma if args.json else 1.0)
     except ConvergenceError:
         statistics = None
     _write_files(args, env, solution)

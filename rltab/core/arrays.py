@@ -25,7 +25,7 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 def frozen(array: Array) -> Array:
     """Make an array that we own read-only, and return it."""
-    array.setflags(False)  # by position, which is twice as quick
+    array.setflags(write=False)
     return array
 
 
@@ -33,4 +33,4 @@ def freeze_fields(owner: Any) -> None:
     """Make the arrays that an object has taken over read-only."""
     for value in vars(owner).values():
         if isinstance(value, np.ndarray):
-            value.setflags(False)
+            frozen(value)

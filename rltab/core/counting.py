@@ -10,7 +10,7 @@ import numpy as np
 from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, unsigned
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
-from rltab.core.jit import kernel
+from rltab.core.jit import kernel, lean_kernel
 from rltab.core.log import Log
 from rltab.core.outcomes import Outcomes
 from rltab.core.threads import Workers, spans
@@ -104,7 +104,7 @@ def _tally(state: Codes, action: Codes, n_actions: int, shift: int, buckets: int
     return sizes
 
 
-@kernel
+@lean_kernel
 def _deal(
     state: Codes,
     action: Codes,

@@ -53,6 +53,10 @@ class EstimatedMDP(MDP):
         return frozen(((self.state_counts == 0) & ~self.terminal) | self.spurious_traps)
 
     @cached_property
+    def has_silent(self) -> bool:
+        return bool(self.silent.any())
+
+    @cached_property
     def live(self) -> Mask:
         """States that are neither terminal nor silent."""
         return frozen(~(self.terminal | self.silent))

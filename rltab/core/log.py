@@ -14,13 +14,15 @@ from rltab.core import checks
 from rltab.core.arrays import Codes, Counts, Floats, Mask, freeze_fields, frozen, unsigned
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError, RowError
-from rltab.core.jit import kernel, lean_kernel
+from rltab.core.jit import kernel, lean_kernel, vector_kernel
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs, check_rows
 from rltab.core.result import Storable, counted, table
 
 if TYPE_CHECKING:
     import pandas as pd
+
+LONG_RUN = 8  # rows an episode, from which a mask selects them sooner than their numbers do
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -187,7 +189,11 @@ class Log(Storable):
             raise InputError("select needs at least one episode")
         lengths = self.lengths[chosen]
         offsets = np.concatenate(([0], np.cumsum(lengths)))
-        rows = np.repeat(self.offsets[chosen] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        rows: NDArray[Any]
+        if offsets[-1] > LONG_RUN * len(chosen) and (chosen[1:] > chosen[:-1]).all():
+            rows = np.repeat(np.bincount(chosen, minlength=self.n_episodes) > 0, self.lengths)
+        else:
+            rows = np.repeat(self.offsets[chosen] - offsets[:-1], lengths) + np.arange(offsets[-1])
         return replace(
             self,
             state=self.state[rows],
@@ -275,7 +281,7 @@ def _first_states(state: Codes, offsets: Counts, n_states: int) -> Floats:
     return tally
 
 
-@lean_kernel
+@vector_kernel
 def _walk_back(
     reward: Floats, offsets: Counts, gamma: float, returns: Floats
 ) -> tuple[float, float, float]:
@@ -286,20 +292,26 @@ def _walk_back(
     low, high, whole = np.inf, -np.inf, 0.0
     for episode in range(offsets.size - 1):
         first, row, total = offsets[episode], offsets[episode + 1] - 1, 0.0
-        while row >= first:
-            before = max(row - 1, first)
-            last, paid = reward[unsigned(row)], reward[unsigned(before)]
-            later = last + gamma * total
-            total = (paid + gamma * last) + gamma * gamma * total if before < row else later
-            whole += later + (total if before < row else 0.0)
-            low, high = min(low, min(later, total)), max(high, max(later, total))
+        if (row - first) % 2 == 0:
+            total = reward[row]
+            low, high, whole = min(low, total), max(high, total), whole + total
             if returns.size:
-                returns[unsigned(row)], returns[unsigned(before)] = later, total
+                returns[row] = total
+            row -= 1
+        while row > first:
+            last, paid = reward[unsigned(row)], reward[unsigned(row - 1)]
+            later, total = last + gamma * total, (paid + gamma * last) + gamma * gamma * total
+            # Comparisons, since min and max spend time on NaN.
+            least, most = (later if later < total else total), (later if later > total else total)
+            low, high = (least if least < low else low), (most if most > high else high)
+            whole += later + total
+            if returns.size:
+                returns[unsigned(row)], returns[unsigned(row - 1)] = later, total
             row -= 2
     return low, whole / reward.size, high
 
 
-@kernel
+@lean_kernel
 def _extremes(reward: Floats, terminated: Mask) -> tuple[float, float, float, float]:
     on_low = end_low = np.inf
     on_high = end_high = -np.inf

@@ -6,7 +6,7 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats, Indices, Mask, frozen, signed
 from rltab.core.errors import InputError
-from rltab.core.jit import kernel
+from rltab.core.jit import kernel, lean_kernel
 
 
 class Outcomes(NamedTuple):
@@ -86,7 +86,7 @@ def _row_sums(indptr: Counts, prob: Floats, usable: Mask) -> Floats:
     return sums
 
 
-@kernel
+@lean_kernel
 def _fill(
     indptr: Counts,
     target: Indices,

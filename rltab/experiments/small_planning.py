@@ -114,14 +114,21 @@ def plan(model: Small, cbs: Floats, gamma: float, delta: float) -> tuple[Codes, 
             floor[state] = model.mean_value if model.silent[state] and not place else least
             floor[state] = 0.0 if model.terminal[state] else floor[state]
             values[place, state] = values[max(place - 1, 0), state]
-        rest = floor, pinned, model.counts
-        ends = least, TIE, values[place], actions[place], residuals
-        if place and cbs[place - 1] and span:
-            weight = cbs[place - 1] * np.log(model.rows / delta)
-            penalty = (model.reward, no_noise, model.counts, weight, span, 0.0, 1.0)
-            _, bound, size = settle(rows, penalty, *rest, values[0], *ends)
-        else:
-            _, bound, size = settle(rows, None, *rest, None, *ends)
+        weight = cbs[place - 1] * np.log(model.rows / delta) if span else 0.0
+        penalty = (model.reward, no_noise, model.counts, weight, span * (weight > 0), 0.0, 1.0)
+        ceiling = values[0, : n_states if place else 0]
+        _, bound, size = settle(
+            rows,
+            penalty,
+            floor,
+            pinned,
+            ceiling,
+            least,
+            TIE,
+            values[place],
+            actions[place],
+            residuals,
+        )
         converged &= bound <= TIE * size
     return actions, values, converged
 

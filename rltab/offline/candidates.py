@@ -61,6 +61,6 @@ def _hedged(policy: Policy, model: EstimatedMDP, question: Question) -> Policy:
     This is for logs with no endings, in which one arbitrary action would be repeated for ever.
     """
     has_usual = 2 * model.counts.sum(axis=0).max() > model.n_transitions
-    if has_usual or question.seen_to_end or question.horizon or not model.silent.any():
+    if has_usual or question.seen_to_end or question.horizon or not model.has_silent:
         return policy
     return mixed_policy(model, np.where(model.silent[:, None], model.logged_practice, policy.probs))

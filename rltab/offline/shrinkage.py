@@ -10,7 +10,7 @@ import numpy as np
 
 from rltab.core.arrays import Codes, Floats
 from rltab.core.estimated import EstimatedMDP
-from rltab.core.jit import kernel
+from rltab.core.jit import lean_kernel
 from rltab.core.policy import Policy
 from rltab.ope.course import Course
 from rltab.ope.intervals import dot
@@ -152,7 +152,7 @@ def _local_reward(model: EstimatedMDP) -> Floats:
     return reward
 
 
-@kernel
+@lean_kernel
 def _choose(
     counts: Floats,
     advantage: Floats,

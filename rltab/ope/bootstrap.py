@@ -79,7 +79,7 @@ def _resample(terms: Floats, streams: NDArray[np.uint64], batch: int, means: Flo
             bits ^= bits >> np.uint64(31)
             part, stop = 0.0, max(left - batch, 0)
             while left > stop:
-                position, bits = _wide_product(bits, n)
+                position, bits = _wide_product(bits, n)  # type: ignore[call-arg,var-annotated]
                 part += terms[position]
                 left -= 1
             total += part

@@ -12,7 +12,7 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats, Indices
 from rltab.core.estimated import EstimatedMDP
-from rltab.core.jit import kernel
+from rltab.core.jit import kernel, lean_kernel
 from rltab.ope.course import Course
 from rltab.ope.intervals import Evidence, dot, student_factor
 from rltab.planning.backup import target_moments
@@ -175,7 +175,7 @@ def _pooled_spread(course: Course) -> float:
     return (dot(model.counts, variances) + (high - low) ** 2 / 4) / (freedom + 1)
 
 
-@kernel
+@lean_kernel
 def sum_of_squares(indptr: Indices, prob: Floats, counts: Counts, by_outcome: Floats) -> float:
     total = 0.0
     for pair in range(counts.size):

@@ -41,11 +41,12 @@ def bellman(
             mdp, gamma=gamma, delta=delta, penalty=penalty,
             value_range=value_range, reward_range=reward_range,
         ).problem(checks.number("cb", cb, 0))  # fmt: skip
-    best, q = problem.backup(V)
+    best, q, _ = problem.backup(V)
     if policy is None:
         return best
     probs = effective_probs(mdp, as_policy(policy, mdp))
-    return np.where(problem.pinned, best, (probs * np.where(probs > 0, q, 0.0)).sum(axis=1))
+    Q = np.where(probs > 0, problem.as_table(q), 0.0)
+    return np.where(problem.pinned, best, (probs * Q).sum(axis=1))
 
 
 def target_means(mdp: MDP, V: Floats, gamma: float) -> Floats:

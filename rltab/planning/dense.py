@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, Mask, signed, unsigned
+from rltab.core.arrays import Codes, Floats, Mask, signed, unsigned
 from rltab.core.jit import kernel
 from rltab.planning.kernels import STOP, Links, Penalty, Rows, backup, follow
 from rltab.planning.problem import greedy_actions
@@ -41,11 +41,10 @@ def solve_densely(chain: Links, gamma: float, b: Floats, x: Floats) -> None:
 @kernel
 def settle(
     rows: Rows,
-    penalty: Penalty | None,
+    penalty: Penalty,
     floor: Floats,
     pinned: Mask,
-    counts: Counts,
-    ceiling: Floats | None,
+    ceiling: Floats,
     least_q: float,
     tie: float,
     V: Floats,
@@ -55,9 +54,11 @@ def settle(
     """Run policy iteration from V, for gamma below 1 and a round for each of the `residuals`.
 
     Leave V one backup on, and `actions` greedy, where `tie` is relative to the size of the values.
-    Return the number of rounds, a bound on the error, and that size.
+    Return the number of rounds, a bound on the error, and that size. A `ceiling` may be empty and a
+    penalty have no weight, but neither may be None, which would cost another compilation.
     """
     n, (indptr, _, prob, pair_reward, gamma) = floor.size, rows
+    counts, weight, span = penalty[2], penalty[3], penalty[4]
     v, q, policy = np.zeros(2 * n + 1), np.zeros(pair_reward.size), np.empty(n, np.int32)
     chain = (
         np.empty(n + 1, np.uint32),
@@ -72,16 +73,15 @@ def settle(
         v[state], policy[state] = V[state], STOP
     unit, first = rounding_unit(longest), n - n  # a literal 0 would compile the backup again
     while True:
-        if ceiling is not None:
-            for state in range(n):
-                v[state] = max(min(v[state], ceiling[state]), floor[state])
+        for state in range(ceiling.size):
+            v[state] = max(min(v[state], ceiling[state]), floor[state])
         low, high, size, switches = backup(
             first, n, rows, penalty, floor, pinned, v, 0.0, unit * size, np.inf, q, policy, V
         )
         residuals[rounds] = residual = max(high, -low)
-        size = size if penalty is None else max(size, penalty[4])
+        size = max(size, span)
         rounds += 1
-        is_stable = rounds > 1 and not switches and penalty is None
+        is_stable = rounds > 1 and not switches and weight == 0
         if is_stable or residual <= 4 * unit * size or size >= HUGE or rounds == residuals.size:
             break
         for state in range(n):

@@ -1,5 +1,6 @@
 """The exact value of a policy in a model, and where it spends its time."""
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,10 +44,14 @@ def evaluate_policy(
                 reason = "from there the policy never ends, and its rewards never stop"
                 raise not_finite(mdp, int(endless.argmax()), reason)
         return chain.values(earned, gamma)
+    return deque(values_by_step(mdp, policy, gamma, horizon), maxlen=1).pop()
+
+
+def values_by_step(mdp: MDP, policy: Policy, gamma: float, horizon: int) -> Iterator[Floats]:
+    """Yield an aligned policy's values with 1, 2, ... `horizon` steps left."""
     V = np.zeros(mdp.n_states)
     for left, (probs, chain) in enumerate(_steps(mdp, policy, range(horizon)[::-1]), 1):
-        V = income(Problem.naive(mdp, gamma, left), probs) + gamma * chain.step(V)
-    return V
+        yield (V := income(Problem.naive(mdp, gamma, left), probs) + gamma * chain.step(V))
 
 
 def occupancy(

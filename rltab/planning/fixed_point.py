@@ -16,7 +16,7 @@ from rltab.planning.dense import DENSE_STATES, ROUNDS, settle
 from rltab.planning.iterate import Change, Iterate
 from rltab.planning.kernels import STOP
 from rltab.planning.locality import is_local
-from rltab.planning.problem import Problem
+from rltab.planning.problem import NO_PENALTY, Problem
 from rltab.planning.renumbering import renumbered
 from rltab.planning.rounding import COARSEST, TOO_LONG, check_size
 from rltab.planning.strategies import Adaptive, PolicyIteration, ValueIteration
@@ -77,10 +77,10 @@ def _densely(
     n = len(problem.floor)
     V = np.zeros(n) if guess is None else guess.copy()
     actions, residuals = np.empty(n, np.int32), np.empty(ROUNDS)
+    ceiling = residuals[:0] if problem.ceiling is None else problem.ceiling
     rounds, bound, scale = settle(
-        *problem.arguments(), problem.counts, problem.ceiling, problem.least_q, problem.tie, V,
-        actions, residuals,
-    )  # fmt: skip
+        *problem.arguments(NO_PENALTY), ceiling, problem.least_q, problem.tie, V, actions, residuals
+    )
     history += residuals[:rounds].tolist()
     check_size(scale)
     return V, actions, bound, scale

@@ -1,6 +1,7 @@
 """Backward induction over a fixed number of steps."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
@@ -26,8 +27,8 @@ def backward_induction(mdp: MDP, horizon: int, problems: Iterable[Problem]) -> S
     bound = scale = 0.0
     with Progress("planning", horizon) as progress:
         for step, problem in zip(range(horizon - 1, -1, -1), problems, strict=True):
-            values[step], q = problem.backup(values[step + 1])
-            scale = max(scale, float(np.abs(values[step]).max()), problem.least_scale)
+            values[step], q, size = problem.backup(values[step + 1])
+            scale = max(scale, size, problem.least_scale)
             schedule[step] = problem.greedy(q, (problem.tie or 4 * unit) * scale)
             bound = problem.gamma * bound + unit * scale
             progress.advance()
@@ -42,5 +43,5 @@ def backward_induction(mdp: MDP, horizon: int, problems: Iterable[Problem]) -> S
         horizon=horizon,
         iterations=horizon,
         error_bound=bound,
-        compute_Q=q.view,
+        compute_Q=partial(problem.as_table, q),
     )

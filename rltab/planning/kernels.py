@@ -48,6 +48,8 @@ def _penalty(
     If even the least that b can be is above `enough`, return that.
     """
     reward, noise, counts, weight, span, extra, shares = penalty
+    if weight == 0:
+        return extra, 0.0, 0.0
     weight /= counts[pair]
     least = 2 * weight * span
     if least >= span or least > enough:

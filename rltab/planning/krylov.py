@@ -12,7 +12,7 @@ import numpy as np
 from rltab.core.arrays import Floats, Indices, signed, unsigned
 from rltab.core.jit import kernel, lean_kernel, vector_kernel
 from rltab.planning.factors import Factors, substitute, successors_first
-from rltab.planning.rows import dot
+from rltab.planning.rows import dot, inner
 
 Matrix = tuple[Indices, Indices, Floats, float]  # a chain's rows, and gamma
 
@@ -106,14 +106,6 @@ def _restart(
     scalars[0] = scalars[1] = scalars[2] = 1.0
 
 
-@vector_kernel
-def _inner(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(first.size):
-        total += first[i] * second[i]
-    return total
-
-
 @lean_kernel
 def _apply(
     matrix: Matrix,
@@ -159,16 +151,16 @@ def _bicgstab(
     for half in range(2 * steps):
         is_first = half % 2 == 0
         if is_first:
-            previous, rho = rho, _inner(shadow, residual)
+            previous, rho = rho, inner(shadow, residual)
             beta = rho / previous * alpha / omega
             for i in range(x.size):
                 direction[i] = residual[i] + beta * (direction[i] - omega * image[i])
         source, result = (direction, image) if is_first else (residual, product)
         _apply(matrix, factors, sweep, source, work, result)
         if is_first:
-            length = alpha = rho / _inner(shadow, image)
+            length = alpha = rho / inner(shadow, image)
         else:
-            length = omega = _inner(residual, product) / _inner(product, product)
+            length = omega = inner(residual, product) / inner(product, product)
         if not np.isfinite(length):
             break
         above = 0

@@ -91,8 +91,8 @@ class LinearSolver:
         while True:
             self.tick()
             if len(tasks) == 1:
-                rest = self.ending, b, pair, 0, shift, BATCH, target, self.unit
-                first, last, goal, side, shift, _, _ = _sweeps(0, self.n, *self.matrix, *rest)
+                rest = *self.matrix, self.ending, b, pair, 0, shift, BATCH, target, self.unit
+                first, last, goal, side, shift, _, _ = _sweeps(0, self.n, *rest)
             else:
                 found = self._threaded_sweeps(tasks, b, pair, shift, target)
                 first, last, goal, side, shift = found
@@ -115,8 +115,8 @@ class LinearSolver:
         residuals, side = [], 0
 
         def sweep(span: tuple[int, int]) -> tuple[float, ...]:
-            rest = self.ending, b, pair, side, shift, 1, target, self.unit
-            return _sweeps(span[0], span[1], *self.matrix, *rest)
+            rest = *self.matrix, self.ending, b, pair, side, shift, 1, target, self.unit
+            return _sweeps(span[0], span[1], *rest)
 
         for _ in range(BATCH):
             _, lasts, goals, _, _, changes, leaks = zip(

@@ -6,7 +6,7 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats, Mask
 from rltab.core.estimated import EstimatedMDP
-from rltab.core.jit import kernel
+from rltab.core.jit import lean_kernel
 
 
 class Moves(NamedTuple):
@@ -32,7 +32,7 @@ class Moves(NamedTuple):
         """Return the (S, A) chances, each state's reward, and the rows that its moves rest on."""
         n = model.n_states
         found = np.empty(self.own.shape), np.empty(n), np.empty(n, np.int64)
-        blend(*self, model.counts, model.R, *found)
+        blend(self.own, self.rest, model.counts, model.R, *found)
         return found
 
     def handing_over(self, states: Mask) -> "Moves":
@@ -42,7 +42,7 @@ class Moves(NamedTuple):
         return Moves(self.own * ~states[:, None], self.rest * ~states)
 
 
-@kernel
+@lean_kernel
 def keep_to_the_log(wanted: Floats, counts: Counts, live: Mask, own: Floats, rest: Floats) -> None:
     for state in range(live.size):
         left = 1.0
@@ -52,7 +52,7 @@ def keep_to_the_log(wanted: Floats, counts: Counts, live: Mask, own: Floats, res
         rest[state] = left if live[state] and left > 1e-12 else 0.0
 
 
-@kernel
+@lean_kernel
 def blend(
     own: Floats,
     rest: Floats,

@@ -11,7 +11,7 @@ from rltab.core.arrays import Floats, Indices, Mask
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP, discounted_steps
-from rltab.core.jit import kernel
+from rltab.core.jit import lean_kernel
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
@@ -100,7 +100,7 @@ class Pessimism:
         """Yield [V_min, V_max] for 1, 2, ... `horizon` steps left."""
         after = np.zeros(self.model.n_states)
         for left in range(1, horizon + 1):
-            naive, _ = Problem.naive(self.model, self.gamma, left).backup(after)
+            naive = Problem.naive(self.model, self.gamma, left).backup(after)[0]
             low, high = self._range_of_steps(left)
             if whole := self._range_of_returns:
                 low, high = (min(max(end, low), high) for end in whole)
@@ -149,7 +149,7 @@ class Pessimism:
         return float(min(ends)), float(max(ends))
 
 
-@kernel
+@lean_kernel
 def target_range(
     indptr: Indices, target: Indices, reward: Floats, silent: Mask, v: Floats, gamma: float
 ) -> Range:

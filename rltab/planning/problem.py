@@ -1,7 +1,7 @@
 """What is to be solved: a model, a discount, the values of silent states, and any penalty."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
 from rltab.planning import kernels
-from rltab.planning.kernels import STOP, Penalty, Rows
+from rltab.planning.kernels import Rows
 from rltab.planning.rows import ONE
 
 # Values from a log this close, relative to the largest, are a tie.
@@ -42,6 +42,9 @@ class Bernstein(NamedTuple):
     shares: float = 1.0
 
 
+NO_PENALTY = Bernstein(0.0, 0.0)
+
+
 @dataclass(slots=True)
 class Problem:
     """V(s) = max(floor(s), max_a Q(s, a)), or just floor(s) in a pinned state."""
@@ -67,9 +70,9 @@ class Problem:
     ) -> "Problem":
         """Pin terminal states at 0, and silent ones at `silent_value` unless that is None."""
         floor, pinned = np.where(mdp.terminal, 0.0, least_q), mdp.terminal
-        if isinstance(mdp, EstimatedMDP) and silent_value is not None:
+        if isinstance(mdp, EstimatedMDP) and silent_value is not None and mdp.has_silent:
             floor[mdp.silent] = silent_value
-            pinned = frozen(pinned | mdp.silent)
+            pinned = frozen(~mdp.live)
         return cls(mdp, gamma, floor, pinned, bernstein, least_q, ceiling)
 
     @classmethod
@@ -94,32 +97,36 @@ class Problem:
     def counts(self) -> Counts:
         return self.mdp.counts.ravel() if isinstance(self.mdp, EstimatedMDP) else _NO_COUNTS
 
-    def arguments(self) -> tuple[Rows, Penalty | None, Floats, Mask]:
-        """Return the arguments that the kernels share."""
+    def arguments(self, default: Bernstein | None = None) -> tuple[Rows, Any, Floats, Mask]:
+        """Return the arguments that the kernels share. `default` stands in for no penalty."""
         indptr, target, prob, reward, pair_reward, _, noise = self.mdp.outcomes
-        penalty = None if self.bernstein is None else (reward, noise, self.counts, *self.bernstein)
+        settings = self.bernstein or default
+        penalty = settings and (reward, noise, self.counts, *settings)
         return (indptr, target, prob, pair_reward, self.gamma), penalty, self.floor, self.pinned
 
-    def backup(self, V: Floats) -> tuple[Floats, Floats]:
-        """Return the backed-up V and the (S, A) values Q."""
+    def backup(self, V: Floats) -> tuple[Floats, Floats, float]:
+        """Return the backed-up V, the values of the pairs that it weighed, and V's largest size."""
         n_states = len(V)
-        q, backed_up = np.zeros(self.mdp.R.shape), np.empty(n_states)
-        policy = np.full(n_states, STOP, np.int32)
-        rest = padded(V), 0.0, 0.0, np.inf, q.ravel(), policy, backed_up
-        kernels.backup(0, n_states, *self.arguments(), *rest)
-        np.maximum(q, self.least_q, out=q)
-        q[self.pinned] = self.floor[self.pinned, None]
-        q[~self.mdp.available] = -np.inf
-        q[self.mdp.terminal] = 0.0
-        return backed_up, q
+        q, backed_up = np.zeros(self.mdp.available.size), np.empty(n_states)
+        policy = np.zeros(n_states, np.int32)
+        rest = *self.arguments(), padded(V), 0.0, 0.0, np.inf, q, policy, backed_up
+        return backed_up, q, kernels.backup(0, n_states, *rest)[2]
 
     def action_values(self, V: Floats) -> Floats:
-        return self.backup(V)[1]
+        """Return the (S, A) values Q, one backup on from V."""
+        return self.as_table(self.backup(V)[1])
+
+    def as_table(self, q: Floats) -> Floats:
+        Q = np.maximum(q, self.least_q).reshape(self.mdp.available.shape)
+        Q[self.pinned] = self.floor[self.pinned, None]
+        Q[~self.mdp.available] = -np.inf
+        Q[self.mdp.terminal] = 0.0
+        return Q
 
     def greedy(self, q: Floats, tie: float) -> Codes:
         """Return the best actions. Ties go to the most logged, and then to the first."""
         actions, indptr = np.empty(len(self.floor), np.int32), self.mdp.outcomes.indptr
-        greedy_actions(q.ravel(), indptr, self.counts, self.pinned, self.least_q, tie, actions)
+        greedy_actions(q, indptr, self.counts, self.pinned, self.least_q, tie, actions)
         return actions
 
     def policy(self, actions: Codes, schedule: Codes | None = None) -> Policy:
@@ -136,7 +143,7 @@ class Problem:
 
 def silent_value(mdp: MDP, gamma: float, horizon: int | None) -> float:
     """Return what a state that the log is silent on is taken to be worth."""
-    if not isinstance(mdp, EstimatedMDP) or not mdp.silent.any():
+    if not isinstance(mdp, EstimatedMDP) or not mdp.has_silent:
         return 0.0
     if not np.isfinite(value := mdp.mean_value(gamma, horizon)):
         raise InfiniteValueError(
@@ -165,7 +172,7 @@ def greedy_actions(
 ) -> None:
     """Fill in the best `actions`, and the log's commonest where a state has no data."""
     n_actions = unsigned(q.size // pinned.size)
-    totals = np.zeros(n_actions, np.int64)
+    totals = np.zeros(q.size // pinned.size, np.int64)
     for state in range(unsigned(pinned.size)):
         base = choice = state * n_actions
         best, most = least_q, 0

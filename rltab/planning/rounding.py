@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba.extending import register_jitable
 
 from rltab.core.errors import InputError
+from rltab.core.jit import lean_kernel
 
 EPSILON = float(np.finfo(float).eps)
 COARSEST = 1e-4  # an answer that rounding may have moved by more, relatively, is no answer
@@ -16,7 +16,7 @@ TOO_LONG = (
 )
 
 
-@register_jitable
+@lean_kernel
 def rounding_unit(longest_row: int) -> float:
     """Return the rounding error of one backup, relative to the largest value."""
     return (math.sqrt(longest_row) + 3) * EPSILON

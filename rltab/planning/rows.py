@@ -1,7 +1,7 @@
-"""The sparse dot product at the heart of every planning kernel."""
+"""The dot products, sparse and dense, at the heart of every planning kernel."""
 
 from rltab.core.arrays import Floats, Indices, unsigned
-from rltab.core.jit import lean_kernel
+from rltab.core.jit import lean_kernel, vector_kernel
 
 ONE, TWO, THREE, FOUR = (unsigned(n) for n in (1, 2, 3, 4))  # a signed index would be checked
 
@@ -19,3 +19,11 @@ def dot(indptr: Indices, columns: Indices, weights: Floats, row: int, x: Floats)
         total += weights[k] * x[columns[k]] + weights[k + ONE] * x[columns[k + ONE]]
         k += TWO
     return total + weights[k] * x[columns[k]] if k < stop else total
+
+
+@vector_kernel
+def inner(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(first.size):
+        total += first[i] * second[i]
+    return total

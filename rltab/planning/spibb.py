@@ -1,5 +1,6 @@
 """Policies that stay close to logged practice: its clone, and SPIBB."""
 
+from collections import deque
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ from rltab.core.progress import Progress
 from rltab.core.solution import Solution
 from rltab.planning.backup import target_means
 from rltab.planning.chain import Chain
-from rltab.planning.evaluation import effective_probs, evaluate_policy, income
+from rltab.planning.evaluation import effective_probs, evaluate_policy, values_by_step
 from rltab.planning.problem import TIE, Problem, as_model
 from rltab.planning.rounding import rounding_unit
 
@@ -114,29 +115,28 @@ def _values(
     if horizon is None:
         V = evaluate_policy(model, policy, gamma=gamma)
         return V, V
-    probs = effective_probs(model, policy)
-    chain, V, total = Chain.of_policy(model, probs), *np.zeros((2, model.n_states))
-    for left in range(1, horizon + 1):
-        total += V
-        V = income(Problem.naive(model, gamma, left), probs) + gamma * chain.step(V)
+    V, total = np.zeros((2, model.n_states))
+    for earlier in values_by_step(model, policy, gamma, horizon):
+        V, total = earlier, total + V
     return V, total / horizon
 
 
 def _solution(
     method: str, model: EstimatedMDP, policy: Policy, gamma: float, horizon: int | None, rounds: int
 ) -> Solution:
-    V = after = frozen(evaluate_policy(model, policy, gamma=gamma, horizon=horizon))
-    if horizon is not None:
-        after = np.zeros(len(V))
-        if horizon > 1:
-            after = evaluate_policy(model, policy, gamma=gamma, horizon=horizon - 1)
+    if horizon is None:
+        after = V = evaluate_policy(model, policy, gamma=gamma)
+    else:
+        last_two = deque([np.zeros(model.n_states)], maxlen=2)
+        last_two.extend(values_by_step(model, policy, gamma, horizon))
+        after, V = last_two
     chain = Chain.of_policy(model, effective_probs(model, policy))
     if not np.isfinite(steps := discounted_steps(gamma, horizon)):
         steps = chain.stopped_in(chain.closed_classes() >= 0).values(np.ones(len(V)), 1.0).max()
     unit = rounding_unit(int(np.diff(chain.indptr).max()))
     return Solution(
         policy=policy,
-        V=V,
+        V=frozen(V),
         start=model.start,
         method=method,
         gamma=gamma,

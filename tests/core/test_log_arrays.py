@@ -59,3 +59,16 @@ def test_a_log_keeps_its_own_copy():
 def test_bad_arrays_are_refused(change, message):
     with pytest.raises(InputError, match=message):
         Log.from_arrays(**GOOD | change)
+
+
+@pytest.mark.parametrize("length", [1, 2, 31])
+@pytest.mark.parametrize("chosen", [[0, 2, 3], [3, 0, 0], [-1, 1]])
+def test_selected_episodes_keep_their_rows_and_returns(length, chosen):
+    reward, zeros = np.random.default_rng(0).normal(size=(4, length)), np.zeros(4 * length)
+    episode = np.repeat(np.arange(4), length)
+    part = Log.from_arrays(zeros, zeros, reward.ravel(), zeros, episode=episode).select(chosen)
+    np.testing.assert_array_equal(part.reward, reward[chosen].ravel())
+    steps = np.arange(length)
+    to_go = reward[chosen] @ np.tril(0.9 ** (steps[:, None] - steps))
+    np.testing.assert_allclose(part.returns_to_go(0.9), to_go.ravel())
+    assert part.return_range(0.9) == pytest.approx((to_go.min(), to_go.mean(), to_go.max()))

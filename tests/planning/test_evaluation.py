@@ -5,11 +5,12 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy.sparse.linalg import spsolve
 
-from rltab import MDP, InputError, Log, evaluate_policy, occupancy, solve
+from rltab import MDP, InputError, Log, estimate_model, evaluate_policy, occupancy, solve
 from rltab.core.threads import Workers
 from rltab.envs import models
 from rltab.planning.chain import Chain
 from rltab.planning.linear import LinearSolver
+from rltab.planning.locality import is_local
 from tests.planning.references import dense_model, discounts, linear_value, seeds
 from tests.planning.test_exact import sparse_model, sparse_value
 
@@ -96,3 +97,11 @@ def test_the_krylov_method_needs_no_help_with_either_preconditioner(
         solver, P = LinearSolver(chain.transposed(), *settings, transpose_of=solver), P.T
     assert solver.by_krylov(b, x, 1e-9, budget=200)
     assert_allclose(x, np.linalg.solve(np.eye(300) - 0.999 * P, b), atol=1e-4, rtol=1e-7)
+
+
+def test_a_sparse_log_with_hubs_is_not_taken_for_a_grid():
+    rng, n = np.random.default_rng(0), 20_000
+    state = rng.integers(n, size=n)
+    for arrival, expected in ((rng.zipf(1.2, n) % n, False), (np.minimum(state + 1, n - 1), True)):
+        log = Log.from_arrays(state, np.zeros(n), np.zeros(n), arrival, n_states=n, start=0)
+        assert is_local(*estimate_model(log).outcomes[:2], n) is expected

@@ -26,7 +26,7 @@ def plot_curve(agent: Agent) -> Picture:
     axes.fill_between(curve.step, mean - spread, mean + spread, color=BLUE, alpha=0.2)
     axes.set(title=agent.settings.algorithm.upper(), xlabel="steps", ylabel="return of an episode")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-    axes.legend(frameon=False)
+    picture.legend(loc="outside lower center", ncols=2, frameon=False)
     tidy(axes)
     return picture
 

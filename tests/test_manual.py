@@ -31,7 +31,7 @@ BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n+)?```(python|sh)\n(.*?)^```", 
 EXTRAS = {"docs/scaling.md": "dask.dataframe", "docs/deep.md": "torch"}
 PRINTED = {
     "README.md": "better",
-    "docs/architecture.md": "better",
+    "docs/architecture.md": "10,000 transitions",
     "docs/environments.md": "return 71.5307, 25.1",
     "docs/experiments.md": "5 runs at 3 sizes",
     "docs/planning.md": "repair",

@@ -119,7 +119,7 @@ def judge(rng, kind, trials, intervals):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--datasets", type=int, default=100, help="for each kind and size")
-    parser.add_argument("--trials", type=int, nargs="+", default=[5, 10, 100, 1000])
+    parser.add_argument("--trials", type=int, nargs="+", default=[5, 10, 100])
     parser.add_argument("--intervals", nargs="+", default=INTERVALS)
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()

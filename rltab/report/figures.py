@@ -54,5 +54,5 @@ def tidy(ax: Axes, grid: Literal["x", "y", "both"] | None = "both") -> None:
 
 def plain(label: Any, longest: int = 24) -> str:
     """Return a label that Matplotlib neither reads as a formula nor lets fill the figure."""
-    text = " ".join(str(label).split())
+    text = " ".join("".join(c if c.isprintable() else " " for c in str(label)).split())
     return (text if len(text) <= longest else text[: longest - 1] + "…").replace("$", r"\$")

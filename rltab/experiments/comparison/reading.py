@@ -11,6 +11,7 @@ import numpy as np
 from rltab.core import checks
 from rltab.core.arrays import Codes, Floats
 from rltab.core.errors import InputError
+from rltab.core.result import Tabular
 from rltab.io import names
 from rltab.io.coding import Coded, code_columns, combine
 from rltab.io.options import Options, option
@@ -83,12 +84,10 @@ def read_rows(given: Any, how: Reading) -> list[Rows]:
 def _read(given: Any, how: Reading) -> Rows:
     if isinstance(given, Mapping) and given and all(map(_holds_cells, given.values())):
         return _from_arrays(given, how.environment)
-    bounds: Any = None
     if isinstance(given, str | os.PathLike):
         given, bounds = _table_and_bounds(given)
-    elif hasattr(given, "bounds") and hasattr(given, "to_frame"):
-        given, bounds = given.to_frame(), given.bounds
     else:
+        given = given.to_frame() if isinstance(given, Tabular) else given
         bounds = getattr(given, "attrs", {}).get("bounds")
     expected = {name: role for role, usual in USUAL.items() for name in usual.split()}
     for role in USUAL:

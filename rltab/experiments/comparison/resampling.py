@@ -34,7 +34,7 @@ def in_batches(work: Callable[[slice, Streams], None], resamples: int, seed: int
         parallel_map(run, range(0, resamples, LANES))
 
 
-def _tallies(sizes: Counts, streams: Streams | None) -> Tallies:
+def tallies_of(sizes: Counts, streams: Streams | None) -> Tallies:
     """Count each score in a resample of its cell, or once if there are no `streams`."""
     if streams is None:
         return np.ones((sizes.sum(), 1), np.uint8)
@@ -75,7 +75,7 @@ class Percentiles:
         shares = (0.5,) if ties == "half" else (0.5, 1.0)
         wins = np.zeros((len(shares), m, n, n, 1 if streams is None else len(streams)))
         for environment, (sizes, order, owner, tied) in enumerate(self._ladders):
-            tallies = _tallies(sizes, streams)
+            tallies = tallies_of(sizes, streams)
             for share, out in zip(shares, wins[:, environment], strict=True):
                 _count_wins(order, owner, tied, tallies, share, np.zeros(out.shape[1:]), out)
         half, asked = wins.transpose(0, 4, 2, 1, 3)[[0, -1]]
@@ -106,7 +106,7 @@ class InterquartileMean:
         self._weights = np.repeat(self._sizes.mean() / self._sizes, self._sizes)[self._order]
 
     def of(self, streams: Streams | None) -> Floats:
-        tallies, total = _tallies(self._sizes, streams), len(self._values)
+        tallies, total = tallies_of(self._sizes, streams), len(self._values)
         low, high = float(total // 4), float(total - total // 4)
         below, sums = np.zeros((2, tallies.shape[1]))
         _sum_between(self._order, self._values, self._weights, tallies, low, high, below, sums)

@@ -63,7 +63,9 @@ class Trials(Tabular):
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each trial. `score` is its mean return over all learning episodes."""
-        return self.to_arrow().to_pandas()
+        frame = self.to_arrow().to_pandas()
+        frame.attrs["bounds"] = dict(self.bounds)  # for compare
+        return frame
 
     def pooled(self) -> dict[tuple[str, str], list[Cell]]:
         """Return the cells of each (algorithm, environment), one for each seed."""

@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+from markdown_it import MarkdownIt
+
+import rltab
+from rltab.io.storage import update_checksums
+
+NAMES = ["=1+1", "<b>a|b</b> *c* [d](e)", r"$x^2$ & 5% \input{y}", "Q(λ)_s", "red\x1b[31m"]
+
+
+@pytest.fixture(scope="module")
+def found():
+    rng = np.random.default_rng(0)
+    runs = {name: rng.normal(-place, 1, (30, 1)) for place, name in enumerate(NAMES)}
+    return rltab.compare(runs, environment=["../up $"], interval=["adjusted", "pbp"], resamples=100)
+
+
+@pytest.fixture(scope="module")
+def folder(found, tmp_path_factory):
+    return found.save(tmp_path_factory.mktemp("comparison") / "out")
+
+
+def test_names_stay_text(found, folder):
+    page = MarkdownIt("commonmark").enable("table").render(found.to_markdown())
+    assert "<td>&lt;b&gt;a|b&lt;/b&gt; *c* [d](e)</td>" in page
+    assert r"<td>$x^2$ &amp; 5% \input{y}</td>" in page
+    latex = found.to_latex("means")
+    assert r"\$x\textasciicircum{}2\$ \& 5\% \textbackslash{}input\{y\} & $-$" in latex
+    assert r"Q($\lambda$)\_s &" in latex
+    assert "\x1b" not in found.summary(full=True) + latex
+    assert "<b>" not in found._repr_html_()
+    assert pd.read_csv(folder / "aggregate.csv")["algorithm"][0] == "'=1+1"
+    assert {path.name for path in (folder / "environments").iterdir()} == {
+        "1--up--cdf.png",
+        "1--up--quantiles.png",
+    }
+
+
+def test_a_table_of_means_is_laid_out_as_in_the_paper():
+    found = rltab.compare({"a": {"e": [-20.0] * 50}, "b": {"e": [-90.0] * 50}}, bounds=(-100, 0))
+    # The band is sqrt(ln(80) / 100) = 0.2093 wide, and that much of the mass goes to a bound.
+    assert "| a | -20.0 (-36.7, -15.8) | 1 (1, 1) |\n| b | -90.0" in found.to_markdown("means")
+
+
+def test_the_aggregate_plot_shows_each_interval(found):
+    ax = found.plot().axes[0]
+    for bars, name in zip(ax.collections, found.intervals, strict=True):
+        ends = np.array(bars.get_segments())[:, :, 0]
+        np.testing.assert_allclose(ends, found.to_frame(name)[["low", "high"]])
+
+
+def test_distributions_are_drawn_from_the_scores(found):
+    (line,) = found.plot("quantiles", algorithms=NAMES[3]).axes[0].lines
+    cell = found.scores.cell(found.algorithms.index(NAMES[3]), 0)
+    np.testing.assert_array_equal(
+        line.get_ydata(), np.quantile(cell, line.get_xdata(), method="inverted_cdf")
+    )
+    (turned,) = found.plot("cdf", algorithms=NAMES[3]).axes[0].lines
+    np.testing.assert_array_equal(turned.get_xdata(), line.get_ydata())
+    titles = [ax.get_title("left") for ax in found.plot("bands", trials=[5, 30]).axes]
+    assert titles == ["5 trials", "30 trials"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "choices", "message"),
+    [
+        ("pie", {}, "must be one of"),
+        ("iqm", {"environment": "e"}, "takes nothing"),
+        ("cdf", {"environment": "e"}, "no environment 'e'"),
+        ("bands", {"trials": [31]}, "from 1 to 30"),
+    ],
+)
+def test_bad_choices_are_named(found, kind, choices, message):
+    with pytest.raises(rltab.InputError, match=message):
+        found.plot(kind, **choices)
+
+
+def test_a_saved_comparison_loads_and_a_disordered_one_does_not(found, folder):
+    assert rltab.load(folder).to_dict() == found.to_dict()
+    with pytest.raises(rltab.InputError, match="already exists"):
+        found.save(folder)
+    np.save(folder / "scores.npy", found.scores.values[::-1])
+    update_checksums(folder, ["scores.npy"])
+    with pytest.raises(rltab.InputError, match="damaged"):
+        rltab.load(folder)

@@ -79,3 +79,24 @@ def test_tables(race, env_id, name):
 @pytest.mark.parametrize("env_id", ["rltab/mntcar_d-v0", "rltab/cartpole_d-v0", "rltab/pbmed-v0"])
 def test_features(race, env_id, name):
     run_race(race, "Fourier trials", env_id, name, 5000, 1024)
+
+
+@pytest.mark.large(environments=["continuous"])
+@pytest.mark.parametrize("environments", ["discrete", "continuous", "shortest"])
+def test_threads(race, environments):
+    cells, size = {
+        "discrete": (("all", "discrete"), {"trials": 10}),
+        "continuous": (("all", ["mntcar_d", "cartpole_d"]), {"trials": 3, "episodes": 30}),
+        "shortest": ((["sarsa-parl2"], ["chain10d"]), {"trials": 2000}),
+    }[environments]
+
+    def scores(threads):
+        return rltab.trials(*cells, **size, threads=threads).to_arrow()["score"]
+
+    expected = scores(1)
+
+    def check(found):
+        assert found.equals(expected)
+
+    peers = {"one thread": lambda: scores(1)}
+    race("trials on two threads", environments, lambda: scores(2), peers, check)

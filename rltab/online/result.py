@@ -21,7 +21,7 @@ from rltab.online.acting import Actor, best, score, weigh_softly
 from rltab.online.fourier import Basis, encode
 from rltab.online.learner import Learner
 from rltab.online.running import Run
-from rltab.online.world import LENGTH, RETURN, RISK
+from rltab.online.world import LENGTH, MEAN_RISK, RETURN
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -85,7 +85,8 @@ class Learned(Tabular):
 
     `policy` is greedy, or the softmax. `final` is the mean return of further episodes with
     learning off and exploration still on. `tables` holds the learner's "Q", "V" or "risk", and
-    a safe learner's `start_risk` is the mean risk of the start's actions after each episode.
+    a safe learner's `start_risk` has the mean and the least risk of the start's actions, in a
+    row for each episode.
     """
 
     learner: Learner
@@ -109,7 +110,9 @@ class Learned(Tabular):
     def to_frame(self) -> pd.DataFrame:
         """Return the learning curve."""
         curve = {"episode": np.arange(len(self.returns)), "return": self.returns}
-        risk = {} if self.start_risk is None else {"start_risk": self.start_risk}
+        risk = {}
+        if self.start_risk is not None:
+            risk = {"mean_risk": self.start_risk[:, 0], "least_risk": self.start_risk[:, 1]}
         return table(curve, {"steps": self.lengths}, risk)
 
     def plot(self, window: int | None = None) -> Picture:
@@ -141,7 +144,7 @@ def learned(
             name: frozen(weights.ravel() if name == "V" else weights.view())
             for name, weights in named.items()
         },
-        start_risk=frozen(curve[:, RISK].copy()) if "risk" in named else None,
+        start_risk=frozen(curve[:, MEAN_RISK:].copy()) if "risk" in named else None,
         log=log,
     )
 

@@ -74,12 +74,12 @@ class Run:
     def _play(
         self, loop: Any, memory: Any, episodes: float, steps: float, watch: Any, record: bool
     ) -> Floats:
-        clock, parts = self.world.clock, [np.empty((0, 3))]
+        clock, parts = self.world.clock, [np.empty((0, places.EPISODE_COLUMNS))]
         while episodes > 0 and steps > 0:
             most = int(min(episodes, MOST_EPISODES_A_CALL))
             stretch = int(min(steps, self.stretch))
             clock[places.CALL_STEPS :] = 0, 0, stretch, most
-            world = self.world._replace(episodes=np.zeros((most, 3)))
+            world = self.world._replace(episodes=np.zeros((most, places.EPISODE_COLUMNS)))
             if record:
                 rows = min(stretch + world.max_steps, most * world.max_steps)
                 world = world._replace(record=np.empty((rows, world.record.shape[1])))

@@ -14,7 +14,16 @@ from rltab.core.errors import InputError
 from rltab.core.jit import lean_kernel
 from rltab.online.acting import Actor, choose
 from rltab.online.learner import Agent, GreedyLearner, count, share
-from rltab.online.world import CALL_EPISODES, RISK, Tables, World, begin, move, playing
+from rltab.online.world import (
+    CALL_EPISODES,
+    LEAST_RISK,
+    MEAN_RISK,
+    Tables,
+    World,
+    begin,
+    move,
+    playing,
+)
 
 UNDRAWN = -1
 
@@ -50,12 +59,15 @@ def _stored(world: World, actor: Actor, stored: Counts, x: int, rng: np.random.G
 
 @lean_kernel
 def _note_risk(world: World, risk: Floats, start: int) -> None:
-    """Record the mean risk of the start's actions, for the episode that is just over."""
-    total, actions = 0.0, 0
+    """Record the mean and least risk of the start's actions, for the episode that is just over."""
+    total, least, actions = 0.0, 1.0, 0
     for action in range(risk.shape[1]):
-        total += risk[start, action] * world.available[start, action]
-        actions += world.available[start, action]
-    world.episodes[world.clock[CALL_EPISODES] - 1, RISK] = total / actions
+        if world.available[start, action]:
+            total += risk[start, action]
+            least = min(least, risk[start, action])
+            actions += 1
+    episode = world.episodes[world.clock[CALL_EPISODES] - 1]
+    episode[MEAN_RISK], episode[LEAST_RISK] = total / actions, least
 
 
 @lean_kernel
@@ -123,14 +135,17 @@ def _sarsa(
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class SafeLearner(GreedyLearner):
-    """Risk starts at 1. An action is allowed if its risk is at most `risk_limit`, or none is."""
+    """Risk starts at 1. An action is allowed if its risk is at most `risk_limit`, or none is.
+
+    A forbidden action is never tried again, so values must settle sooner than risks do: keep
+    `alpha` well above `risk_alpha`.
+    """
 
     usual_episodes = 100_000
 
-    alpha: float = share(1e-3)
+    alpha: float = share(0.01)
     risk_alpha: float = share(1e-3)
     risk_limit: float = share(0.1)
-    epsilon: float = share(0.01)
 
     def _agent(self, world: World, loop: Callable[..., None], *more: object) -> Agent:
         if not isinstance(world.rules, Tables):
@@ -154,7 +169,6 @@ class SafeMonteCarlo(SafeLearner):
     An action's risk estimates the chance that its episode ends unsafely.
     """
 
-    alpha: float = share(1e-4)
     anneal_episodes: int = count(30_000)
 
     def start(self, world: World) -> Agent:
@@ -170,6 +184,7 @@ class SafeSarsa(SafeLearner):
     highest risk of the next state.
     """
 
+    alpha: float = share(0.03)
     risk_gamma: float = share(0.66)
     anneal_steps: int = count(100_000)
 

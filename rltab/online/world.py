@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats, Mask, signed
+from rltab.core.errors import InputError
 from rltab.core.jit import lean_kernel
 from rltab.envs.sampling import Sampler, find
 from rltab.online.compiling import either
@@ -15,7 +16,7 @@ from rltab.online.linear import table_row
 # The places in `World.clock`. The last four count within one call of a loop.
 STEP, STEPS, EPISODES, CALL_STEPS, CALL_EPISODES, MOST_STEPS, MOST_EPISODES = range(7)
 # The columns of `World.episodes`, and those of `World.record` before the two states.
-RETURN, LENGTH, RISK = range(3)
+RETURN, LENGTH, MEAN_RISK, LEAST_RISK, EPISODE_COLUMNS = range(5)
 ACTION, CHANCE, REWARD, ENDED, STATES = range(5)
 
 
@@ -119,7 +120,7 @@ def playing(world: World) -> bool:
 def begin(world: World, rng: np.random.Generator) -> Any:
     """Begin an episode, and return (x, over): its first state, and False."""
     if not playing(world):
-        raise RuntimeError("a learner's loop must ask playing(world) before each episode")
+        raise InputError("a learner's loop must ask playing(world) before each episode")
     world.clock[STEP] = 0
     world.episodes[world.clock[CALL_EPISODES], RETURN] = 0.0
     return _begin(world.like, world.rules, rng)
@@ -136,9 +137,9 @@ def move(world: World, x: Any, action: int, chance: float, rng: np.random.Genera
     clock, state, available = world.clock, world.rules.state, world.available
     step = clock[STEP] + 1
     if action < 0 or action >= available.shape[1] or not available[table_row(x), action]:
-        raise RuntimeError("a learner's loop took an action that is not available")
+        raise InputError("a learner's loop took an action that is not available")
     if step == 0:
-        raise RuntimeError("a learner's loop must begin(world, rng) once an episode is over")
+        raise InputError("a learner's loop must begin(world, rng) once an episode is over")
     row, is_recorded = clock[CALL_STEPS], len(world.record) > 0
     for j in range(state.size * is_recorded):
         world.record[row, STATES + j] = state[j]

@@ -31,11 +31,12 @@ def plot_learning(result: Learned, window: int | None = None) -> Picture:
     smoothing = f"\nmean ± deviation of the last {window:,}" if window > 1 else ""
     axes[0].set_ylabel(f"return{smoothing}")
     if result.start_risk is not None:
-        axes[1].plot(shown + 1, result.start_risk[shown], color=ORANGE)
-        axes[1].set(ylabel="mean risk of the start's actions", ylim=(0, 1.02))
+        for column, (name, colour) in enumerate([("mean", ORANGE), ("safest action", BLUE)]):
+            axes[1].plot(shown + 1, result.start_risk[shown, column], color=colour, label=name)
+        axes[1].set(ylabel="risk at the start", ylim=(0, 1.02))
         if (limit := getattr(result.learner, "risk_limit", None)) is not None:
             axes[1].axhline(limit, color=GREY, linestyle="--", label=f"limit, {limit:g}")
-            axes[1].legend(frameon=False)
+        axes[1].legend(frameon=False)
     for ax in axes:
         ax.set_xlabel("episode")
         ax.xaxis.set_major_formatter("{x:,.0f}")

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import os
 import re
 import sys
@@ -52,6 +53,8 @@ def parse_command(
     if argv is None:  # the process is ours; importing and compiling make much that all stays alive
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack a label's letters
+            sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog=prog, description=description)
     parser.add_argument("--version", action="version", version=f"{prog} {__version__}")

@@ -85,7 +85,8 @@ class ContinuousEnv(Rendered):
         if not self._is_live:
             return state.copy(), 0.0, True, False, {}
         count = self.dynamics.n_actions
-        if not (hasattr(action, "__index__") and np.ndim(action) == 0 and 0 <= action < count):
+        is_whole = type(action) is int or (hasattr(action, "__index__") and np.ndim(action) == 0)
+        if not (is_whole and 0 <= action < count):
             raise InputError(f"an action is a whole number from 0 to {count - 1}, got {action!r}")
         reward, ended = checked_step(self._instance, state, int(action), self.np_random)
         self.steps, self._is_live = self.steps + 1, not ended

@@ -39,6 +39,8 @@ class Dynamics:
     checks, and never cached on disk, where they could go stale.
     """
 
+    step_draws = True  # whether `step` uses its generator
+
     def __init__(
         self, reset: Reset, step: Step, *, low: ArrayLike, high: ArrayLike, n_actions: int
     ) -> None:
@@ -130,6 +132,10 @@ class BuiltIn(Dynamics):
         return pointer(self.reset, RESET), pointer(self.step, STEP)
 
 
+class Deterministic(BuiltIn):
+    step_draws = False
+
+
 class ContinuousInstance(NamedTuple):
     dynamics: Dynamics
     parameters: Floats  # writable, contiguous and one-dimensional
@@ -152,9 +158,10 @@ def checked_step(
     instance: ContinuousInstance, state: Floats, action: int, rng: np.random.Generator
 ) -> tuple[float, bool]:
     """Take one step from Python, and say where the rules failed if they do."""
-    before = state.tolist()
+    before, dynamics = state.tolist(), instance.dynamics
+    given: Any = rng if dynamics.step_draws else None  # handing one over costs ten such steps
     try:
-        reward, ended = instance.dynamics.jitted[1](instance.parameters, state, action, rng)
+        reward, ended = dynamics.jitted[1](instance.parameters, state, action, given)
     except InputError:
         raise
     except Exception as error:

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel
-from rltab.envs.instances import BuiltIn, ContinuousInstance
+from rltab.envs.instances import ContinuousInstance, Deterministic
 
 PI = math.pi
 TICK = 0.02  # seconds
@@ -178,13 +178,13 @@ def _about_zero(*most: float) -> dict[str, Floats]:
     return {"low": -np.array(most), "high": np.array(most)}
 
 
-CART_POLE = BuiltIn(
+CART_POLE = Deterministic(
     _reset_cart_pole, _step_cart_pole, n_actions=2, **_about_zero(TRACK, 10, PI / 12, PI)
 )
-MOUNTAIN_CAR = BuiltIn(
+MOUNTAIN_CAR = Deterministic(
     _reset_mountain_car, _step_mountain_car, n_actions=3,
     low=(VALLEY_LEFT, -TOP_SPEED), high=(SUMMIT, TOP_SPEED),
 )  # fmt: skip
-ACROBOT = BuiltIn(
+ACROBOT = Deterministic(
     _reset_acrobot, _step_acrobot, n_actions=3, **_about_zero(PI, PI, TOP_SPIN, TOP_ELBOW_SPIN)
 )

@@ -10,7 +10,7 @@ from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel
 from rltab.online.acting import Actor, draw, score, weigh_softly
 from rltab.online.learner import PARL2, Agent, SoftLearner, step_in, step_size
-from rltab.online.linear import add_multiple, dot, value
+from rltab.online.linear import add_multiple, value
 from rltab.online.traces import (
     Trace,
     bound_step,
@@ -22,6 +22,7 @@ from rltab.online.traces import (
     overlap,
 )
 from rltab.online.world import World, begin, move, playing
+from rltab.planning.rows import inner
 
 LEAST_UNSETTLED_STEPS = 100
 SQUARE_DRIFT = 100.0  # by which a running sum of squares may grow or shrink before it is redone
@@ -122,7 +123,7 @@ def _natural_actor_critic(
             has_drifted = max(square, settled_square) > SQUARE_DRIFT * min(square, settled_square)
             if has_drifted or waited >= patience:
                 add_multiple(flat_policy, flat_w, owed)
-                square = settled_square = dot(flat_w, flat_w)
+                square = settled_square = inner(flat_w, flat_w)
                 owed = waited = 0.0
             if square > 0:
                 owed += alpha / math.sqrt(square)

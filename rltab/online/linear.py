@@ -5,14 +5,7 @@ from typing import Any
 from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel, vector_kernel
 from rltab.online.compiling import either
-
-
-@vector_kernel
-def dot(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for j in range(left.size):
-        total += left[j] * right[j]
-    return total
+from rltab.planning.rows import inner
 
 
 @vector_kernel
@@ -27,7 +20,7 @@ def _add_to_entry(x: int, weights: Floats, output: int, amount: float) -> None:
 
 _value = either(
     lambda x, weights, output: weights[x, output],
-    lambda x, weights, output: dot(weights[output], x),
+    lambda x, weights, output: inner(weights[output], x),
 )
 _add = either(
     _add_to_entry, lambda x, weights, output, amount: add_multiple(weights[output], x, amount)

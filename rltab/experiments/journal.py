@@ -35,16 +35,18 @@ class Journal:
                 (self.path / f"{name}.npz").open("rb") as file,
                 np.load(file, allow_pickle=False) as stored,
             ):
-                return dict(stored)
+                answer = dict(stored)
         except (*COMPLAINTS, OSError, RuntimeError, zipfile.BadZipFile, zlib.error):
             return None
+        # No checksum guards the archive's own list, whose later entries may thus go missing.
+        return answer if answer and answer.pop("_count", len(answer)) == len(answer) else None
 
     def put(self, name: str, answer: Mapping[str, Any]) -> None:
         with (
             suppress(FileNotFoundError, FileExistsError),  # a run just like this one discards it
             publish_file(self.path / f"{name}.npz", overwrite=True) as staged,
         ):
-            np.savez(staged, allow_pickle=False, **answer)
+            np.savez(staged, allow_pickle=False, _count=len(answer), **answer)
 
     def discard(self) -> None:
         """Remove the journal, once its run is published."""

@@ -16,7 +16,8 @@ from rltab.io.table import load_columns
 from rltab.io.values import numbers
 from rltab.ope.folds import deal, in_blocks, without
 
-TRAIN, CHALLENGE, SOLUTION = FILES = "train.csv", "eval_challenge.csv", "eval_solution.csv"
+TRAIN, SOLUTION = "train.csv", "eval_solution.csv"
+FILES = TRAIN, "eval_challenge.csv", SOLUTION
 MASKS = {"action": -1, "reward": -999}
 FOLDS = 5  # one is held out
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rltab.core.arrays import Codes
+from rltab.core.errors import InputError
 from rltab.core.result import counted
 from rltab.io.chains import follow_chain, refuse_breaks
 from rltab.io.draft import Draft, Transitions
@@ -10,6 +11,7 @@ from rltab.io.endings import endings, refuse_flags_inside, set_aside
 from rltab.io.names import sounds_earlier
 from rltab.io.options import option
 from rltab.io.ordering import Order
+from rltab.io.table import Source
 
 
 def assemble(draft: Draft, order: Order) -> Transitions:
@@ -52,7 +54,11 @@ def _is_one_step(draft: Draft) -> bool:
         return False
     if "propensity" in draft.columns or "state" not in draft.columns:
         return True
-    raise draft.source.error(
+    raise unlinked(draft.source)
+
+
+def unlinked(source: Source) -> InputError:
+    return source.error(
         "nothing says how the rows follow one another. If each row is a decision on its own, "
         f"say {option('one_step', True)}; if they are one long episode, "
         f"{option('one_step', False)}. Otherwise name a column with {option('episode')}, "

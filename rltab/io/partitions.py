@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from rltab.core.errors import InputError
+from rltab.io.episodes import unlinked
 from rltab.io.names import Roles, assign_roles, sounds_earlier
 from rltab.io.options import Options, option
 from rltab.io.parquet import dataset_of, files_in
@@ -19,6 +20,7 @@ from rltab.io.suspects import refuse_suspects
 from rltab.io.table import HEAD_ROWS, Source, is_number
 
 PIECE_ROWS = 1 << 20
+LINKS = ("episode", "next_state", "terminated", "truncated", "done")
 
 
 class Span(NamedTuple):
@@ -83,7 +85,10 @@ def recipe_for(
         gamma=gamma, seed=seed,
     )  # fmt: skip
     if not options.loose:
-        refuse_suspects(roles, head, arrange(roles, recipe).found, options)
+        refuse_suspects(roles, head, found := arrange(roles, recipe).found, options)
+        is_linked = any(role in roles for role in LINKS) or found.rows.last[:-1].any()
+        if options.one_step is None and not is_linked:
+            raise unlinked(head)
     return recipe, roles
 
 

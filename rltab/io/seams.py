@@ -48,7 +48,9 @@ class Joiner:
         tails["state"], tails["action"] = states[tails["state"]], actions[tails["action"]]
         tails["next_state"] = np.append(states, np.int32(-1))[tails["next_state"]]
 
-        before, places = (self._by_id if self.has_ids else self._by_order)(stretches, piece.name)
+        before, places = (
+            self._by_id(stretches, piece.name) if self.has_ids else self._by_order(stretches)
+        )
         if len(places):
             self._count(before, stretches["first_state"][places], np.zeros(len(places), bool))
             for name in ("first_state", "first_group"):
@@ -91,7 +93,7 @@ class Joiner:
             )
         return before, places
 
-    def _by_order(self, stretches: Table, name: str) -> tuple[Table, Counts]:
+    def _by_order(self, stretches: Table) -> tuple[Table, Counts]:
         if self.waiting:
             before = self.waiting.pop()
             stops = self._breaks(before, stretches["first_state"][:1])

@@ -10,7 +10,7 @@ from rltab.core.errors import InputError
 from rltab.experiments.config import as_tables
 from rltab.experiments.record import recording
 from rltab.io.publish import MANIFEST, PathLike, as_path
-from rltab.io.storage import META, DamagedError, was_edited, writing
+from rltab.io.storage import META, DamagedError, as_damage, was_edited, writing
 from rltab.io.strict_json import as_json
 from rltab_deep.offline.comparison import Comparison
 from rltab_deep.offline.pictures import plot_confusions, plot_scores
@@ -70,17 +70,16 @@ def redraw(folder: PathLike) -> Metrics:
     for name in kept:
         if not (path / name).is_file() or was_edited(path, name):
             raise DamagedError(path, f"{name} is missing or does not match its checksum")
-    metrics = json.loads(
-        (path / ("metrics.json" if kind == RUN else "aggregate.json")).read_bytes()
-    )
-    totals = aggregate([metrics]) if kind == RUN else metrics
-    with writing(folder, kind, overwrite=True) as writer:
+    with as_damage(path), writing(folder, kind, overwrite=True) as writer:
+        metrics = json.loads(
+            (path / ("metrics.json" if kind == RUN else "aggregate.json")).read_bytes()
+        )
         writer.meta.update(json.loads((path / META).read_bytes()))
         for name in kept:
             (writer.path / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path / name, writer.path / name)
         _draw(writer.path, kind, metrics)
-    return totals
+    return aggregate([metrics]) if kind == RUN else metrics
 
 
 def _draw(staged: Path, kind: str, metrics: Metrics) -> None:

@@ -166,3 +166,11 @@ def test_weighted_single_decisions_are_not_fitted_unweighted(frame):
     rows = frame[["state", "action", "reward"]].assign(propensity=0.3, done=True)
     with pytest.raises(rltab.InputError, match="weighted by their propensities"):
         rltab.fit(dd.from_pandas(rows, npartitions=3))
+
+
+def test_rows_that_nothing_links_are_not_taken_for_one_episode(tmp_path):
+    rows = pd.DataFrame({"s": [0, 1, 0], "a": [0, 1, 1], "r": [0, 1, 2], "pscore": 0.5})
+    folder, how = write(rows, tmp_path / "log", 2), {"partitioned": True, "ends": "terminated"}
+    with pytest.raises(rltab.InputError, match="--one-step"):
+        rltab.estimate_model(folder, **how)
+    assert rltab.estimate_model(folder, **how, one_step=False).P.sum() == 2

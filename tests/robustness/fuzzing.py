@@ -35,7 +35,7 @@ def fuzz(case, rounds):
             frames = traceback.extract_tb(error.__traceback__)
             ours = [frame for frame in frames if frame.filename.startswith(ROOT)][-1]
             place = f"{type(error).__name__} at {ours.filename}:{ours.lineno}"
-            finds.setdefault(place, f"{place}, seed {seed}: {str(error)[:300]!a}")
+            finds.setdefault(place, f"{place}, seed {seed}: {str(error)[:900]!a}")
     assert not finds, "\n".join(finds.values())
     assert 0 < refused < len(seeds)
 

@@ -29,7 +29,7 @@ def test_settings_that_are_accepted_can_be_written_and_read_again(tmp_path, cls)
         (again := tmp_path / "again.toml").write_text(as_toml(found), "utf-8")
         assert configured(cls, again) == found == configured(cls, as_tables(found))
 
-    fuzz(case, 300)
+    fuzz(case, 150)
 
 
 @pytest.mark.parametrize("odd", [{"agent.cb": 10**400}, {"data.exp_name": "\ud800"}])

@@ -1,6 +1,7 @@
 """Stored folders whose contents are wrong, under checksums that are right."""
 
 import json
+import random
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -8,9 +9,17 @@ import pytest
 
 import rltab
 from rltab.experiments import load_study
+from rltab.experiments.journal import Journal
 from rltab.experiments.stored_sweep import metrics_of
 from tests.io.folders import seal, unpacked
-from tests.robustness.fuzzing import fuzz, mutated_array, mutated_bytes, mutated_tree, no_refusal
+from tests.robustness.fuzzing import (
+    EFFORT,
+    fuzz,
+    mutated_array,
+    mutated_bytes,
+    mutated_tree,
+    no_refusal,
+)
 
 
 @pytest.fixture(scope="module")
@@ -150,3 +159,22 @@ def test_a_checkpoint(folders, name):
         assert len(found.policy.to_frame())
 
     fuzz(case, 40)
+
+
+def test_a_deep_run_with_wrong_metrics_is_not_redrawn(folders, capsys):
+    pytest.importorskip("torch")
+    from rltab_deep.cli.main import main
+
+    (run := folders / "deep-benchmark" / "seed-0").joinpath("metrics.json").write_text("[]")
+    seal(run)
+    assert main(["report", "--run-dir", str(run)]) == 2
+    assert "damaged" in capsys.readouterr().err
+
+
+def test_a_damaged_journal_gives_its_answer_or_none(tmp_path):
+    (journal := Journal(tmp_path, {})).put("task", {"one": np.arange(4), "other": np.ones(2)})
+    whole, found = (file := journal.path / "task.npz").read_bytes(), set()
+    for seed in range(100 * EFFORT):
+        file.write_bytes(mutated_bytes(random.Random(seed), whole))
+        found.add(str(journal.get("task")))
+    assert found == {"None", str({"one": np.arange(4), "other": np.ones(2)})}

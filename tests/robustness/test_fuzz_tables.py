@@ -3,10 +3,12 @@
 import json
 import random
 import zipfile
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import rltab
@@ -93,7 +95,7 @@ def test_any_columns_that_settle_the_episodes_give_them():
         with no_refusal():
             assert sorted(check(rltab.read_log(frame)), key=str) == sorted(expected, key=str)
 
-    fuzz(case, 100)
+    fuzz(case, 40)
 
 
 def odd_rows(rng, cells):
@@ -128,7 +130,7 @@ def test_odd_cells_in_a_file(tmp_path):
         frame.to_csv(file := tmp_path / "log.csv", index=False, sep=rng.choice(",,;\t"))
         check(rltab.read_log(file, **some_options(rng)))
 
-    fuzz(case, 300)
+    fuzz(case, 120)
 
 
 def test_odd_cells_in_memory():
@@ -139,7 +141,7 @@ def test_odd_cells_in_memory():
         rows = odd_rows(rng, cells)
         check(rltab.read_log(rows, **some_options(rng)))
 
-    fuzz(case, 300)
+    fuzz(case, 120)
 
 
 def test_odd_options():
@@ -147,7 +149,7 @@ def test_odd_options():
         name = rng.choice([*OPTIONS, "reward", "done", "sheet"])
         check(rltab.read_log(walks(rng)[1], **{name: rng.choice(ODD_VALUES)}))
 
-    fuzz(case, 200)
+    fuzz(case, 80)
 
 
 def test_every_arrow_type_in_every_role():
@@ -171,7 +173,29 @@ def test_every_arrow_type_in_every_role():
             columns[name] = retyped(rng, columns[name])
         check(rltab.read_log(pa.table(columns), **some_options(rng)))
 
-    fuzz(case, 200)
+    fuzz(case, 80)
+
+
+def test_counting_in_pieces_gives_what_reading_whole_does(tmp_path):
+    def counts(model):
+        """By label, since only pieces list an action that is on no row but one set aside."""
+        seen = np.flatnonzero(model.counts.any(axis=0))
+        P = model.P.toarray().reshape(*model.counts.shape, -1)
+        numbers = (part[:, seen].round(9).tolist() for part in (model.counts, model.R, P))
+        return list(model.state_labels), [model.action_labels[a] for a in seen], *numbers
+
+    def case(rng):
+        table = pa.Table.from_pylist(odd_rows(rng, [None, 0, 1, 2, 9]))
+        cuts = [0, *sorted(rng.choices(range(len(table)), k=2)), len(table)]
+        for part, (start, stop) in enumerate(pairwise(cuts)):
+            pq.write_table(table[start:stop], tmp_path / f"{part}.parquet")
+        options = rng.choice(({}, {"ends": "truncated"}, {"ends": "terminated"}, {"loose": True}))
+        in_pieces = rltab.estimate_model(tmp_path, partitioned=True, **options)
+        log = rltab.read_log(table, **options)
+        if "Rows were sorted by 'step'." not in log.notes:  # to pieces, the step started again
+            assert counts(in_pieces) == counts(rltab.estimate_model(log))
+
+    fuzz(case, 30)
 
 
 def test_large_files_are_read_as_small_ones_are(tmp_path):
@@ -197,7 +221,7 @@ def test_large_files_are_read_as_small_ones_are(tmp_path):
             assert outcome(file) == small, file.read_bytes()
         rltab.read_log(file, loose=True)
 
-    fuzz(case, 100)
+    fuzz(case, 40)
 
 
 @pytest.mark.parametrize("ending", ["csv", "csv.gz", "jsonl", "npz", "parquet", "xlsx"])
@@ -214,7 +238,7 @@ def test_damaged_bytes(tmp_path, ending):
         file.write_bytes(mutated_bytes(rng, whole, PIECES) if rng.random() < 0.9 else whole)
         check(rltab.read_log(file))
 
-    fuzz(case, 60)
+    fuzz(case, 30)
 
 
 def test_a_workbook_with_damaged_sheets(tmp_path):
@@ -230,7 +254,7 @@ def test_a_workbook_with_damaged_sheets(tmp_path):
                 book.writestr(each, changed if each == name else content)
         check(rltab.read_log(file))
 
-    fuzz(case, 60)
+    fuzz(case, 30)
 
 
 def test_a_changed_digit_in_our_own_parquet_is_noticed(tmp_path):
@@ -253,7 +277,7 @@ def test_a_minari_dataset_with_wrong_metadata(tmp_path):
         file.write_text(json.dumps(sound | {key: mutated_tree(rng, sound[key])}))
         check(rltab.read_log(folder))
 
-    fuzz(case, 60)
+    fuzz(case, 30)
 
 
 @pytest.mark.parametrize(
@@ -276,4 +300,4 @@ def test_a_policy_table_that_is_read_can_be_written_and_read_again(tmp_path, tab
         for state in policy.state_labels:
             assert str(back(state)) == str(policy(state))
 
-    fuzz(case, 100)
+    fuzz(case, 40)

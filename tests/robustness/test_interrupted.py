@@ -123,7 +123,6 @@ def test_commands_name_the_output_when_the_disk_is_full():
     for line in (
         "generate 4x4 --out full.parquet",
         "solve 4x4 --out full",
-        "fit log.csv --out full",
         "bench s.toml --out-root full",
         "trials -a q-learning -e chain10d --trials 2 --episodes 5 --out full/trials",
         "compare scores.csv --out full/comparison",

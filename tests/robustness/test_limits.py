@@ -74,6 +74,9 @@ def test_commands():
     Path("deep.json").write_text("[" * 100_000)
     Path("titles.csv").write_text("title\n" * 50 + Path("log.csv").read_text())
     Path("scores.csv").write_text("algorithm,environment,score\n" + "a,e,1\na,e,2\nb,e,2\nb,e,3\n")
+    Path("many.csv").write_text(
+        "algorithm,environment,score\n" + "".join(f"a{n},e{n},1\n" for n in range(30_000))
+    )
     with open("map.txt", "wb") as sparse:
         sparse.truncate(300_000_000)
     (book := openpyxl.Workbook()).active.append(["s", "a", "r"])
@@ -93,6 +96,8 @@ def test_commands():
         "bench deep.json": "not JSON",
         "trials -a q-learning -e chain10d --trials 1000000000 --out t": "past the limit",
         "trials -a q-learning -e chain10d --episodes 1000000000 --out t": "past the limit",
+        "compare scores.csv --resamples 10000000000": "resamples",
+        "compare many.csv": "past the limit",
         "solve chain:40000000": "memory",  # which is within the limits, but not the cap
     }.items():
         status, said = capped(main, line.split())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from rltab.core.errors import ConvergenceError
 from rltab.core.jit import kernel
 from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
-from rltab.core.threads import Workers
+from rltab.core.threads import Workers, in_turn, together
 from rltab.planning import reach
 from rltab.planning.dense import DENSE_STATES, solve_densely
 from rltab.planning.linear import LinearSolver, as_matrix
@@ -21,6 +22,8 @@ from rltab.planning.rows import ONE, dot
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+THREADED_STATES = 20_000
 
 
 class Chain(NamedTuple):
@@ -100,10 +103,14 @@ class Chain(NamedTuple):
             own = solver = LinearSolver(self, *settings, progress.advance)
             if system is not self:
                 solver = LinearSolver(system, *settings, progress.advance, transpose_of=own)
-            solver.solve(b, x)
-            is_safe = unit < COARSEST * (1 - gamma)
-            if not (is_safe or unit * own.longest_expected_run() < COARSEST):
-                raise ConvergenceError(TOO_LONG)
+            if unit < COARSEST * (1 - gamma):
+                solver.solve(b, x)
+                return x
+            # Rounding may swamp a long episode, and finding its length is a second solve.
+            run = together if solver is not own and len(x) > THREADED_STATES else in_turn
+            _, steps = run(partial(solver.solve, b, x), own.longest_expected_run)
+        if not unit * steps < COARSEST:
+            raise ConvergenceError(TOO_LONG)
         return x
 
 

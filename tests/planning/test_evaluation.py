@@ -5,7 +5,16 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy.sparse.linalg import spsolve
 
-from rltab import MDP, InputError, Log, estimate_model, evaluate_policy, occupancy, solve
+from rltab import (
+    MDP,
+    InputError,
+    Log,
+    estimate_model,
+    evaluate_policy,
+    occupancy,
+    set_threads,
+    solve,
+)
 from rltab.core.threads import Workers
 from rltab.envs import models
 from rltab.planning.chain import Chain
@@ -105,3 +114,19 @@ def test_a_sparse_log_with_hubs_is_not_taken_for_a_grid():
     for arrival, expected in ((rng.zipf(1.2, n) % n, False), (np.minimum(state + 1, n - 1), True)):
         log = Log.from_arrays(state, np.zeros(n), np.zeros(n), arrival, n_states=n, start=0)
         assert is_local(*estimate_model(log).outcomes[:2], n) is expected
+
+
+def test_undiscounted_visits_of_a_long_path_are_the_same_on_threads():
+    n = 30_000  # a walk that stays put half of the time, so each state is visited twice
+    state = np.repeat(np.arange(n), 2)
+    arrival = state + np.tile([0, 1], n)
+    mdp = MDP.from_outcomes(
+        state, 0 * state, arrival, np.full(2 * n, 0.5), 0 * state, terminal=[n], start=0
+    )
+    found = []
+    for threads in (1, 2):
+        set_threads(threads)
+        found.append(occupancy(mdp, np.zeros(n + 1), gamma=1)[:n, 0])
+    set_threads(None)
+    assert_allclose(found[0], 2.0)
+    assert np.array_equal(*found)

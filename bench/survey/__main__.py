@@ -70,7 +70,7 @@ def first_calls(lines, clock):
         with tempfile.TemporaryDirectory() as folder:
             jobs.write_inputs(KINDS["text-labels"](1), Path(folder))
             run = jobs.command(line), folder, clock
-            costs = [measure.of_command(*run, NUMBA_CACHE_DIR=folder) for _ in range(2)]
+            costs = [measure.of_command(*run, warm=False, NUMBA_CACHE_DIR=folder) for _ in range(2)]
             remarks += row(line, costs, grows=False)
     return remarks
 

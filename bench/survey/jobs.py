@@ -7,7 +7,9 @@ import subprocess
 import sys
 from functools import partial
 
+import gymnasium
 import numpy as np
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 import rltab
 from rltab import envs
@@ -100,6 +102,10 @@ def field(scale):
     return envs.GridWorld((side(scale), side(scale)))
 
 
+def gymnasium_lake(scale):
+    return gymnasium.make("FrozenLake-v1", desc=generate_random_map(side(scale / 10), 0.9, 0))
+
+
 def stepping(scale, _):
     env = envs.FrozenLake()
 
@@ -123,7 +129,7 @@ ON_SCALES = {
     "GridWorld": lambda scale, _: lambda: field(scale).mdp,
     "Maze": lambda scale, _: lambda: envs.Maze((side(scale), side(scale))).mdp,
     "step": stepping,
-    "from_gymnasium": lambda scale, _: partial(envs.from_gymnasium, field(scale)),
+    "from_gymnasium": lambda scale, _: partial(envs.from_gymnasium, gymnasium_lake(scale)),
     "collect": lambda scale, _: partial(
         envs.collect, envs.FrozenLake(), episodes=count(500, scale), seed=0
     ),

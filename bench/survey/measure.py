@@ -16,7 +16,7 @@ import rltab
 
 LIMIT_SECONDS = 120
 STOPPED = f"stopped after {LIMIT_SECONDS} s"
-REPEAT_UNDER_SECONDS = 0.1  # so short a call is mostly the loading of its kernels
+REPEAT_UNDER_SECONDS = 0.3  # so short a call may be mostly the loading of its kernels
 
 
 class Cost(NamedTuple):
@@ -38,7 +38,7 @@ def _call(prepare, given, folder, clock):
         with event.install_recorder("numba:compile") as compiled:
             call()
         if not compiled.buffer:
-            costs.append(Cost(clock() - started, _megabytes("VmHWM") - before))
+            costs.append(Cost(clock() - started, max(_megabytes("VmHWM") - before, 0.0)))
             if len(costs) > 1 or costs[0].seconds > REPEAT_UNDER_SECONDS:
                 return Cost(min(cost.seconds for cost in costs), costs[-1].megabytes)
 
@@ -67,8 +67,8 @@ def of_function(prepare, given, clock):
             child.join()
 
 
-def of_command(arguments, folder, clock, **variables):
-    """Return the cost of a whole process."""
+def of_command(arguments, folder, clock, *, warm=True, **variables):
+    """Return the cost of a whole process. If `warm`, one that had to compile is run again."""
     started = time.perf_counter()
     process = subprocess.Popen(
         arguments, cwd=folder, env=os.environ | variables, stdout=subprocess.DEVNULL,
@@ -88,6 +88,8 @@ def of_command(arguments, folder, clock, **variables):
     _, status, usage = ended
     if status:
         return Cost(fault=f"failed: {said.strip()[-200:]}")
+    if "compiling kernels" in said and warm:
+        return of_command(arguments, folder, clock, warm=False)
     if clock is time.process_time:
         seconds = usage.ru_utime + usage.ru_stime
     return Cost(seconds, megabytes)

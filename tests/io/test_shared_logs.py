@@ -43,7 +43,7 @@ def test_forms(form, row):
     log = form(number, **options)
     assert [len(log), len(set(log.state)), log.n_states, log.n_actions] == counts
     assert log.returns().tolist() == returns
-    assert log.returns(0.9).mean() == pytest.approx(discounted, abs=5e-5)
+    assert log.returns(0.9).mean() == pytest.approx(discounted, abs=5.001e-5)  # four decimals
 
 
 def test_the_finer_points_of_the_forms(form):

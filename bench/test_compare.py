@@ -58,7 +58,7 @@ def test_resample(race, one_thread):
     np.testing.assert_allclose(same, peer.aggregate(counts), atol=1e-9)
 
     drawn, seconds = [], []
-    for _ in range(16):
+    for _ in range(12):
         started = time.perf_counter()
         drawn.append(peer.aggregate(peer.counts(rng)))
         seconds.append(time.perf_counter() - started)
@@ -68,7 +68,7 @@ def test_resample(race, one_thread):
 
     def check(answer):
         mean, spread = answer.plain.mean(axis=0), answer.plain.std(axis=0)
-        assert (np.abs(np.mean(drawn, axis=0) - mean) < spread).all()  # four standard errors
+        assert (np.abs(np.mean(drawn, axis=0) - mean) < spread).all()  # 3.4 standard errors
         assert 0.5 < np.mean(np.std(drawn, axis=0) / spread) < 1.5
 
     case = f"11 x 15 x 10,000, {resamples} resamples"
@@ -91,7 +91,8 @@ def test_interquartile_mean(race, one_thread, tmp_path, shape, resamples):
         assert errors.max() < 4 / np.sqrt(resamples)  # four standard errors of such a difference
 
     def ours():
-        return bootstrap.interquartile_means([list(row) for row in cells], 0.05, resamples, 0)
+        rows = [list(row) for row in np.sort(cells)]  # as `compare` holds them
+        return bootstrap.interquartile_means(rows, 0.05, resamples, 0)
 
     case = f"{' x '.join(f'{size:,}' for size in shape)}, {resamples:,} resamples"
     race("interquartile mean, one thread", case, ours, {"rliable": seconds}, check)

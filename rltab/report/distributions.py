@@ -12,7 +12,7 @@ from rltab.core.arrays import Floats
 from rltab.core.checks import whole_number
 from rltab.core.errors import InputError
 from rltab.core.result import counted
-from rltab.experiments.comparison.bands import dkw_width
+from rltab.experiments.comparison.bands import TIE_SHARES, dkw_width, placed
 from rltab.experiments.comparison.result import Comparison
 from rltab.io.names import listed, shown
 from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
@@ -71,7 +71,7 @@ def plot_percentiles(
     for k, colour in zip(chosen, COLOURS, strict=False):
         rival = comparison.scores.cell(k, j)
         left.plot(_quantiles(rival, CHANCES), CHANCES, color=colour)
-        mapped = rival.searchsorted(_quantiles(own, CHANCES), "right") / len(rival)
+        mapped = placed(_quantiles(own, CHANCES), rival, TIE_SHARES[comparison.settings.ties])
         z = comparison.analysis.z[chosen[0], j, k]
         right.plot(
             CHANCES, mapped, color=colour, label=f"{plain(comparison.algorithms[k])}: {z:.2f}"
@@ -111,7 +111,9 @@ def _families(
         ]
         names = [plain(comparison.algorithms[i]) for i in group]
         ax.legend(lines, names, loc="lower right" if upright else "upper left", fontsize=8)
-    _finish(figure, comparison, j, [comparison.scores.cell(i, j) for i in chosen], "", upright)
+    _finish(
+        figure, comparison, j, [comparison.scores.cell(i, j) for i in chosen], "Scores on ", upright
+    )
     return figure
 
 
@@ -156,7 +158,7 @@ def _draw(
     low = np.where(width < CHANCES, _quantiles(cell, CHANCES - width), least)
     high = np.where(CHANCES + width <= 1, _quantiles(cell, CHANCES + width), most)
     fill = ax.fill_between if upright else ax.fill_betweenx
-    fill(CHANCES, low, high, color=colour, alpha=0.16, linewidth=0)
+    fill(CHANCES, low, high, color=colour, alpha=0.16 if width < 0.3 else 0.05, linewidth=0)
     line = (CHANCES, _quantiles(cell, CHANCES))
     return ax.plot(*(line if upright else line[::-1]), DASHES[colour], color=colour, linewidth=1.4)[
         0

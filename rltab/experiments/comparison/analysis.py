@@ -77,9 +77,7 @@ class Analysis:
     def _bootstrap(self) -> dict[str, Floats]:
         scores, how = self.scores, self.settings
         drawn = bootstrap.resample(scores, self.z, how.intervals, how.ties, how.resamples, how.seed)
-        ends = bootstrap.percentile_interval(drawn.improvement, how.delta)
-        single = scores.sizes.min(axis=1) == 1
-        ends[single] = ends[:, single] = np.nan
+        ends = bootstrap.improvement_interval(drawn.improvement, scores.sizes, how.delta)
         found = {"improvement": np.dstack([self._observed[0].mean(axis=1), ends])}
         if "bootstrap" in how.intervals:
             each = how.delta / scores.sizes.size

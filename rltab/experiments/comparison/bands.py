@@ -69,8 +69,8 @@ def t_percentiles(scores: Scores, z: Floats, delta: float, ties: str, *, narrow:
     share = TIE_SHARES[ties]
 
     def variance(own: Floats, rival: Floats, share: float) -> float:
-        placed = share * _seen(rival, own, True) + (1 - share) * _seen(rival, own, False)
-        return float((placed - placed[0]).var(ddof=1)) / len(own)
+        found = placed(own, rival, share)
+        return float((found - found[0]).var(ddof=1)) / len(own)  # exactly 0 if all are equal
 
     def margins(own: Floats, rival: Floats, environment: int) -> Floats:
         trials = len(own) if narrow else min(len(own), len(rival))
@@ -82,6 +82,11 @@ def t_percentiles(scores: Scores, z: Floats, delta: float, ties: str, *, narrow:
         return found
 
     return _for_each_pair(scores, margins, z)
+
+
+def placed(own: Floats, rival: Floats, share: float) -> Floats:
+    """Return the percentile of each score among a rival's, with `share` of a win for a tie."""
+    return share * _seen(rival, own, True) + (1 - share) * _seen(rival, own, False)
 
 
 def _seen(cell: Floats, points: Floats, inclusive: bool) -> Floats:

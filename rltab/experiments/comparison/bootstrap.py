@@ -69,6 +69,20 @@ def percentile_interval(drawn: Floats, delta: float) -> Floats:
     return np.moveaxis(np.quantile(drawn, [delta / 2, 1 - delta / 2], axis=0), 0, -1)
 
 
+def improvement_interval(drawn: Floats, sizes: Counts, delta: float) -> Floats:
+    """Return percentile intervals that claim no more than winning every pair of trials would prove.
+
+    Otherwise a few trials with no loss among them would give an interval of no width.
+    """
+    ends = percentile_interval(drawn, delta)
+    pairs = sizes.shape[1] / (1 / np.minimum(sizes, sizes[:, None])).mean(axis=2)
+    proved = (delta / 2) ** (1 / pairs)
+    ends = np.dstack([np.minimum(ends[..., 0], proved), np.maximum(ends[..., 1], 1 - proved)])
+    single = sizes.min(axis=1) == 1
+    ends[single] = ends[:, single] = np.nan
+    return ends
+
+
 def adjusted_interval(
     score: Floats, drawn: Resampled, weights: Floats, sizes: Counts, delta: float
 ) -> Floats:

@@ -117,9 +117,8 @@ def _notes(scores: Scores, settings: Settings, observed: bool) -> list[str]:
             f"the intervals of {affected} have no guarantee. Known ones go in {option('bounds')}."
         )
     least, most = scores.observed.T
-    apart = least.max() > most.min() or np.ptp(scores.observed, axis=1).max() > 100 * np.median(
-        most - least
-    )
+    spans = np.sort(most - least)
+    apart = least.max() > most.min() or spans[-1] > 100 * spans[(len(spans) - 1) // 2]
     if apart and not settings.normalise:
         notes.append(
             f"The IQM pools {counted(len(least), 'environment')} whose scores seem to be on "

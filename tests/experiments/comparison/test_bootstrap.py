@@ -75,6 +75,13 @@ def test_the_iqm_weighs_environments_equally_and_scales_by_known_bounds():
     assert list(rltab.compare(cells, normalise=True).iqm()["iqm"]) == pytest.approx([1, 0.5])
 
 
+def test_winning_every_time_proves_only_so_much():
+    cells = np.arange(20).reshape(2, 2, 5)
+    first = rltab.compare(plain.table_of(cells)).improvement().iloc[0]
+    wanted = stats.binomtest(10, 10).proportion_ci()
+    assert list(first[["probability", "low", "high"]]) == pytest.approx([1, *wanted])
+
+
 def test_only_the_seed_changes_the_result():
     table = plain.table_of(np.random.default_rng(0).normal(size=(3, 4, 12)))
 

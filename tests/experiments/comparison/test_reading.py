@@ -101,8 +101,9 @@ def test_trials_bring_their_bounds(tmp_path):
 
 def test_doubts_are_noted(table):
     assert "'A0' and 'a0' were kept apart" in repr(compare(table.replace({"a1": "A0"})))
-    table.loc[table["environment"] == "e1", "score"] += 1000
-    assert "different scales" in repr(compare(table))
+    second = table["environment"] == "e1"
+    for score in (table["score"] + 1000 * second, table["score"] * 1000**second):
+        assert "different scales" in repr(compare(table.assign(score=score)))
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,18 @@ def save_and_load(case, folder):
     return lambda: rltab.load(solution.save(folder / "solution", overwrite=True))
 
 
+def learning(name):
+    def prepare(case, _):
+        return partial(rltab.learn, case.mdp, name, steps=20_000, max_steps=200, seed=0)
+
+    return prepare
+
+
+def scores(scale):
+    rng, trials = np.random.default_rng(0), max(5, count(100, scale))
+    return {f"algorithm {i}": rng.normal(i / 4, 1, (trials, 8)) for i in range(6)}
+
+
 # On every kind of input, given as a `Case`.
 ON_CASES = {
     "MDP": lambda case, _: partial(rltab.MDP, case.mdp.P, case.mdp.R),
@@ -87,6 +99,7 @@ ON_CASES = {
     },
     "evaluate bootstrap": with_policy(rltab.evaluate, "log", interval="bootstrap", resamples=200),
     "fit": on_log(rltab.fit),
+    **{f"learn {name}": learning(name) for name in ("q-learning", "sarsa", "ac", "nactd", "ppo")},
 }
 
 
@@ -138,6 +151,12 @@ ON_SCALES = {
     ),
     "sweep": lambda scale, _: partial(rltab.sweep, envs.FrozenLake(), runs=count(10, scale)),
     "Fit.save": saving_a_fit,
+    "learn on features": lambda scale, _: partial(
+        rltab.learn, "acrobot_d", "sarsa", steps=count(20_000, scale), seed=0
+    ),
+    "trials": lambda scale, _: partial(rltab.trials, "all", ["gw5s"], trials=count(10, scale)),
+    "compare": lambda scale, _: partial(rltab.compare, scores(scale)),
+    "compare by pbp": lambda scale, _: partial(rltab.compare, scores(scale), interval="pbp"),
 }
 
 
@@ -149,6 +168,14 @@ def write_inputs(case, folder):
     """Write what the commands read, and return the names that they may use."""
     rltab.write_log(case.log, folder / "log.csv")
     rltab.solve(case.log).policy.to_csv(folder / "policy.csv")
+    table = [
+        f"{name},{environment},{score}"
+        for name, runs in scores(case.scale).items()
+        for (_, environment), score in np.ndenumerate(runs)
+    ]
+    (folder / f"scores{side(case.scale)}.csv").write_text(
+        "\n".join(["algorithm,env,score", *table])
+    )
     return {"side": side(case.scale), "episodes": count(2000, case.scale)}
 
 
@@ -167,10 +194,17 @@ COMMANDS = (
     "evaluate log.csv policy.csv",
     "solve grid:{side}",
     "generate --episodes {episodes} --out lake.csv --overwrite",
+    "trials -a q-learning -e gw5s --trials {episodes} --out runs --overwrite",
+    "compare scores{side}.csv",
     "bench quick --out-root again",
     "plot study --out study.png --overwrite",
     "metrics study",
 )
 
 # Each runs with no compiled kernels, and then again.
-FIRST_CALLS = ("demo", "solve small", "fit log.csv")
+FIRST_CALLS = (
+    "demo",
+    "solve small",
+    "fit log.csv",
+    "trials -a all -e gw5s --trials 2 --out few --overwrite",
+)

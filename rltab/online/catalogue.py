@@ -125,7 +125,7 @@ _RECIPES = _PUBLISHED | {
     "q-learning": (QLearning, _Draws.one_step, "scaled"),
     "expected-sarsa": (ExpectedSarsa, _Draws.one_step, "scaled"),
 }
-DEFINED = (*_RECIPES, "safe-mc", "safe-sarsa")
+DEFINED = tuple(_RECIPES | LEARNERS)
 
 # The settings by which a suite departs from the textbook, wherever a learner has them.
 SUITES: dict[str, dict[str, Any]] = {
@@ -151,7 +151,7 @@ def _same(learner: Learner, instance: Instance, rng: Generator) -> Learner:
 def definition(name: str, suite: str | None = None, **fixed: Any) -> Definition:
     """Return a definition by name, with any settings that are `fixed` and so not drawn.
 
-    The safe learners draw nothing.
+    A learner with no recipe, such as "sarsa" or a safe one, draws nothing.
     """
     checks.check_choice("an algorithm", name, DEFINED)
     usual = (_RECIPES[name][0] if name in _RECIPES else LEARNERS[name])()

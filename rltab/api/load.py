@@ -10,7 +10,7 @@ from rltab.io.stored import READERS
 
 
 def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
-    """Return the log, model, policy, solution, fit, sweep, trials or comparison in a folder.
+    """Return the log, model, policy or result that was saved in a folder.
 
     Every file must match its checksum. `ignore_edits` excuses policy.csv, which people edit;
     the result is then what was saved, without those edits.
@@ -27,6 +27,8 @@ def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
         return import_module("rltab.experiments.stored_sweep").load_sweep(reader.path)
     if reader.kind == "trials":
         return import_module("rltab.experiments.trial.stored").read_trials(reader)
+    if reader.kind == "learned":
+        return import_module("rltab.online.stored").get_learned(reader)
     if reader.kind == "comparison":
         return import_module("rltab.experiments.comparison.stored").get_comparison(reader)
     if reader.kind.startswith("deep"):

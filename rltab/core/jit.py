@@ -13,10 +13,12 @@ from numba import njit
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.ccallback import CFunc
+from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 
 from rltab.core.cache_folder import cache_for
+from rltab.core.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -118,6 +120,19 @@ class _Unrefreshed:
 
     def refresh(self) -> None:
         pass
+
+
+@contextmanager
+def compiling(what: str, form: str) -> Iterator[None]:
+    """Report a user's function that does not compile, with the `form` that it must have."""
+    try:
+        yield
+    except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
+        lines = [line for line in str(error).splitlines() if line.strip()]
+        raise InputError(
+            f"Numba cannot compile {what}. {form}, and any function of yours that it calls needs "
+            "@numba.njit. Numba says:\n" + "\n".join(lines[:8])
+        ) from None
 
 
 class _Announcer(event.Listener):

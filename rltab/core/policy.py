@@ -191,6 +191,7 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
     it takes its commonest action, and marks the state as `fallback`.
     """
     states, actions = problem.state_labels, problem.action_labels
+    policy = getattr(policy, "policy", policy)  # a result stands for its policy
     if not isinstance(policy, Policy):
         policy = _spelled_out(policy, states, actions)
         if (shape := checks.numeric("policy", policy).shape)[:1] != (len(states),):

@@ -57,7 +57,7 @@ def policy_in(mdp: MDP, policy: Any) -> Policy:
     if policy is None:
         policy = uniform(mdp)
         policy[~mdp.available.any(axis=1), 0] = 1
-    return as_policy(getattr(policy, "policy", policy), mdp)
+    return as_policy(policy, mdp)
 
 
 def uniform(mdp: MDP) -> Floats:

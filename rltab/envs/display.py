@@ -122,7 +122,7 @@ class Displayed(Rendered):
 
         if isinstance(shown, Log):
             return plot_visits(self, shown, policy)
-        if isinstance(shown, Policy):
+        if isinstance(shown, Policy) or (hasattr(shown, "policy") and not hasattr(shown, "V")):
             return plot_values(self, None, shown)
         return plot_values(self, shown, policy)
 

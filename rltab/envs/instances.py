@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import cfunc, njit, types
-from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
 from rltab.core.arrays import Floats, Mask, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
-from rltab.core.jit import kernel, pointer
+from rltab.core.jit import compiling, kernel, pointer
 from rltab.core.mdp import MDP
+from rltab.core.result import counted
 from rltab.envs.sampling import Sampler
 
 Reset = Callable[[Floats, Floats, np.random.Generator], None]
@@ -107,17 +107,21 @@ def _receive(cls: type[Dynamics], fields: dict[str, Any]) -> Dynamics:
 
 
 def _checked(function: Any, signature: Any, role: str) -> Any:
-    try:
-        return njit(signature, boundscheck=True, error_model="numpy", nogil=True)(function)
-    except (NumbaError, UnsupportedBytecodeError, TypeError) as error:
-        form = "step(parameters, state, action, rng) must return (reward, ended)"
-        if role == "reset":
-            form = "reset(parameters, state, rng) must fill in state and return nothing"
-        lines = [line for line in str(error).splitlines() if line.strip()]
+    form = "step(parameters, state, action, rng) must return (reward, ended)"
+    if role == "reset":
+        form = "reset(parameters, state, rng) must fill in state and return nothing"
+    options: Any = {"boundscheck": True, "error_model": "numpy", "nogil": True}
+    with compiling(f"the environment's {role}", form):
+        as_written, compiled = (njit(s, **options)(function) for s in (signature.args, signature))
+    # Casting would turn a swapped pair into a reward of 0 or 1, and an ending at once.
+    if role == "step" and isinstance(as_written.nopython_signatures[0].return_type[1], types.Float):
+        raise InputError(f"{form}, in that order, with ended True or False")
+    if "_random_state" in compiled.inspect_llvm(signature.args):
         raise InputError(
-            f"Numba cannot compile the environment's {role}. {form}, and any function of yours "
-            "that it calls needs @numba.njit. Numba says:\n" + "\n".join(lines[:8])
-        ) from None
+            f"the environment's {role} draws from np.random or random, which no seed reaches; "
+            "draw from its argument rng, as in rng.normal()"
+        )
+    return compiled
 
 
 class BuiltIn(Dynamics):
@@ -165,7 +169,7 @@ def checked_step(
     except InputError:
         raise
     except Exception as error:
-        problem = f"raised {error!r}"
+        problem = f"raised {error!r}, given {counted(instance.parameters.size, 'parameter')}"
     else:
         if all(map(math.isfinite, (reward, *before, *state.tolist()))):
             return reward, ended

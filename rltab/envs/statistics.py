@@ -10,6 +10,7 @@ import numpy as np
 
 from rltab.core import checks
 from rltab.core.arrays import Floats
+from rltab.core.errors import ConvergenceError
 from rltab.core.mdp import MDP
 from rltab.core.result import Tabular, table
 from rltab.envs.behaviour import cut_offs, model_of, policy_in
@@ -69,7 +70,13 @@ def policy_statistics(
         max_steps = checks.whole_number("max_steps", max_steps, least=1)
     elif aligned.schedule is not None:
         max_steps = len(aligned.schedule)
-    visits = occupancy(mdp, aligned, gamma=1.0, horizon=max_steps)
+    try:
+        visits = occupancy(mdp, aligned, gamma=1.0, horizon=max_steps)
+    except ConvergenceError:
+        raise ConvergenceError(
+            "this policy can get stuck for so long that its mean return cannot be worked out; "
+            "give a step limit, such as max_steps=1000"
+        ) from None
     discounted = visits if gamma == 1 else occupancy(mdp, aligned, gamma=gamma, horizon=max_steps)
     endings = _endings(mdp, getattr(getattr(env, "unwrapped", None), "board", None), visits)
     if max_steps is not None or np.isinf(visits).any():

@@ -56,6 +56,11 @@ def made(env: gymnasium.Env[Any, Any] | str, **settings: Any) -> gymnasium.Env[A
 def _model(env: Any, start: ArrayLike | None) -> MDP:
     name, spaces = type(env).__name__, (env.observation_space, env.action_space)
     sampled = "estimate its model from samples: estimate_model(collect(env))"
+    if isinstance(env.observation_space, gymnasium.spaces.Box):
+        raise InputError(
+            f"{name} has a continuous state, and so no exact model. Compiled learners run on "
+            "cartpole_d, mntcar_d, acrobot_d, the pinball tables, and Dynamics of your own"
+        )
     if not hasattr(env, "P"):
         raise InputError(f"{name} has no transition table P; {sampled}")
     if not all(

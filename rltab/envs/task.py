@@ -79,6 +79,10 @@ def instance_of(
         limit = step_limit(source) or 0
         if hasattr(inner := unwrapped(source), "instance"):
             instance = inner.instance()
+        elif hasattr(inner, "observation_space"):
+            from rltab.envs.tables import from_gymnasium
+
+            instance = from_gymnasium(source).instance()
         else:
             instance = TabularInstance(model := model_of(source), sampler_of(model), 0)
     if max_steps is not None:
@@ -88,4 +92,6 @@ def instance_of(
 
 
 def parameter_vector(parameters: Parameters) -> Any:
+    if not isinstance(parameters, Mapping):
+        raise InputError(f"parameters must be a dict of numbers by name, got {parameters!r}")
     return np.array([checks.number(name, value) for name, value in parameters.items()], float)

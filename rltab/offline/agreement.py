@@ -55,7 +55,7 @@ def agreement(log: Log, policy: Any) -> Agreement:
     """Compare each logged action with the likeliest one of a policy, or of a result's policy."""
     n = log.n_actions
     check_dense(n * n, "a confusion matrix", "merge actions")
-    chosen = as_policy(getattr(policy, "policy", policy), log).actions[log.state]
+    chosen = as_policy(policy, log).actions[log.state]
     cells = np.bincount(log.action.astype(np.int64) * n + chosen, minlength=n * n)
     return Agreement(cells.reshape(n, n), log.action_labels)
 

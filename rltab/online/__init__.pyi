@@ -1,4 +1,5 @@
 from .acting import choose as choose
+from .acting import greatest as greatest
 from .actor_critic import ActorCritic as ActorCritic
 from .actor_critic import NaturalActorCritic as NaturalActorCritic
 from .catalogue import Definition as Definition
@@ -16,9 +17,9 @@ from .learner import Learner as Learner
 from .learning import learn as learn
 from .linear import add as add
 from .linear import value as value
+from .policies import LinearPolicy as LinearPolicy
 from .ppo import PPO as PPO
 from .result import Learned as Learned
-from .result import LinearPolicy as LinearPolicy
 from .safe import SafeMonteCarlo as SafeMonteCarlo
 from .safe import SafeSarsa as SafeSarsa
 from .traces import fade as fade

@@ -53,6 +53,13 @@ def best(actor: Actor, x: Any) -> tuple[int, int]:
 
 
 @lean_kernel
+def greatest(actor: Actor, x: Any) -> float:
+    """Return the highest value among the actions allowed in state `x`."""
+    score(actor, x)
+    return actor.scores[best(actor, x)[0]]
+
+
+@lean_kernel
 def weigh_greedily(actor: Actor, x: Any, epsilon: float) -> int:
     """Turn `scores` into ε-greedy `chances`, and return a greedy action."""
     allowed, scores = actor.allowed[table_row(x)], actor.scores

@@ -26,13 +26,13 @@ class Fourier:
     sines: bool = False
 
     def __post_init__(self) -> None:
-        checks.whole_number("order", self.order)
-        checks.whole_number("axis_order", self.axis_order)
+        for name in ("order", "axis_order"):
+            vars(self)[name] = checks.whole_number(name, getattr(self, name))
+        vars(self)["sines"] = bool(self.sines)
 
     def size(self, inputs: int) -> int:
         """Return the number of features of a state of `inputs` numbers."""
-        order, axis_order = int(self.order), int(self.axis_order)
-        cosines = (order + 1) ** inputs + inputs * max(axis_order - order, 0)
+        cosines = (self.order + 1) ** inputs + inputs * max(self.axis_order - self.order, 0)
         if (size := cosines * (2 if self.sines else 1)) > MAX_FEATURES:
             raise InputError(
                 f"{self} on {inputs} inputs is past the limit of {MAX_FEATURES:,} features; "
@@ -42,8 +42,8 @@ class Fourier:
 
     def over(self, low: Floats, high: Floats) -> "Basis":
         cosines = self.size(len(low)) // (2 if self.sines else 1)
-        order, axis_order = int(self.order), int(self.axis_order)
-        return Basis(order, axis_order, low.copy(), np.pi / (high - low), np.empty(cosines))
+        to_angle = np.pi / (high - low)
+        return Basis(self.order, self.axis_order, low.copy(), to_angle, np.empty(cosines))
 
 
 class Basis(NamedTuple):

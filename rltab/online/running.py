@@ -10,6 +10,7 @@ import numpy as np
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
+from rltab.core.jit import compiling
 from rltab.core.limits import MAX_EPISODE_STEPS, check_dense, check_rows
 from rltab.envs.instances import ContinuousInstance, Instance, TabularInstance, check_returns
 from rltab.online import world as places
@@ -22,6 +23,7 @@ STEP_OVERHEAD = 200  # in weights
 SHORT_SECONDS = 0.05  # a call quicker than this is followed by a longer one
 MOST_EPISODES_A_CALL = 1 << 16
 DIVERGED = 1e3  # times all the reward that the run could have gathered
+LOOP_FORM = "loop(world, actor, rng, *memory) may allocate no array"
 
 Watcher = Callable[["Run"], None]
 
@@ -84,7 +86,8 @@ class Run:
                 rows = min(stretch + world.max_steps, most * world.max_steps)
                 world = world._replace(record=np.empty((rows, world.record.shape[1])))
             started = time.perf_counter()
-            loop(world, self.agent.actor, self.rng, *memory)
+            with compiling("the learner's loop", LOOP_FORM):
+                loop(world, self.agent.actor, self.rng, *memory)
             taken, finished = clock[places.CALL_STEPS : places.MOST_STEPS].tolist()
             if not finished or clock[places.STEP] >= 0:
                 raise InputError("a learner's loop must play whole episodes while playing(world)")

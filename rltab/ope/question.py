@@ -150,7 +150,7 @@ def over_logged_steps(log: Log, question: Question) -> Question | None:
 
 def policy_for(log: Log, policy: Any, question: Question) -> Policy:
     """Align a policy, an array or a result's policy with the log, and check a plan's length."""
-    aligned = as_policy(getattr(policy, "policy", policy), log)
+    aligned = as_policy(policy, log)
     if aligned.schedule is not None and len(aligned.schedule) < (question.horizon or np.inf):
         steps = len(aligned.schedule)
         raise InputError(f"this policy plans {steps} steps; give a horizon of at most {steps}")

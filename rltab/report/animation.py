@@ -1,6 +1,7 @@
 """An episode as an animation."""
 
 from base64 import b64encode
+from copy import copy
 from dataclasses import dataclass
 from io import BytesIO
 from typing import Any, Self
@@ -11,11 +12,12 @@ from PIL import Image, ImageDraw
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.log import Log
+from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.result import counted
 from rltab.envs.frames import Painter, captioned, fitting_size
-from rltab.envs.sampling import Seed
-from rltab.envs.simulator import DEFAULT_MAX_STEPS, simulate, step_limit
+from rltab.envs.sampling import Seed, generator
+from rltab.envs.simulator import DEFAULT_MAX_STEPS, episode_limit, simulate, step_limit
 from rltab.envs.tiles import COLOURS
 from rltab.io.publish import PathLike, publish_file
 from rltab.report.boards import match_labels
@@ -67,11 +69,13 @@ def animate(
 ) -> Animation:
     """Animate a new episode of the policy, or an episode of `log`, with the policy's arrows."""
     world: Any = getattr(env, "unwrapped", None)
+    pause = max(20, round(1000 / checks.number("fps", fps, 0.1, 50)))
+    if hasattr(world, "dynamics") and log is None:
+        return _continuous(env, policy, episode_limit(env, None, max_steps), pause, seed)
     if not hasattr(world, "board"):
-        raise InputError("animate needs one of rltab's environments; see rltab.envs.ModelEnv")
+        raise InputError("animate needs one of rltab's environments; a discrete one, for a log")
     if isinstance(policy, Log):
         policy, log = None, policy
-    pause = max(20, round(1000 / checks.number("fps", fps, 0.1, 50)))
     is_plan = getattr(getattr(policy, "policy", policy), "schedule", None) is not None
     if max_steps is None and not (is_plan or step_limit(env)):
         max_steps = max(DEFAULT_MAX_STEPS, world.state_count)  # enough to cross any maze
@@ -84,6 +88,31 @@ def animate(
     ending = world.ending_names[states[-1]] if played.terminated[-1] else "time-out"
     frames = _frames(world, policy, states, totals, ending)
     return Animation.of(frames, pause, len(played), float(totals[-1]))
+
+
+def _continuous(env: Any, policy: Any, limit: int, pause: int, seed: Seed) -> Animation:
+    policy, rng, world = getattr(policy, "policy", policy), generator(seed), copy(env.unwrapped)
+    if policy is not None and (not callable(policy) or isinstance(policy, Policy)):
+        raise InputError("a continuous state needs a LinearPolicy, or a function of the state")
+    world.np_random, world.render_mode = rng, None
+    states, total, is_over = [world.reset()[0]], 0.0, False
+    while not is_over and len(states) <= limit:
+        if policy is None or hasattr(policy, "probs"):
+            action = rng.choice(world.action_space.n, p=policy and policy.probs(states[-1]))
+        else:
+            action = policy(states[-1])
+        state, reward, ended, cut_off, _ = world.step(action)
+        states.append(state)
+        total, is_over = total + reward, ended or cut_off
+    frames = []
+    for step in _shown(len(states)):
+        world.state = states[step]
+        frames.append(Image.fromarray(world.screenshot()))
+    return Animation.of(frames, pause, len(states) - 1, total)
+
+
+def _shown(count: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, MOST_FRAMES).round().astype(int))
 
 
 def _states(played: Log, world: Any) -> np.ndarray:
@@ -104,7 +133,7 @@ def _frames(
     painter = Painter(board, world.cell_size or fitting_size(board, (560, 800), 64), world.tiles)
     trail = Image.fromarray(painter.background(world.arrows(policy)))
     centres = (board.positions[states][:, ::-1] + 0.5) * painter.size
-    shown = np.unique(np.linspace(0, len(states) - 1, MOST_FRAMES).round().astype(int))
+    shown = _shown(len(states))
 
     def picture(step: int) -> Image.Image:
         pixels = np.array(trail)

@@ -1,6 +1,7 @@
 import math
 from dataclasses import dataclass
 
+import gymnasium
 import numba
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import rltab
 from rltab import ConvergenceError, InputError, online
 from rltab.envs.task import instance_of
+from rltab.online.acting import Actor
 from rltab.online.catalogue import LEARNERS
 from rltab.online.learning import run
 from rltab.online.running import Run
@@ -189,3 +191,70 @@ def test_a_learner_of_ones_own_runs_and_is_kept_within_the_rules():
         rltab.learn(random_model(), Always(action=4))
     with pytest.raises(InputError, match=r"online\.loop"):
         rltab.learn(random_model(), Always(compiled=numba.njit(_always)))
+
+
+def test_a_loop_that_does_not_compile_is_named():
+    @online.loop
+    def allocating(world, actor, rng, action):
+        _always(world, actor, rng, np.zeros(4).argmax())
+
+    for broken in (allocating, online.loop(lambda world, actor, rng: None)):
+        with pytest.raises(InputError, match="cannot compile the learner's loop"):
+            rltab.learn(random_model(), Always(compiled=broken))
+
+
+def test_greatest_is_over_the_allowed_actions():
+    allowed, room = np.array([[True, False, True]]), (np.zeros(3), np.zeros((1, 3)))
+    assert online.greatest(Actor(np.array([[-2.0, 5.0, -1.0]]), allowed, *room), 0) == -1
+
+
+@pytest.mark.parametrize(
+    ("env", "learner"), [("small", "safe-mc"), ("small", "ac"), (SLIDE, "ppo"), ("small", Always())]
+)
+def test_what_was_learned_is_saved_whole(env, learner, tmp_path):
+    result = rltab.learn(env, learner, episodes=30, seed=0, log=True)
+    loaded = rltab.load(result.save(tmp_path / "learned"))
+    assert repr(loaded) == repr(result)
+    assert loaded.learner == (result.learner if isinstance(learner, str) else repr(learner))
+    assert loaded.to_frame().equals(result.to_frame())
+    assert loaded.log.to_frame().equals(result.log.to_frame())
+    np.testing.assert_equal(loaded.tables, result.tables)
+    ours, theirs = (
+        each.policy.probs([0.2, 0.1]) if env is SLIDE else each.policy.probs
+        for each in (loaded, result)
+    )
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_result_stands_for_its_policy_and_gymnasium_tables_are_taken():
+    env = gymnasium.make("FrozenLake-v1", is_slippery=False)
+    result = rltab.learn(env, epsilon=0.5, episodes=3000, seed=0)
+    lake = rltab.envs.from_gymnasium(env)
+    assert rltab.evaluate_policy(lake.mdp, result, gamma=0.9)[0] == pytest.approx(0.9**5)
+    assert lake.plot(result).axes
+    with pytest.raises(InputError, match="cartpole_d"):
+        rltab.learn("CartPole-v1")
+
+
+def test_a_continuous_episode_is_filmed():
+    env = rltab.envs.make("mntcar_d")
+    film = rltab.report.animate(env, lambda state: 2 * int(state[1] >= 0), seed=0)
+    assert 80 < film.steps == -film.total_reward < 130  # pushing along the motion gets there
+    result = rltab.learn(env, "ac", episodes=1, seed=0, log=True)
+    assert rltab.report.animate(env, result, max_steps=3).steps == 3
+    with pytest.raises(InputError, match="binned log"):
+        rltab.evaluate(result.log, result)
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda parameters, state, action, rng: (state[0] > 2, -0.5), "in that order"),
+        (lambda parameters, state, action, rng: (np.random.rand(), True), "argument rng"),  # noqa: NPY002
+        (lambda parameters, state, action, rng: (parameters[0], True), "0 parameters"),
+    ],
+)
+def test_slips_in_dynamics_are_named(step, message):
+    dynamics = rltab.envs.Dynamics(SLIDE.reset, step, low=[0, 0], high=[1, 1], n_actions=2)
+    with pytest.raises(InputError, match=message):
+        rltab.learn(dynamics, episodes=1)

@@ -28,11 +28,13 @@ def run(args: argparse.Namespace) -> None:
     from rltab.api.fit import fit
     from rltab.offline.summary import policy_table
 
+    settings = reading_options(args) | question_settings(args)
     if args.out is not None:
+        from rltab.io.publish import spare_inputs
         from rltab.io.storage import check_folder
 
+        spare_inputs([args.out], [args.file])
         check_folder(args.out, overwrite=args.overwrite)
-    settings = reading_options(args) | question_settings(args)
     with printed_warnings():
         found = fit(
             args.file, seed=args.seed, partitioned=args.partitioned, scheduler=args.scheduler,

@@ -95,7 +95,7 @@ def _write_datasets(args: argparse.Namespace) -> list[dict[str, Any]]:
 def _write_file(args: argparse.Namespace) -> dict[str, Any]:
     from rltab.envs import collect, epsilon_greedy, simulate
     from rltab.io.policy_table import read_policy
-    from rltab.io.publish import check_destination
+    from rltab.io.publish import check_destination, spare_inputs
     from rltab.io.write import write_log
     from rltab.planning.exact import solve
 
@@ -104,6 +104,7 @@ def _write_file(args: argparse.Namespace) -> dict[str, Any]:
         raise InputError("with --out, --optimal takes one percentage from 0 to 100")
     if args.root:
         raise InputError("--root is for the Minari datasets; with --out, give the whole path there")
+    spare_inputs([args.out], [args.map, args.policy])
     check_destination(args.out, overwrite=args.overwrite)
     policy = args.policy and read_policy(args.policy)
     described = args.policy or "uniformly random actions"

@@ -68,6 +68,9 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_destinations(args: argparse.Namespace) -> None:
+    from rltab.io.publish import spare_inputs
+
+    spare_inputs([args.out, args.plot, args.animate], [args.map])
     if args.out:
         from rltab.io.storage import check_folder
 

@@ -8,8 +8,9 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import cast
 
@@ -17,6 +18,7 @@ from rltab.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 MANIFEST = "manifest.json"
+TRIALS_MARKER = "curve_sums.npy"
 # What file managers, editors and our own killed writes leave in a folder. It is nobody's work.
 _LITTER = re.compile(
     r"(^|/)(\.DS_Store$|Thumbs\.db$|desktop\.ini$"
@@ -36,6 +38,24 @@ def as_path(given: object) -> Path:
     raise InputError(f"{given!r:.80} is not a path; give the name of a file or folder")
 
 
+def _real(path: PathLike) -> Path:
+    return Path(os.path.realpath(as_path(path)))
+
+
+def spare_inputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Refuse an output that is an input, holds one, or is a file of one.
+
+    Call this before `check_destination`, which would recommend overwriting it.
+    """
+    for out, given in product(filter(None, outputs), filter(None, inputs)):
+        target, source = _real(out), _real(given)
+        if not (os.path.exists(target) and os.path.exists(source)):
+            continue
+        holds = any(map(target.samefile, (source, *source.parents)))
+        if holds or (target.is_file() and source.samefile(target.parent)):
+            raise InputError(f"writing {out} would destroy the input {given}; choose another name")
+
+
 def check_destination(
     path: PathLike, *, overwrite: bool = False, folder: bool = False, marker: str = MANIFEST
 ) -> Path:
@@ -44,7 +64,13 @@ def check_destination(
     Even with `overwrite`, a folder is replaced only if it holds `marker`, which shows that it
     is earlier output and not someone's documents.
     """
-    target = Path(os.path.realpath(as_path(path)))
+    target = _real(path)
+    for parent in target.parents:
+        if os.path.isfile(parent / MANIFEST) and os.path.isfile(parent / TRIALS_MARKER):
+            raise InputError(
+                f"{path} lies inside a folder of trials, which could then not be extended; "
+                f"put it beside that folder, as {parent}-{target.name}"
+            )
     if not target.exists():
         if not (nearest := next(p for p in target.parents if p.exists())).is_dir():
             raise InputError(f"{nearest} is not a folder, so it cannot hold {path}; choose another")

@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rltab.core import checks
+    from rltab.io.publish import spare_inputs
     from rltab.io.storage import check_folder
     from rltab.report.figures import FORMATS, check_picture_path
 
@@ -51,6 +52,8 @@ def run(args: argparse.Namespace) -> None:
     checks.whole_number("--episodes", args.episodes, least=1)
     if args.test and (args.out or args.steps is not None):
         raise InputError("--test does not train or save; use --resume with --steps or --out")
+    spare_inputs([args.out], [args.config])  # a resumed agent may take its own place
+    spare_inputs([args.plot, args.render], [args.config, args.env, args.resume, args.test])
     if folder:
         check_folder(folder, overwrite=overwrite)
     for path, formats in ((args.plot, FORMATS), (args.render, (".gif",))):

@@ -2,6 +2,7 @@
 
 import argparse
 
+from rltab.cli.reading import reading_options
 from rltab_deep.cli import studies
 
 
@@ -15,11 +16,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from rltab.io.publish import spare_inputs
     from rltab.io.storage import check_folder, reading
     from rltab_deep.offline.comparison import compare
     from rltab_deep.offline.folders import BENCHMARK, check_new, write_run
 
     config, folder = studies.config_from(args), studies.destination(args, "run")
+    if args.state and not args.data_dir:
+        reading_options(args)  # which finds the file, if --state took it
+    spare_inputs([folder], [args.file, args.data_dir, args.config, args.features, args.env])
     check_folder(folder, overwrite=config.output.overwrite)
     if (folder / "aggregate.json").is_file() and reading(folder).kind == BENCHMARK:
         check_new(folder)

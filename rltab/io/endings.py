@@ -6,6 +6,7 @@ from rltab.core.arrays import Codes, Counts, Mask
 from rltab.core.result import counted
 from rltab.io.draft import Draft
 from rltab.io.options import option
+from rltab.io.suspects import likely_flag
 
 
 def refuse_flags_inside(draft: Draft) -> None:
@@ -73,13 +74,14 @@ def _refuse_unexplained_stops(draft: Draft, stops: Counts) -> None:
     )
     if unpaid or rows.cut is not None or (np.ptp(lengths) == 0 and not pays_at_end):
         return
-    raise draft.error(
-        "reward",
-        stops[0],
-        "an episode stops here, and nothing says whether it ended or was cut off. Name the "
-        f"flag with {option('terminated')}, or say {option('ends', 'terminated')} to count "
-        f"each last row as an ending, or {option('ends', 'truncated')} to set it aside for "
-        "want of a next state",
+    flag = likely_flag(draft)
+    hint = f"If {flag!r} marks the endings, say {option('terminated', flag)}; if not,"
+    raise draft.source.error(
+        f"an episode stops at row {draft.source.row_number(rows.places()[stops[0]])}, and nothing "
+        "says whether it ended or was cut off. "
+        + (hint if flag else f"Name the flag with {option('terminated')}, or")
+        + f" say {option('ends', 'terminated')} to count each last row as an ending, or "
+        f"{option('ends', 'truncated')} to set it aside for want of a next state"
     )
 
 

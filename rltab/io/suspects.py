@@ -1,6 +1,7 @@
 """Unused columns that look like an episode id, a flag or a step, and would change the reading."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from rltab.core.arrays import Counts, Mask
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.io.coding import code_columns
-from rltab.io.draft import Transitions
-from rltab.io.names import USUAL, Roles, key
+from rltab.io.draft import Draft, Transitions
+from rltab.io.names import USUAL, Roles, key, listed
 from rltab.io.options import Options, option
 from rltab.io.ordering import last_of_runs
 from rltab.io.table import HEAD_ROWS, Column, Source
@@ -48,12 +49,8 @@ def refuse_suspects(roles: Roles, source: Source, found: Transitions, options: O
     unnamed = "episode" not in roles or (unchained and found.kind == "episodes")
     if not (unordered or unflagged or unnamed):
         return
-    places = roles.spare[:MOST_COLUMNS]
-    for place, cells in zip(places, source.load(places, (), True), strict=True):
-        cells = cells[:HEAD_ROWS]
-        if source.kept is not None:
-            cells = cells.take(source.kept[: np.searchsorted(source.kept, len(cells))])
-        column, head = Column(source, place, cells), _head(found, len(cells))
+    for column in _first_rows(source, roles.spare):
+        head = _head(found, len(column))
         if len(head.place) < 2:
             continue
         flag = flags_if_any(column)
@@ -64,6 +61,30 @@ def refuse_suspects(roles: Roles, source: Source, found: Transitions, options: O
             raise _question(column, "is an episode id", option("episode", column.name))
         if unordered and flag is None and _is_step(column, head, options):
             raise _question(column, "orders each episode's rows", option("step", column.name))
+
+
+def likely_flag(draft: Draft) -> str | None:
+    """Name an unused true/false column that is true only where an episode stops."""
+    source, rows = draft.source, draft.rows
+    used = {key(column.name) for column in draft.columns.values()}
+    used |= set(map(key, listed(draft.options.ignore) + listed(draft.options.state)))
+    inside = rows.places()[~rows.last]
+    for column in _first_rows(
+        source, [p for p, n in enumerate(source.header) if key(n) not in used]
+    ):
+        flag = flags_if_any(column)
+        if flag is not None and flag.any() and not flag[inside[inside < len(flag)]].any():
+            return column.name
+    return None
+
+
+def _first_rows(source: Source, places: list[int]) -> Iterator[Column]:
+    places = places[:MOST_COLUMNS]
+    for place, cells in zip(places, source.load(places, (), True) if places else (), strict=True):
+        cells = cells[:HEAD_ROWS]
+        if source.kept is not None:
+            cells = cells.take(source.kept[: np.searchsorted(source.kept, len(cells))])
+        yield Column(source, place, cells)
 
 
 def refuse_placeholder_action(log: Log, column: Column) -> None:

@@ -99,6 +99,14 @@ def test_stops_with_no_flag_are_asked_about(read, refused):
     assert "--ends" in refused("ep,s,a,r / 1,a,x,0 / 1,b,y,1 / 2,b,x,0 / 2,a,x,-1")
 
 
+def test_an_unused_column_is_offered_as_the_missing_flag(refused):
+    message = refused(
+        "ep,s,a,r,vip,left / 1,a,x,1,true,false / 1,b,y,2,true,true / 2,b,x,3,false,false"
+    )
+    assert "--terminated left" in message
+    assert "column 'r'" not in message
+
+
 def test_a_time_limit_makes_no_rare_state_terminal(read):
     rows = [f"{n},a,x,-1,b / {n},b,x,-1,{end}" for n, end in enumerate("aabz")]
     assert not read(" / ".join(["ep,s,a,r,sp", *rows])).terminated.any()

@@ -85,7 +85,7 @@ def dispatch(args: argparse.Namespace) -> int:
     except MemoryError as error:
         print(f"{args.prog}: out of memory; use a smaller input. {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print(f"{args.prog}: stopped", file=sys.stderr)
+    except KeyboardInterrupt as stop:
+        print(f"{args.prog}: stopped", *getattr(stop, "__notes__", ()), sep=". ", file=sys.stderr)
         return 130
     return 0

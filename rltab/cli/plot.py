@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from rltab.cli.output import add_json_flag, print_json
+from rltab.cli.reading import printed_warnings
 from rltab.core.errors import InputError
 
 
@@ -14,15 +15,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="FILE", help="draw all datasets in this one .png, .svg or .pdf instead")
     add("--overwrite", action="store_true", help="replace that file, or a figure that was edited")
     add = parser.add_argument_group("for trials (drawn in ROOT-curves.png by default)").add_argument
-    add("-a", "--algorithms", nargs="+", metavar="NAME", help="draw only these")
-    add("-e", "--environments", nargs="+", metavar="NAME", help="draw only these")
+    for flags in (("-a", "--algorithms"), ("-e", "--environments")):
+        add(*flags, action="extend", nargs="+", metavar="NAME", help="draw only these")
     add("--band", choices=("mean", "std"), help="the mean's 95%% interval, or the trials' spread")
     add_json_flag(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    from rltab.experiments.journal import refuse_unfinished
+
+    refuse_unfinished(args.root)
     folder = Path(os.path.realpath(os.path.expanduser(args.root)))
-    written = _curves(args, folder) if (folder / "trials.csv").is_file() else _study(args)
+    with printed_warnings():
+        written = _curves(args, folder) if (folder / "trials.csv").is_file() else _study(args)
     if args.json:
         print_json({"written": written})
     else:

@@ -1,9 +1,11 @@
 """`rltab trials`: algorithms × environments × trials, with a row for each."""
 
 import argparse
+import os
 
 from rltab.cli.output import add_json_flag, print_json
 from rltab.core.errors import InputError
+from rltab.io.options import split_commas
 
 RUN_FLAGS = ("trials", "seed", "suite", "episodes", "minutes", "threads", "scheduler")
 
@@ -15,11 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument
     add(
-        "-a", "--algorithms", nargs="+", metavar="NAME",
+        "-a", "--algorithms", action="extend", nargs="+", metavar="NAME",
         help="names such as sarsa-parl2, ppo or q-learning; all; or MODULE:NAME of your own",
     )  # fmt: skip
     add(
-        "-e", "--environments", nargs="+", metavar="NAME",
+        "-e", "--environments", action="extend", nargs="+", metavar="NAME",
         help="names such as gw5s, cartpole_d or cliff; all, discrete, continuous; or MODULE:NAME",
     )  # fmt: skip
     add("--out", metavar="DIR", required=True, help="the folder for trials.csv and the curves")
@@ -45,7 +47,9 @@ def run(args: argparse.Namespace) -> None:
     if args.merge:
         result = experiments.merge_trials(args.merge, **place)
     elif args.algorithms and args.environments:
-        result = experiments.trials(args.algorithms, args.environments, **settings, **place)
+        maps = list(filter(os.path.isfile, args.environments))
+        algorithms, tasks = split_commas(args.algorithms), split_commas(args.environments, maps)
+        result = experiments.trials(algorithms, tasks, **settings, **place)
     else:
         raise InputError("name what to run, as in --algorithms all --environments discrete")
     if args.json:

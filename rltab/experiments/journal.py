@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 import zipfile
 import zlib
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rltab.core.errors import InputError
 from rltab.io.publish import PathLike, as_path, publish_file
 from rltab.io.storage import COMPLAINTS
 
@@ -51,3 +53,13 @@ class Journal:
     def discard(self) -> None:
         """Remove the journal, once its run is published."""
         shutil.rmtree(self.path, ignore_errors=True)
+
+
+def refuse_unfinished(folder: PathLike) -> None:
+    """Explain a missing folder, if the run that would write it may be stopped or under way."""
+    path = as_path(folder)
+    if not os.path.exists(path) and (journal := min(path.parent.glob("unfinished-*"), default="")):
+        raise InputError(
+            f"{folder}: no such file or folder, but {journal} holds unfinished work. If that run "
+            f"is to write {folder}, wait for it, or give its command again to finish it"
+        )

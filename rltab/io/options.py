@@ -1,6 +1,6 @@
 """What a user can say about a log, and how messages spell it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,3 +65,9 @@ def option(name: str, value: Any = ...) -> str:
         return f"{name}={value} (--{'' if value else 'no-'}{flag})"
     word = str(value) if str(value).replace("_", "").isalnum() else f"'{value}'"
     return f"{name}={value!r} (--{flag} {word})"
+
+
+def split_commas(words: Iterable[str], whole: Container[str] = ()) -> list[str]:
+    """Return the names in words such as "a,b". Those in `whole` are names as they stand."""
+    parts = ([word] if word in whole else map(str.strip, word.split(",")) for word in words)
+    return [name for names in parts for name in names if name]

@@ -16,6 +16,7 @@ from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
 from rltab.experiments.trial.cells import pooled_curve
 from rltab.experiments.trial.result import Trials
+from rltab.io.options import split_commas
 from rltab.report.figures import Picture, plain, tidy
 
 BANDS = {"mean": "95% intervals of the mean", "std": "one standard deviation of the trials"}
@@ -68,7 +69,10 @@ def plot_curves(result: Trials, algorithms: Names, environments: Names, band: st
 
 def _among(what: str, given: Names, known: tuple[str, ...]) -> list[str]:
     names = known if given is None else [given] if isinstance(given, str) else given
-    return [checks.check_choice(what, name, known) for name in names or [""]]
+    return [
+        checks.check_choice(what, name, known)
+        for name in split_commas(map(str, names), known) or [""]
+    ]
 
 
 def _draw(ax: Axes, mean: Floats, band: Floats, style: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.result import counted
+from rltab.envs.benchmarks import CONTINUOUS, DISCRETE
 from rltab.envs.task import Task
 from rltab.experiments.config import whole
 from rltab.experiments.journal import Journal
@@ -22,6 +23,7 @@ from rltab.experiments.trial.schedule import Job, fill
 from rltab.experiments.trial.stored import load_trials
 from rltab.io.publish import MANIFEST, PathLike, check_destination, taking_turns
 from rltab.io.storage import check_folder
+from rltab.online.catalogue import DEFINED
 
 DEFAULT_TRIALS = 100
 MOST_TRIALS = 10_000_000  # over all cells, at about 300 bytes each
@@ -73,14 +75,19 @@ def trials(
     jobs = list({id(job): job for job in job_of.values()}.values())
     record = provenance({})
     journal = None if target is None else _journal(target, plan, record)
-    with cluster(scheduler) as client:
-        halt = Halt(started + seconds)
-        fill(jobs, wanted, halt, journal, threads, client, is_open=trials is None and bool(minutes))
+    halt, is_open = Halt(started + seconds), trials is None and bool(minutes)
+    try:
+        with cluster(scheduler) as client:
+            fill(jobs, wanted, halt, journal, threads, client, is_open=is_open)
+    except KeyboardInterrupt as stop:
+        if journal is not None and (kept := sum(job.saved for job in job_of.values())):
+            stop.add_note(f"Kept {counted(kept, 'trial')}; the same command goes on from there.")
+        raise
 
     record |= {"seed": seed, "suite": suite, "trials": trials, "minutes": minutes}
     record["seconds"] = round(time.monotonic() - started, 3)
-    result = replace(plan, cells={key: job.cell for key, job in job_of.items()}, runs=(record,))
-    notes = [f"{counted(len(earlier), 'trial')} came from earlier runs."] * bool(earlier.cells)
+    result = replace(plan, cells={key: job_of[key].cell for key in plan.cells}, runs=(record,))
+    notes = _inherited(len(earlier), sum(job.restored for job in job_of.values()))
     if any(len(job.cell) < wanted for job in jobs):
         notes.append("Time ran out. Each cell holds its first trials, with none left out.")
     if target is None or journal is None:
@@ -91,6 +98,12 @@ def trials(
         result.save(target, overwrite=True)
     journal.discard()
     return result
+
+
+def _inherited(saved: int, restored: int) -> list[str]:
+    resumed = f", {restored:,} of them from a stopped run that this one resumed" * bool(restored)
+    note = f"{counted(saved + restored, 'trial')} came from earlier runs{resumed}."
+    return [note] if saved or restored else []
 
 
 def _trials_wanted(trials: Any, minutes: Any, n_algorithms: int, tasks: list[Task]) -> int:
@@ -138,11 +151,21 @@ def _check_extends(earlier: Trials, plan: Trials, seed: int) -> None:
         )
 
 
+def _in_order(plan: Trials) -> list[tuple[Key, Cell]]:
+    """Order the cells as "all" does, so that a journal fits however the names were given."""
+    usual = {name: place for place, name in enumerate((*DISCRETE, *CONTINUOUS, *DEFINED))}
+
+    def rank(item: tuple[Key, Cell]) -> list[tuple[int, str]]:
+        return [(usual.get(name, -1), name) for name in (item[0].environment, item[0].algorithm)]
+
+    return sorted(plan.cells.items(), key=rank)
+
+
 def _jobs(plan: Trials, pairings: dict[Key, Pairing], earlier: Trials) -> dict[Key, Job]:
     """Give each cell its job. Definitions that are the same on an environment share one."""
     shared: dict[tuple[str, str], Job] = {}
     job_of = {}
-    for key, cell in plan.cells.items():
+    for key, cell in _in_order(plan):
         twins = key.environment, cell.fingerprint
         job = job_of[key] = shared.setdefault(twins, Job(pairings[key], cell))
         job.cell = max(job.cell, earlier.cells.get(key, cell), key=len)
@@ -150,6 +173,6 @@ def _jobs(plan: Trials, pairings: dict[Key, Pairing], earlier: Trials) -> dict[K
 
 
 def _journal(target: Path, plan: Trials, record: dict[str, Any]) -> Journal:
-    cells = [(*key, cell.fingerprint) for key, cell in plan.cells.items()]
+    cells = [(*key, cell.fingerprint) for key, cell in _in_order(plan)]
     identity = {"out": target.name, "cells": cells, "tasks": plan.tasks}
     return Journal(target.parent, identity | {"versions": record["versions"]})

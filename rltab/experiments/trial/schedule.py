@@ -29,6 +29,7 @@ class Job:
     pairing: Pairing
     cell: Cell
     saved: int = 0
+    restored: int = 0  # the trials that came from a stopped run
     timed: tuple[int, float] = (0, 0.0)
     waiting: dict[int, Block] = field(default_factory=dict)
 
@@ -109,6 +110,7 @@ class _Checkpoints:
     def _restore(job: Job, first: int, packed: Any, sums: Any) -> None:
         rows = pa.ipc.open_stream(packed).read_all()
         if first <= len(job.cell) < first + len(rows):
+            job.restored += first + len(rows) - len(job.cell)
             rows = stacked([job.cell.rows, rows.slice(len(job.cell) - first)])
             job.cell = replace(job.cell, rows=rows, sums=sums)
 

@@ -8,6 +8,7 @@ import pyarrow.csv
 
 from rltab.core import checks
 from rltab.core.errors import InputError
+from rltab.experiments.journal import refuse_unfinished
 from rltab.experiments.trial.cells import KEYS, RESULTS, Cell, Key
 from rltab.experiments.trial.result import Trials
 from rltab.io.publish import PathLike, as_path
@@ -34,6 +35,7 @@ def save_trials(result: Trials, folder: PathLike, *, overwrite: bool = False) ->
 
 
 def load_trials(folder: PathLike) -> Trials:
+    refuse_unfinished(folder)
     if (reader := reading(folder)).kind != KIND:
         raise InputError(f"{folder} holds a {reader.kind}, not trials; choose another folder")
     return read_trials(reader)

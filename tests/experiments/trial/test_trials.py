@@ -173,6 +173,28 @@ def test_a_stopped_run_goes_on_where_it_was(tmp_path, monkeypatch, calls, lost):
     assert not journal.exists()
 
 
+def test_stopped_work_is_counted_and_found_in_any_order(tmp_path, monkeypatch, calls):
+    run, out = blocks.run, tmp_path / "out"
+
+    def interrupted(*arguments, **settings):
+        if len(calls) == 60:
+            raise KeyboardInterrupt
+        return run(*arguments, **settings)
+
+    rltab.trials(*PAIR, trials=2, out=out)
+    with monkeypatch.context() as patch:
+        patch.setattr(blocks, "run", interrupted)
+        with pytest.raises(KeyboardInterrupt) as stop:
+            rltab.trials(*PAIR, trials=30, out=out, threads=1)
+    calls.clear()
+    resumed = rltab.trials(*(names[::-1] for names in PAIR), trials=30, out=out)
+    kept = 120 - len(calls)
+    assert kept > 8
+    assert stop.value.__notes__[0].startswith(f"Kept {kept} trials")
+    assert resumed.notes[0].startswith(f"{kept} trials came from earlier runs, {kept - 8} of them")
+    same(resumed, rltab.trials(*PAIR, trials=30))
+
+
 def test_a_time_budget_leaves_an_even_prefix_of_every_cell(two_threads):
     def dawdling(instance, rng):
         time.sleep(0.02 * (rng.random() < 0.3))

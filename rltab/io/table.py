@@ -139,7 +139,7 @@ class Column:
 
 
 def load_columns(
-    source: Source, places: Sequence[int], numbers: Sequence[int] = ()
+    source: Source, places: Sequence[int], numbers: Sequence[int] = (), noun: str = "log"
 ) -> tuple[dict[int, Column], int]:
     """Return columns by place, less the rows that are empty in all, and how many those were."""
     loaded = dict(zip(places, source.load(places, numbers, False), strict=True))
@@ -152,7 +152,7 @@ def load_columns(
         if blank.any():
             blank &= column.empty()
     if blank.all():
-        raise source.error("the log is empty; it needs at least one row below the column names")
+        raise source.error(f"the {noun} is empty; it needs at least one row below the column names")
     if blank.any():
         source = replace(source, kept=np.flatnonzero(~blank))
         columns = {

@@ -51,9 +51,9 @@ def _write_plots(comparison: Comparison, folder: Path) -> None:
     (folder / "environments").mkdir()
     for place, name in enumerate(comparison.environments, 1):
         # Numbered, since names that differ may not differ as file names.
-        stem = f"environments/{place}-{re.sub(r'[^A-Za-z0-9_]+', '-', name)[:40]}"
+        stem = "-".join([f"environments/{place}", *re.findall(r"\w+", name[:40])])
         plots += [(f"{stem}-{kind}", kind, {"environment": name}) for kind in ("quantiles", "cdf")]
     with Progress("drawing", len(plots), "plots") as progress:
         for name, kind, choices in plots:
-            comparison.plot(kind, **choices).savefig(folder / f"{name}.png")
+            comparison.plot(kind, **choices).savefig(folder / f"{name}.png", bbox_inches="tight")
             progress.advance()

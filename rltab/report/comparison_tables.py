@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rltab.core.checks import check_choice
 from rltab.experiments.comparison.analysis import INTERVALS
+from rltab.experiments.comparison.notes import caveats
 from rltab.experiments.comparison.result import Comparison
 from rltab.offline.summary import aligned
 
@@ -38,7 +39,7 @@ def markdown(comparison: Comparison, name: str) -> str:
             [*map(_markdown_text, row[: table.names]), *row[table.names :]] for row in table.rows
         )
         lines = (f"| {' | '.join(row)} |" for row in (head, table.sides("---", "--:"), *body))
-        return "\n".join([_markdown_text(table.caption), "", *lines])
+        return "\n".join([_markdown_text(_caption(comparison, name, table)), "", *lines])
 
     return _joined(comparison, name, laid_out) + "\n"
 
@@ -50,14 +51,21 @@ def latex(comparison: Comparison, name: str) -> str:
 
     def laid_out(table: Table) -> str:
         head, *body = (line(row, table.names) for row in table.rows)
+        caption = _latex_text(_caption(comparison, name, table))
         return "\n".join([
-            r"\begin{table}", r"\centering", rf"\caption{{{_latex_text(table.caption)}}}",
+            r"\begin{table}", r"\centering", rf"\caption{{{caption}}}",
             rf"\begin{{tabular}}{{{''.join(table.sides('l', 'r'))}}}",
             r"  \toprule", head, r"  \midrule", *body, r"  \bottomrule",
             r"\end{tabular}", r"\end{table}",
         ])  # fmt: skip
 
     return _joined(comparison, name, laid_out) + "\n"
+
+
+def _caption(comparison: Comparison, name: str, table: Table) -> str:
+    """An exported table travels alone, so it takes its warnings along."""
+    notes = " ".join(caveats(comparison.notes, name))
+    return f"{table.caption}. {notes}" if notes else table.caption
 
 
 def _joined(comparison: Comparison, name: str, laid_out: Callable[[Table], str]) -> str:

@@ -1,19 +1,22 @@
 """A comparison's plots across environments, and the choice among all its plots."""
 
 import inspect
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 
 from rltab.core.checks import check_choice
 from rltab.core.errors import InputError
 from rltab.experiments.comparison.analysis import INTERVALS
+from rltab.experiments.comparison.notes import caveats
 from rltab.experiments.comparison.result import Comparison
 from rltab.report import distributions
 from rltab.report.comparison_tables import iqm_scale
-from rltab.report.figures import BLUE, Picture, plain, tidy
+from rltab.report.figures import GREY, Picture, plain, tidy
 
 LABELLED_CELLS = 16  # with more algorithms than this, a number no longer fits a cell
 
@@ -32,14 +35,17 @@ def plot_aggregate(comparison: Comparison) -> Picture:
     """The scores in rank order, with a bar for each kind of interval."""
     order, kinds = comparison.order, comparison.intervals
     figure, ax = _rows([comparison.algorithms[i] for i in order], 0.2 + 0.1 * len(kinds))
-    for place, (name, ends) in enumerate(kinds.items()):
+    colours = list(map(distributions.colour_of, order))
+    for place, ends in enumerate(kinds.values()):
         rows = np.arange(len(order)) + 0.7 * (place - (len(kinds) - 1) / 2) / len(kinds)
-        colour = distributions.COLOURS[place]
-        ax.hlines(rows, *ends[order].T, color=colour, linewidth=2.5, label=INTERVALS[name])
+        low, high = ends[order].T
+        ax.hlines(rows, low, high, colors=colours, lw=2.5, ls=distributions.DASHES[place])
         ax.plot(comparison.analysis.score[order], rows, "o", color="black", markersize=3.5)
     ax.set_xlabel("aggregate score: the chance of beating the rivals that are hardest to beat")
     ax.set_title(comparison.title, loc="left", fontsize=10)
     figure.legend(
+        [Line2D([], [], color=GREY, lw=2.5, ls=ls) for ls in distributions.DASHES[: len(kinds)]],
+        [INTERVALS[name] for name in kinds], handlelength=3.5,
         loc="outside lower center", ncols=len(kinds), frameon=False, fontsize=9,
         title=f"joint {comparison.confidence} intervals", title_fontsize=9,
     )  # fmt: skip
@@ -49,10 +55,15 @@ def plot_aggregate(comparison: Comparison) -> Picture:
 def plot_iqm(comparison: Comparison) -> Picture:
     frame = comparison.iqm()
     figure, ax = _rows(frame["algorithm"], 0.3)
-    ax.hlines(frame.index, frame["low"], frame["high"], color=BLUE, linewidth=2.5)
+    colours = [distributions.colour_of(comparison.algorithms.index(a)) for a in frame["algorithm"]]
+    ax.hlines(frame.index, frame["low"], frame["high"], colors=colours, linewidth=2.5)
     ax.plot(frame["iqm"], frame.index, "o", color="black", markersize=3.5)
     ax.set_xlabel(f"interquartile mean of the {iqm_scale(comparison)}")
     ax.set_title(f"IQM, with {comparison.confidence} intervals", loc="left", fontsize=10)
+    if notes := caveats(comparison.notes, "iqm"):
+        lines = [plain(line, 100) for note in notes for line in textwrap.wrap(note, 90)]
+        figure.supxlabel("\n".join(lines), fontsize=8)
+        figure.set_figheight(figure.get_figheight() + 0.15 * len(lines))
     return figure
 
 
@@ -84,9 +95,10 @@ def plot_improvement(comparison: Comparison) -> Picture:
 
 
 def _rows(names: Sequence[str], height: float) -> tuple[Picture, Axes]:
-    figure = Picture(7, 1.5 + min(height * len(names), 40))
+    labels = [plain(name, 32) for name in names]
+    figure = Picture(6.4 + 0.09 * max(map(len, labels)), 1.5 + min(height * len(names), 40))
     ax = figure.add_subplot()
-    ax.set_yticks(range(len(names)), [plain(name, 32) for name in names])
+    ax.set_yticks(range(len(names)), labels)
     ax.set_ylim(len(names) - 0.5, -0.5)
     tidy(ax, "x")
     return figure, ax

@@ -17,12 +17,19 @@ from rltab.experiments.comparison.result import Comparison
 from rltab.io.names import listed, shown
 from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
 
-COLOURS = (BLUE, ORANGE, "#1b9e77", "#b0479a")
-DASHES = dict(zip(COLOURS, ("-", "--", "-.", ":"), strict=True))  # so that equal lines both show
+COLOURS = (
+    *(BLUE, ORANGE, "#1b9e77", "#b0479a", "#8c564b", "#17becf"),
+    *("#d62728", "#8a9a12", "#6a3d9a", "#222222", "#f08fc0", "#e0b400"),
+)
+DASHES = ("-", "--", "-.", ":")  # one for each line of a panel, so that equal lines both show
 CHANCES = np.linspace(0, 1, 801)
 SHOWN_CHANCES = np.array([0.03, 0.97])  # a few outliers would squeeze the rest into a line
 BAND_TRIALS = (10, 50, 100, 1_000, 10_000)
 Names = str | Sequence[str] | None
+
+
+def colour_of(algorithm: int) -> str:
+    return COLOURS[algorithm % len(COLOURS)]
 
 
 def plot_quantiles(
@@ -53,7 +60,7 @@ def plot_bands(
     shuffled = np.random.default_rng(comparison.settings.seed).permutation(cell)
     figure, axes = _panels(len(counts), upright=True)
     for ax, count in zip(axes, counts, strict=True):
-        _draw(ax, comparison, j, np.sort(shuffled[:count]), BLUE, upright=True)
+        _draw(ax, comparison, j, np.sort(shuffled[:count]), colour_of(i), upright=True)
         ax.set_title(counted(count, "trial"), loc="left", fontsize=10)
     _finish(figure, comparison, j, [cell], f"{plain(comparison.algorithms[i])} on ", upright=True)
     return figure
@@ -64,17 +71,21 @@ def plot_percentiles(
 ) -> Picture:
     """The first algorithm's scores, and what they become when mapped through each one's CDF."""
     j, chosen = _environment(comparison, environment), _algorithms(comparison, algorithms)
-    chosen = chosen[: 3 if algorithms is None else len(COLOURS)]
+    chosen = chosen[: 3 if algorithms is None else len(DASHES)]
     own, name = comparison.scores.cell(chosen[0], j), plain(comparison.algorithms[chosen[0]])
     figure = Picture(9, 3.8)
     left, right = figure.subplots(1, 2, sharey=True)
-    for k, colour in zip(chosen, COLOURS, strict=False):
-        rival = comparison.scores.cell(k, j)
-        left.plot(_quantiles(rival, CHANCES), CHANCES, color=colour)
+    for k, dashes in zip(chosen, DASHES, strict=False):
+        rival, colour = comparison.scores.cell(k, j), colour_of(k)
+        left.plot(_quantiles(rival, CHANCES), CHANCES, dashes, color=colour)
         mapped = placed(_quantiles(own, CHANCES), rival, TIE_SHARES[comparison.settings.ties])
         z = comparison.analysis.z[chosen[0], j, k]
         right.plot(
-            CHANCES, mapped, color=colour, label=f"{plain(comparison.algorithms[k])}: {z:.2f}"
+            CHANCES,
+            mapped,
+            dashes,
+            color=colour,
+            label=f"{plain(comparison.algorithms[k])}: {z:.2f}",
         )
         median, height = _quantiles(own, CHANCES)[len(CHANCES) // 2], mapped[len(CHANCES) // 2]
         left.plot([median, median], [0, height], ":", color="0.3", linewidth=1)
@@ -104,10 +115,10 @@ def _families(
     groups = _grouped(comparison.algorithms, sorted(chosen))
     figure, axes = _panels(len(groups), upright)
     for ax, group in zip(axes, groups, strict=True):
-        cells = [comparison.scores.cell(i, j) for i in group]
+        cells, alone = [comparison.scores.cell(i, j) for i in group], len(group) == 1
         lines = [
-            _draw(ax, comparison, j, cell, colour, upright)
-            for cell, colour in zip(cells, COLOURS, strict=False)
+            _draw(ax, comparison, j, cell, colour_of(i), upright, dashes, alone)
+            for i, cell, dashes in zip(group, cells, DASHES, strict=False)
         ]
         names = [plain(comparison.algorithms[i]) for i in group]
         ax.legend(lines, names, loc="lower right" if upright else "upper left", fontsize=8)
@@ -119,7 +130,7 @@ def _families(
 
 def _grouped(names: Sequence[str], chosen: list[int]) -> list[list[int]]:
     """Put a few algorithms in each panel, keeping together names that start alike."""
-    most, families = len(COLOURS), dict[str, list[int]]()
+    most, families = len(DASHES), dict[str, list[int]]()
     if len(chosen) <= most:
         return [chosen]
     for i in chosen:
@@ -150,19 +161,25 @@ def _panels(count: int, upright: bool) -> tuple[Picture, list[Axes]]:
 
 
 def _draw(
-    ax: Axes, comparison: Comparison, j: int, cell: Floats, colour: str, upright: bool
-) -> Any:
+    ax: Axes, comparison: Comparison, j: int, cell: Floats, colour: str, upright: bool,
+    dashes: str = "-", alone: bool = True,
+) -> Any:  # fmt: skip
     """Draw a sorted sample's quantiles. Past its ends the band runs to the bounds."""
     width = dkw_width(len(cell), comparison.settings.delta / comparison.scores.sizes.size)
     least, most = comparison.scores.bounds[j]
     low = np.where(width < CHANCES, _quantiles(cell, CHANCES - width), least)
     high = np.where(CHANCES + width <= 1, _quantiles(cell, CHANCES + width), most)
-    fill = ax.fill_between if upright else ax.fill_betweenx
-    fill(CHANCES, low, high, color=colour, alpha=0.16 if width < 0.3 else 0.05, linewidth=0)
-    line = (CHANCES, _quantiles(cell, CHANCES))
-    return ax.plot(*(line if upright else line[::-1]), DASHES[colour], color=colour, linewidth=1.4)[
-        0
-    ]
+    if alone:  # shades that overlap would mix into grey
+        fill = ax.fill_between if upright else ax.fill_betweenx
+        fill(CHANCES, low, high, color=colour, alpha=0.16, linewidth=0)
+
+    def line(scores: Floats, **style: Any) -> Any:
+        points = (CHANCES, scores) if upright else (scores, CHANCES)
+        return ax.plot(*points, color=colour, **style)[0]
+
+    for edge in (low, high):
+        line(edge, linewidth=0.6, alpha=0.6)
+    return line(_quantiles(cell, CHANCES), linewidth=1.9, linestyle=dashes)
 
 
 def _finish(

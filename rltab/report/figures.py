@@ -1,5 +1,6 @@
 """What every figure shares: a notebook view, safe saving, and the user's text as plain text."""
 
+import warnings
 from io import BytesIO
 from pathlib import Path
 from typing import Any, Literal
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 
 from rltab.core.errors import InputError
 from rltab.io.publish import PathLike, check_destination, publish_file
+from rltab.report.fonts import add_fallbacks
 
 FORMATS = (".png", ".svg", ".pdf", ".jpg")
 BLUE, ORANGE = "#1f63b5", "#d9730d"  # told apart with any kind of colour blindness
@@ -20,6 +22,12 @@ class Picture(Figure):
 
     def __init__(self, width: float = 6.4, height: float = 4.0) -> None:
         super().__init__(figsize=(width, height), dpi=130, layout="compressed")
+
+    def savefig(self, *arguments: Any, **settings: Any) -> None:
+        add_fallbacks(self)
+        with warnings.catch_warnings():  # that says it once, and not for every letter
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+            super().savefig(*arguments, **settings)
 
     def _repr_png_(self) -> bytes:
         buffer = BytesIO()

@@ -24,6 +24,8 @@ def test_json_is_what_the_function_gives(files, capsys):
     wanted = rltab.compare(
         TABLE, interval=["pbp", "adjusted"], bounds={"e0": (-9, None)}, delta=0.1, seed=3
     ).to_dict()
+    assert "score 'points'" in found["notes"].pop(0)
+    assert "score 'score'" in wanted["notes"].pop(0)
     assert found == json.loads(json.dumps(wanted))
 
 
@@ -45,3 +47,20 @@ def test_text_and_a_folder(files, tmp_path, capsys):
 def test_bad_flags_exit_with_two(files, flags, capsys):
     assert main([*files, *flags]) == 2
     assert flags[-2].strip("-") in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--exclude", "a2,a3", "--interval", "pbp,", "pbp-t"],
+        ["--interval", "pbp", "--interval", "pbp-t", "--exclude", "a2", "a3"],
+    ],
+)
+def test_commas_and_spaces_both_part_names_even_before_the_file(flags, tmp_path, capsys):
+    table = plain.table_of(np.arange(20).reshape(4, 1, 5)).replace("a0", "a(0,1)")
+    table.to_csv(path := tmp_path / "scores.csv", index=False)
+    assert main(["compare", "--json", "--lower-is-better", *flags, str(path)]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert [row["algorithm"] for row in found["ranking"]] == ["a(0,1)", "a1"]
+    assert list(found["intervals"]) == ["pbp", "pbp-t"]
+    assert rltab.compare(table, exclude="a(0,1)").algorithms == ("a1", "a2", "a3")

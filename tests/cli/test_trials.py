@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -58,7 +59,7 @@ def test_bad_input_exits_with_2_and_writes_nothing(capsys, tmp_path, words, mess
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
-def test_ctrl_c_breaks_off_long_trials_and_keeps_the_finished_ones(tmp_path):
+def test_ctrl_c_breaks_off_long_trials_and_keeps_the_finished_ones(tmp_path, capsys):
     (tmp_path / "endless.py").write_text(
         "import rltab.experiments.trial.schedule as schedule\n"
         "from rltab.envs import Task, models\n"
@@ -79,5 +80,25 @@ def test_ctrl_c_breaks_off_long_trials_and_keeps_the_finished_ones(tmp_path):
         finally:
             process.kill()
     assert process.returncode == 130
-    assert errors.endswith("rltab: stopped\n")
+    assert re.search(r"rltab: stopped. Kept \d+ trials?; the same command goes on .*\n$", errors)
     assert not (tmp_path / "out").exists()
+    for words in (["compare", "out"], ["compare", "out/trials.csv"], ["plot", "out"]):
+        assert main(words) == 2
+        assert "holds unfinished work" in capsys.readouterr().err
+
+
+def test_plain_learners_commas_and_nothing_written_inside_the_folder(capsys, tmp_path):
+    words = ["trials", "-a", "sarsa,ac", "qlambda", "-e", "gw5d,", "chain10d", "--out", "runs"]
+    assert main([*words, "--trials", "2"]) == 0
+    table = rltab.load("runs").to_frame()
+    assert (len(table), set(table.algorithm)) == (12, {"sarsa", "ac", "qlambda"})
+    assert set(table.query("algorithm == 'sarsa'").lam) == {rltab.online.Sarsa().lam}
+    for inside in (
+        ["compare", "runs", "--out", "runs/comparison"],
+        ["plot", "runs", "-a", "sarsa,ac", "--out", "runs/pictures/c.png"],
+    ):
+        assert main(inside) == 2
+        assert "put it beside that folder" in capsys.readouterr().err
+    assert main([*words, "--trials", "3"]) == 0
+    assert main(["trials", "--merge", "runs", "--out", "runs", "--overwrite"]) == 0
+    assert len(rltab.load("runs")) == 18

@@ -3,20 +3,16 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.limits import check_dense
-from rltab.core.result import counted
 from rltab.experiments.comparison.analysis import INTERVALS, Analysis, Settings
 from rltab.experiments.comparison.bands import TIE_SHARES
 from rltab.experiments.comparison.gathering import gather
+from rltab.experiments.comparison.notes import scale_notes
 from rltab.experiments.comparison.reading import Reading, read_rows
 from rltab.experiments.comparison.result import Comparison
-from rltab.experiments.comparison.scores import Scores
-from rltab.io.names import listed, shown
-from rltab.io.options import option
+from rltab.io.names import listed
 
 RESAMPLES, TAIL_RESAMPLES, LEAST_RESAMPLES = 2_000, 10_000, 100
 NANS = ("refuse", "drop", "worst")
@@ -29,6 +25,7 @@ def compare(
     delta: float = 0.05,
     bounds: Any = None,
     normalise: bool | None = None,
+    lower_is_better: bool = False,
     nan: str = "refuse",
     exclude: str | Sequence[str] | None = None,
     ties: str = "half",
@@ -47,7 +44,7 @@ def compare(
 
     `table` has the columns algorithm, environment and score, and a row for each trial; a higher
     score is better. It is a table, a file, what `rltab.trials` gave or wrote, a list of those, or
-    a dict with an array (runs, environments) for each algorithm.
+    a dict with an array (runs, environments), or a flat list of scores, for each algorithm.
 
     interval: "adjusted", "bootstrap", "pbp-t" or "pbp"; a list of them; or "all". The first is
         the one shown. The intervals of all the algorithms are meant to hold together, with chance
@@ -56,7 +53,8 @@ def compare(
         "observed" takes the extremes of the data for known bounds, as the paper does.
     normalise: whether the interquartile mean scales each environment's bounds to 0 and 1. By
         default it does if all are known and they differ.
-    nan: what to do with a missing score: "refuse", "drop", or count it as the "worst".
+    lower_is_better: whether scores are costs. They are then negated, and shown so.
+    nan: what to do with a missing score: "refuse", "drop", or count it (and -inf) as the "worst".
     exclude: algorithms or environments to leave out.
     ties: a tie is "half" a win, or as in the paper a "full" one.
     narrow_t: PBP-t as in the paper, which is narrower than it should be.
@@ -76,7 +74,8 @@ def compare(
         algorithm=algorithm, environment=environment, score=score, trial=trial,
         decimal=decimal, encoding=encoding, sheet=sheet,
     )  # fmt: skip
-    scores, notes = gather(read_rows(table, how), listed(exclude), nan, bounds)
+    sign = -1 if lower_is_better else 1
+    scores, notes = gather(read_rows(table, how), listed(exclude), nan, bounds, sign)
     check_dense(resamples * scores.shape[0] ** 2, "the bootstrap", "use fewer resamples")
     observed = isinstance(bounds, str)
     if normalise is None:
@@ -84,7 +83,7 @@ def compare(
             observed or scores.unbounded.any() or (scores.known == scores.known[0]).all()
         )
     analysis = Analysis(scores, Settings(**settings, normalise=bool(normalise)))
-    notes += _notes(scores, analysis.settings, observed)
+    notes += scale_notes(scores, analysis.settings, observed)
     for name in analysis.settings.intervals:
         analysis.part(name)
     return Comparison(analysis, tuple(notes))
@@ -104,24 +103,3 @@ def check_settings(
         "resamples": checks.whole_number("resamples", resamples, least=LEAST_RESAMPLES),
         "seed": checks.whole_number("seed", seed),
     }
-
-
-def _notes(scores: Scores, settings: Settings, observed: bool) -> list[str]:
-    notes = []
-    guessed = [name for name, no in zip(scores.environments, scores.unbounded, strict=True) if no]
-    if observed or guessed:
-        every = observed or len(guessed) == len(scores.environments)
-        affected = "the means" + " and PBP" * (observed and "pbp" in settings.intervals)
-        notes.append(
-            f"Bounds were taken from the data{'' if every else f' for {shown(guessed, 6)}'}, so "
-            f"the intervals of {affected} have no guarantee. Known ones go in {option('bounds')}."
-        )
-    least, most = scores.observed.T
-    spans = np.sort(most - least)
-    apart = least.max() > most.min() or spans[-1] > 100 * spans[(len(spans) - 1) // 2]
-    if apart and not settings.normalise:
-        notes.append(
-            f"The IQM pools {counted(len(least), 'environment')} whose scores seem to be on "
-            f"different scales; if so, say {option('normalise', True)}."
-        )
-    return notes

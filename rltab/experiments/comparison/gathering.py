@@ -15,7 +15,7 @@ from rltab.core.result import counted
 from rltab.experiments.comparison.reading import Labelled, Rows
 from rltab.experiments.comparison.scores import Scores
 from rltab.io.names import shown
-from rltab.io.options import option
+from rltab.io.options import option, split_commas
 from rltab.io.sources import natural
 
 LARGEST = 1e150  # so that sums of squares stay finite
@@ -24,17 +24,21 @@ NAMED = 6
 
 
 def gather(
-    sources: Sequence[Rows], exclude: Sequence[str], nan: str, bounds: Any
+    sources: Sequence[Rows], exclude: Sequence[str], nan: str, bounds: Any, sign: int
 ) -> tuple[Scores, list[str]]:
-    """Return the scores, and notes on whatever was done to them."""
+    """Return the scores times `sign`, and notes on whatever was done to them."""
+    every = {name for rows in sources for name in rows.algorithm.labels + rows.environment.labels}
+    exclude = split_commas(exclude, every)
     own, algorithms = _merged([rows.algorithm for rows in sources], exclude)
     task, environments = _merged([rows.environment for rows in sources], exclude)
-    _check_names(sources, algorithms, environments, exclude)
+    _check_names(every, algorithms, environments, exclude)
     names = _Cells(algorithms, environments)
     cell = np.where((own < 0) | (task < 0), -1, task * len(algorithms) + own)
     values = np.concatenate([rows.score for rows in sources])
     check_rows(len(values), "scores")
     _refuse_copies(sources, cell, values, names)
+    if nan == "worst":
+        values[values == -sign * math.inf] = np.nan
     lost = _lost_scores(sources, cell, values, nan, names)
     kept = (cell >= 0) & ~np.isnan(values)
     sizes = names.count(cell[kept])
@@ -43,6 +47,11 @@ def gather(
     pools = np.split(ordered, sizes.sum(axis=0).cumsum()[:-1])
     observed = np.array([(pool.min(), pool.max()) for pool in pools])
     known, notes = _known_bounds(sources, bounds, environments, observed)
+    notes[:0] = dict.fromkeys(note for rows in sources for note in rows.notes)
+    if sign < 0:
+        ordered, known, observed = 0 - ordered, 0 - known[:, ::-1], 0 - observed[:, ::-1]
+        notes.append("Lower is better, so every score is shown negated.")
+    notes += _diverged(sources, np.where(kept | (nan == "worst"), cell, -1), names)
     if lost.any():
         done = "left out" if nan == "drop" else "counted as the least possible, or else least seen"
         notes.append(f"{counted(lost.sum(), 'missing score')} {done}: {names.counts(lost)}.")
@@ -97,9 +106,8 @@ def _merged(parts: Sequence[Labelled], exclude: Sequence[str]) -> tuple[Counts, 
 
 
 def _check_names(
-    sources: Sequence[Rows], algorithms: Sequence[str], tasks: Sequence[str], exclude: Sequence[str]
+    every: set[str], algorithms: Sequence[str], tasks: Sequence[str], exclude: Sequence[str]
 ) -> None:
-    every = {name for rows in sources for name in rows.algorithm.labels + rows.environment.labels}
     if unknown := [name for name in exclude if name not in every]:
         raise InputError(
             f"{option('exclude')} names {unknown[0]!r}, not one of {shown(sorted(every))}"
@@ -146,7 +154,10 @@ def _lost_scores(
         return rows.place(row)
 
     if (huge := (np.abs(values) > LARGEST) & (cell >= 0)).any():
-        problem = f"is past ±{LARGEST:g}; correct it, or leave it empty and set {option('nan')}"
+        problem = (
+            f"is past ±{LARGEST:g}; correct it, or leave it empty and set {option('nan')}. "
+            f"{option('nan', 'worst')} also takes an infinitely bad score"
+        )
         raise InputError(f"{place(huge)}: the score {values[huge.argmax()]:g} {problem}")
     missing = np.isnan(values) & (cell >= 0)
     lost = names.count(cell[missing])
@@ -157,6 +168,13 @@ def _lost_scores(
             f"{option('nan', 'drop')}"
         )
     return lost
+
+
+def _diverged(sources: Sequence[Rows], cell: Counts, names: _Cells) -> list[str]:
+    flags = [np.zeros(len(r.score), bool) if r.diverged is None else r.diverged for r in sources]
+    counts = names.count(cell[np.concatenate(flags) & (cell >= 0)])
+    note = f"The scores include {counted(counts.sum(), 'trial')} that diverged"
+    return [f"{note}: {names.counts(counts)}."] if counts.any() else []
 
 
 def _refuse_gaps(filled: Counts, scored: Counts, names: _Cells) -> None:

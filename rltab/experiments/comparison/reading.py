@@ -3,23 +3,27 @@
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from rltab.core import checks
-from rltab.core.arrays import Codes, Floats
+from rltab.core.arrays import Codes, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.result import Tabular
+from rltab.experiments.comparison import repeats
+from rltab.experiments.comparison.notes import COLUMNS
+from rltab.experiments.journal import refuse_unfinished
 from rltab.io import names
-from rltab.io.coding import Coded, code_columns, combine
-from rltab.io.options import Options, option
+from rltab.io.coding import Coded
+from rltab.io.options import option
 from rltab.io.publish import MANIFEST, as_path
 from rltab.io.sources import open_source
 from rltab.io.storage import reading
-from rltab.io.table import Column, Source, load_columns
-from rltab.io.values import numbers
+from rltab.io.table import Column, Source, is_text, load_columns, matches
+from rltab.io.values import flags_if_any, numbers
 
 USUAL = {
     "algorithm": "algorithm algorithms algo alg algoname agent method learner model policy",
@@ -60,6 +64,8 @@ class Rows:
     score: Floats
     column: Column | None = None
     bounds: Mapping[str, Any] = field(default_factory=dict)
+    diverged: Mask | None = None
+    notes: tuple[str, ...] = ()
 
     def place(self, row: int) -> str:
         """Say where a row is, and whose it is."""
@@ -84,6 +90,9 @@ def read_rows(given: Any, how: Reading) -> list[Rows]:
 def _read(given: Any, how: Reading) -> Rows:
     if isinstance(given, Mapping) and given and all(map(_holds_cells, given.values())):
         return _from_arrays(given, how.environment)
+    if isinstance(given, Mapping) and given and how.algorithm is None and _are_samples(given):
+        only = (names.listed(how.environment) or [""])[0] or ONLY_ENVIRONMENT
+        return _from_arrays({name: {only: scores} for name, scores in given.items()}, None)
     if isinstance(given, str | os.PathLike):
         given, bounds = _table_and_bounds(given)
     else:
@@ -97,7 +106,10 @@ def _read(given: Any, how: Reading) -> Rows:
     wanted = [place for found in places.values() for place in found]
     if len(set(wanted)) < len(wanted):
         raise source.error(f"one column cannot play two of the parts {', '.join(USUAL)}")
-    columns, _ = load_columns(source, wanted, places["score"])
+    spare = {place: name for place, name in enumerate(source.header) if place not in wanted}
+    telling = [p for p, name in spare.items() if how.trial is None and repeats.is_telling(name)]
+    flags = [place for place, name in spare.items() if names.key(name) == "diverged"][:1]
+    columns, _ = load_columns(source, wanted + telling + flags, places["score"], "table of scores")
     score = columns[places["score"][0]]
     own, task = (
         _labelled(columns[places[role][0]], role)
@@ -107,15 +119,34 @@ def _read(given: Any, how: Reading) -> Rows:
     )
     has_bounds = isinstance(bounds, Mapping) and names.key(score.name) in RETURNS
     rows = Rows(
-        source.name, own, task, numbers(score, how.decimal), score, bounds if has_bounds else {}
+        source.name, own, task, _scores(score, how.decimal), score, bounds if has_bounds else {}
     )
-    _refuse_repeats(rows, [columns[place] for place in places["trial"]])
-    return rows
+    cell = [Coded([codes], np.array(labels)) for codes, labels in (own, task)]
+    used = {role: [columns[place] for place in found] for role, found in places.items()}
+    used["trial"] += repeats.trial_ids(cell, [columns[place] for place in telling])
+    if repeat := repeats.first_repeat(cell, used["trial"]):
+        raise InputError(f"{rows.place(repeat[0])} {repeat[1]}")
+    parts = (f"{role} {names.shown(c.name for c in used[role]) or 'none'}" for role in USUAL)
+    diverged = flags_if_any(columns[flags[0]]) if flags else None
+    return replace(rows, diverged=diverged, notes=(f"{COLUMNS} {'; '.join(parts)}.",))
+
+
+def _scores(column: Column, decimal: str | None) -> Floats:
+    """Unlike a reward, a score may be spelt as an infinity, which is how a crash may show."""
+    if not is_text(column.cells.type) and not pa.types.is_dictionary(column.cells.type):
+        return numbers(column, decimal)
+    text = column.values.cast(pa.string())
+    low, high = (matches(text, f"(?i){sign}inf(inity)?") for sign in ("-", "[+]?"))
+    scores = numbers(column.without(low | high), decimal)
+    scores[column.rows_with(low)], scores[column.rows_with(high)] = -np.inf, np.inf
+    return scores
 
 
 def _table_and_bounds(given: str | os.PathLike[str]) -> tuple[Any, Any]:
     """A folder of trials, or the table in it, has its environments' bounds on record."""
     path = as_path(given)
+    if not path.suffix or path.name == TRIALS_TABLE:
+        refuse_unfinished(path.parent if path.suffix else path)
     if (path / MANIFEST).is_file():
         if (reader := reading(path)).kind != "trials":
             raise InputError(f"{given} holds a saved {reader.kind}, not trials")
@@ -138,51 +169,51 @@ def _places(source: Source, how: Reading) -> dict[str, list[int]]:
         place: names.key(name) for place, name in enumerate(source.header) if place not in taken
     }
     for role in (role for role, name in given.items() if name is None):
-        found = [place for place, key in keys.items() if key in USUAL[role].split()]
-        if role != "trial":
-            found = [place for place in found if keys[place] == role] or found
-            if len(found) > 1:
-                shown = names.shown(source.header[place] for place in found)
-                raise source.error(
-                    f"the {role} could be any of {shown}; choose with {option(role)}"
-                )
-        places[role] = found
+        usual = USUAL[role].split() if role != "trial" else []  # which `repeats` chooses
+        found = [place for place, key in keys.items() if key in usual]
+        places[role] = [place for place in found if keys[place] == role] or found
+        if len(places[role]) > 1:
+            shown = names.shown(source.header[place] for place in places[role])
+            raise source.error(f"the {role} could be any of {shown}; choose with {option(role)}")
     needed = ["algorithm", *["environment"] * (how.environment != ""), "score"]
     if absent := [role for role in needed if not places[role]]:
         remedy = f". For one environment, say {option('environment', '')}"
-        raise names.missing(source, absent, remedy * ("environment" in absent))
+        remedy = remedy * ("environment" in absent) + _if_wide(source, places)
+        raise names.missing(source, absent, remedy)
     return places
 
 
-def _coded(column: Column) -> Coded:
-    return code_columns([column], Options(labels="text"))
+def _if_wide(source: Source, places: Mapping[str, list[int]]) -> str:
+    """Say how to reshape a table whose scores may be spread over its columns."""
+    each = "seed" if places["algorithm"] else "algorithm"
+    kept = [source.header[place] for found in places.values() for place in found]
+    kept += [name for name in source.header if name not in kept and repeats.is_telling(name)]
+    if places["score"] or len(source.header) - len(kept) < 2:
+        return ""
+    return (
+        f". If there is a column for each {each}, reshape the table to a row for each trial; in "
+        f"pandas, table.melt(id_vars={kept}, var_name={each!r}, value_name='score')"
+    )
 
 
 def _labelled(column: Column, role: str) -> Labelled:
-    (codes,), labels = _coded(column)
+    (codes,), labels = repeats.as_text(column)
     if codes.min() < 0:
         raise column.error(int(codes.argmin()), f"the {role} is empty; fill it or remove the row")
     mark = "" if column.source.typed else "'"  # which tells a spreadsheet that a cell is text
     return Labelled(codes, [label.removeprefix(mark) or label for label in labels])
 
 
-def _refuse_repeats(rows: Rows, ids: list[Column]) -> None:
-    """A row for each step of a run would pass for many runs, and narrow every interval."""
-    if not ids:
-        return
-    cell = [
-        Coded([codes], np.array(labels)) for codes, labels in (rows.algorithm, rows.environment)
-    ]
-    (codes,), _ = combine([*cell, *map(_coded, ids)], list(map(str, range(2 + len(ids)))))
-    repeated = (np.bincount(codes + 1)[codes + 1] > 1) & (codes >= 0)
-    if repeated.any():
-        first, second = np.flatnonzero(codes == codes[repeated.argmax()])[:2]
-        same = names.shown(column.name for column in ids)
-        raise InputError(
-            f"{rows.place(second)} has the same {same} as row "
-            f"{ids[0].source.row_number(first)}. Keep one row for each trial, or say "
-            f"{option('trial', '')} if the rows are independent"
-        )
+def _are_samples(given: Mapping[Any, Any]) -> bool:
+    """Is it a flat list of scores for each algorithm, and not a table's columns?"""
+    usual = " ".join(USUAL.values()).split()
+    return all(
+        names.key(name) not in usual
+        and not repeats.is_telling(name)
+        and (isinstance(scores, list | tuple) or getattr(scores, "ndim", 0) == 1)
+        and not any(isinstance(score, str) for score in scores)
+        for name, scores in given.items()
+    )
 
 
 def _holds_cells(value: Any) -> bool:

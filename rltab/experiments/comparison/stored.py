@@ -34,7 +34,12 @@ def get_comparison(reader: Reader) -> Comparison:
         settings = Settings(**check_settings(**stored), normalise=normalise)
         shapes = _shapes(settings, len(scores.algorithms))
         found = {name: reader.array(name, np.float64, shape) for name, shape in shapes.items()}
-        return Comparison(Analysis(scores, settings, found), tuple(map(str, reader.meta["notes"])))
+        return Comparison(Analysis(scores, settings, found), _texts(reader, "notes"))
+
+
+def _texts(reader: Reader, name: str) -> tuple[str, ...]:
+    # JSON can spell half a character, which fails here rather than when it is shown.
+    return tuple(str(text).encode().decode() for text in reader.meta[name])
 
 
 def _shapes(settings: Settings, n: int) -> dict[str, tuple[int, ...]]:
@@ -42,7 +47,7 @@ def _shapes(settings: Settings, n: int) -> dict[str, tuple[int, ...]]:
 
 
 def _get_scores(reader: Reader) -> Scores:
-    own, tasks = (tuple(map(str, reader.meta[name])) for name in ("algorithms", "environments"))
+    own, tasks = _texts(reader, "algorithms"), _texts(reader, "environments")
     check_game(len(own), len(tasks))
     sizes = reader.array("sizes", np.int64, (len(own), len(tasks)))
     if len(own) < 2 or sizes.min() < 1 or len({*own}) + len({*tasks}) < len(own) + len(tasks):

@@ -83,7 +83,7 @@ def test_repeated_trials_are_refused(table):
 def test_bounds_are_known_or_said_to_come_from_the_data(table):
     assert "Bounds were taken from the data, so" in repr(compare(table))
     assert "from the data for 'e1'" in repr(compare(table, bounds={"e0": (-5, 5), "other": (0, 1)}))
-    assert not compare(table, bounds=(-5, 5)).notes
+    assert "Bounds" not in repr(compare(table, bounds=(-5, 5)))
     table.attrs["bounds"] = {"e0": (-5, 5), "e1": (0, 0.1)}
     found = compare(table)
     assert found.scores.known.tolist() == [[-5, 5], [-np.inf, np.inf]]
@@ -134,3 +134,71 @@ def test_doubts_are_noted(table):
 def test_bad_input_is_named(table, change, settings, message):
     with pytest.raises(InputError, match=message):
         compare(change(table), **settings)
+
+
+ROW = np.arange(36)
+SEED, STEP = ROW % 2, ROW % 6 // 2
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"random_seed": SEED},
+        {"params.seed": SEED},
+        {"seed": SEED, "run_id": ROW},
+        {"seed": SEED, "trial": ROW, "step": STEP},
+        {"seed": np.nan, "run": ROW, "_step": STEP},
+        *({name: STEP} for name in ("step", "Timestep", "epoch", "global_step", "timesteps")),
+    ],
+)
+def test_learning_curves_do_not_pass_for_trials(table, columns):
+    with pytest.raises(InputError, match="Keep one row for each trial"):
+        compare(table.assign(**columns))
+    assert_read(compare(table.assign(**columns), trial=""))
+
+
+@pytest.mark.parametrize(
+    ("columns", "used"),
+    [
+        ({"seed": SEED, "trial": STEP, "steps": ROW}, "'seed', 'trial'"),
+        ({"params.seed": ROW, "epoch": STEP, "run_id": ROW}, "'params.seed'"),
+        ({"run": ROW, "step": 1000}, "'run'"),
+        ({"steps": ROW, "time_per_step": ROW}, "none"),
+    ],
+)
+def test_true_trials_pass_and_their_columns_are_named(table, columns, used):
+    assert_read(found := compare(table.assign(**columns)))
+    assert found.notes[0].endswith(f"score 'score'; trial {used}.")
+
+
+def test_flat_lists_are_one_environment():
+    found = compare({"a": [3, 1, 2], "b": pd.Series([5.0, 4.0])})
+    assert (found.environments, found.scores.values.tolist()) == (("all",), [1, 2, 3, 4, 5])
+
+
+def test_costs_are_negated_with_their_bounds_and_infinity_is_the_worst(table, tmp_path):
+    cells = CELLS.copy()
+    table.loc[0, "score"], cells[0, 0, 0] = -np.inf, -9
+    table.to_csv(path := tmp_path / "scores.csv", index=False)
+    assert_read(compare(path, nan="worst", bounds=(-9, 5)), cells)
+    costs = table.assign(score=-table["score"])
+    found = compare(costs, nan="worst", bounds=(-5, 9), lower_is_better=True)
+    assert_read(found, cells)
+    assert found.scores.known.tolist() == [[-9, 5]] * 2
+    assert "shown negated" in found.to_latex()
+    with pytest.raises(InputError, match="is past"):
+        compare(costs, nan="worst")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("env,seed,A,B\ne,0,1,2", r"melt\(id_vars=\['env', 'seed'\], var_name='algorithm'"),
+        ("algo,env,0,1,2\nA,e,1,2,3", r"melt\(id_vars=\['algo', 'env'\], var_name='seed'"),
+        ("algo,env,score\n", "the table of scores is empty"),
+    ],
+)
+def test_a_wide_or_empty_table_is_told_so(text, message, tmp_path):
+    (tmp_path / "scores.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        compare(tmp_path / "scores.csv")

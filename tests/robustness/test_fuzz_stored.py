@@ -134,6 +134,20 @@ def test_trials(tmp_path):
     fuzz(case, 40)
 
 
+@pytest.mark.parametrize("env", ["gw5s", "mntcar_d"])
+def test_what_was_learned(tmp_path, env):
+    folder = rltab.learn(env, "sarsa", episodes=2, max_steps=9, seed=0).save(tmp_path / "learned")
+
+    def case(rng):
+        with damaged(rng, folder):
+            found = rltab.load(folder)
+        assert repr(found)
+        assert len(found.to_frame()) == len(found.returns)
+        assert found.policy(0 if env == "gw5s" else [0.0, 0.0]) is not None
+
+    fuzz(case, 60)
+
+
 def test_a_comparison(tmp_path):
     scores = np.random.default_rng(0).normal(size=(2, 3, 2))
     folder = rltab.compare({"a": scores[0], "b": scores[1]}, resamples=100).save(tmp_path / "c")
@@ -144,7 +158,7 @@ def test_a_comparison(tmp_path):
         assert repr(found)
         assert np.isfinite(found.to_frame().score).all()
 
-    fuzz(case, 60)
+    fuzz(case, 120)
 
 
 @pytest.mark.parametrize("name", ["deep-learner", "deep-agent"])

@@ -108,7 +108,7 @@ def _learner(
     given: Any, instance: Instance, rng: np.random.Generator, settings: dict[str, Any]
 ) -> Learner:
     if isinstance(given, str):
-        checks.check_choice("the learner", given, tuple(dict.fromkeys([*LEARNERS, *DEFINED])))
+        checks.check_choice("the learner", given, DEFINED)
         given = LEARNERS.get(given) or definition(given)
     if isinstance(given, type) and issubclass(given, Learner):
         given = given()

@@ -59,7 +59,8 @@ def test_a_saved_model(capsys, tmp_path):
         (["chain", "--gamma", "1"], "gamma"),
         (["grid:999999"], "past the limit"),
         (["small", "--plot", "x.doc"], "must end in"),
-        (["CartPole-v1"], "no transition table"),
+        (["Blackjack-v1"], "no transition table"),
+        (["CartPole-v1"], "continuous state"),
     ],
 )
 def test_bad_input_exits_with_2(capsys, words, message):

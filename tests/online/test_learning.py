@@ -146,7 +146,7 @@ def test_a_diverged_learner_gives_no_answer_but_a_trial_counts_it():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"learner": "sarsaa"}, "one of q-learning"),
+        ({"learner": "sarsaa"}, "one of sarsa-normal"),
         ({"learner": 3}, "a learner is"),
         ({"lamda": 0.5}, "no setting lamda"),
         ({"alpha": 0}, "above 0"),

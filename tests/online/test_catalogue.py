@@ -59,6 +59,6 @@ def test_trials_agree_with_the_published_means(shared_data):
 
 
 def test_an_unknown_name_suite_or_setting_is_refused():
-    for arguments, settings in ((["sarsa"], {}), (["ppo", "2020"], {}), (["ppo"], {"epsilon": 0})):
+    for arguments, settings in ((["sars"], {}), (["ppo", "2020"], {}), (["ppo"], {"epsilon": 0})):
         with pytest.raises(rltab.InputError):
             definition(*arguments, **settings)

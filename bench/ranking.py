@@ -25,7 +25,7 @@ def cells_beside(trials, path):
     published = pd.read_csv(path).rename(columns={"env": "environment", "mean": "published"})
     cells = trials.means().merge(published[["algorithm", "environment", "published"]])
     combined = cells.standard_error * np.sqrt(1 + cells.trials / PUBLISHED_TRIALS)
-    gap = cells["mean"] - cells.published
+    gap = cells.score - cells.published
     return cells.assign(errors=gap / combined, agrees=gap.abs() <= 4 * combined + 0.05)
 
 
@@ -40,7 +40,7 @@ def print_means(cells):
     digits = np.where(half >= 5, 0, np.where(half >= 0.3, 1, 2))
     texts = [
         f"{mean:,.{places}f} ± {width:,.{places}f}"
-        for mean, width, places in zip(cells["mean"], half, digits, strict=True)
+        for mean, width, places in zip(cells.score, half, digits, strict=True)
     ]
     table = cells.assign(text=texts).pivot(index="algorithm", columns="environment", values="text")
     table = table.loc[list(PUBLISHED_SCORES), cells.environment.unique()]

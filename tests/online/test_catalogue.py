@@ -52,9 +52,9 @@ def test_trials_agree_with_the_published_means(shared_data):
         columns={"env": "environment"}
     )
     ours = rltab.trials("all", ["chain10s", "gw5s"], trials=150, suite="jordan2020").means()
-    cells = ours.merge(published, on=["algorithm", "environment"], suffixes=("", "_published"))
+    cells = ours.merge(published, on=["algorithm", "environment"])
     assert len(cells) == 22
-    gaps = (cells["mean"] - cells["mean_published"]).abs()
+    gaps = (cells["score"] - cells["mean"]).abs()
     assert (gaps <= 4 * cells.standard_error + 0.05).all(), cells[gaps > 0]
 
 

@@ -100,11 +100,12 @@ def test_interquartile_mean(race, one_thread, tmp_path, shape, resamples):
 
 @pytest.mark.large
 @pytest.mark.parametrize("interval", ["bootstrap", "adjusted", "pbp-t", "pbp"])
-def test_the_whole_comparison(benchmark, interval):
+def test_the_whole_comparison(benchmark, capsys, interval):
     """On every thread. "bootstrap" draws the paper's 10,000 resamples, and "adjusted" 2,000."""
     cells = synthetic(*PAPER)
     compared(cells[:2, :2, :5], interval=interval)  # compiles
     found = benchmark.pedantic(compared, (cells,), {"interval": interval}, rounds=1)
-    print(f"\n{interval} at 11 x 15 x 10,000: {benchmark.stats.stats.min:.1f} s")
+    with capsys.disabled():
+        print(f"\n{interval} at 11 x 15 x 10,000: {benchmark.stats.stats.min:.1f} s")
     frame = found.to_frame()
     assert (frame["high"] - frame["low"]).between(0.001, 0.5).all()

@@ -81,11 +81,14 @@ def test_features(race, env_id, name):
     run_race(race, "Fourier trials", env_id, name, 5000, 1024)
 
 
-@pytest.mark.large(environments=["continuous"])
-@pytest.mark.parametrize("environments", ["discrete", "continuous", "shortest"])
+@pytest.mark.large(environments=["discrete, 50 trials", "continuous"])
+@pytest.mark.parametrize(
+    "environments", ["discrete, 10 trials", "discrete, 50 trials", "continuous", "shortest"]
+)
 def test_threads(race, environments):
     cells, size = {
-        "discrete": (("all", "discrete"), {"trials": 10}),
+        "discrete, 10 trials": (("all", "discrete"), {"trials": 10}),
+        "discrete, 50 trials": (("all", "discrete"), {"trials": 50}),
         "continuous": (("all", ["mntcar_d", "cartpole_d"]), {"trials": 3, "episodes": 30}),
         "shortest": ((["sarsa-parl2"], ["chain10d"]), {"trials": 2000}),
     }[environments]
@@ -100,3 +103,16 @@ def test_threads(race, environments):
 
     peers = {"one thread": lambda: scores(1)}
     race("trials on two threads", environments, lambda: scores(2), peers, check)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    "cell", [("sarsa-parl2", "gw10s"), ("ppo", "chain50s"), ("sarsa-parl2", "cartpole_d")], ids=str
+)
+def test_a_thousand_trials(benchmark, capsys, cell):
+    rltab.trials(*cell, trials=1, episodes=1)  # compiles
+    settings = {"trials": 1000, "suite": "jordan2020"}
+    means = benchmark.pedantic(rltab.trials, cell, settings, rounds=1).means()
+    with capsys.disabled():
+        print(f"\n{cell}: {benchmark.stats.stats.min:.1f} s, mean {means.score.item():.1f}")
+    assert means.trials.item() == 1000

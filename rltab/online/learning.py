@@ -70,7 +70,8 @@ def learn(
     episodes, steps: learning stops when either is reached and the episode is over. By default
         it takes the task's episodes, or 1,000, or 100,000 for a safe learner.
     log: keep the experience, as `.log`. A continuous state is cut into `bins`, as by `read_log`.
-    unsafe: the labels of the states in which a safe learner must not end. By default, the holes.
+    unsafe: the labels of the states in which a safe learner must not end, or a mask of all the
+        states. By default, the holes.
 
     A learner that diverges raises `ConvergenceError`.
     """
@@ -130,6 +131,9 @@ def _with_holes(instance: Instance, unsafe: Any) -> Instance:
     if not isinstance(instance, TabularInstance):
         raise InputError("unsafe names discrete states, and this environment has none")
     holes, labels = np.zeros(instance.model.n_states, bool), instance.model.state_labels
-    is_several = isinstance(unsafe, np.ndarray | list | set | range)
-    holes[[labels.code(label) for label in (unsafe if is_several else [unsafe])]] = True
+    given = list(unsafe) if isinstance(unsafe, np.ndarray | list | set | range) else [unsafe]
+    if len(given) == len(holes) and all(isinstance(flag, bool | np.bool_) for flag in given):
+        holes[:] = given
+    else:
+        holes[[labels.code(label) for label in given]] = True
     return instance._replace(holes=holes)

@@ -93,7 +93,7 @@ class Run:
                 raise InputError("a learner's loop must play whole episodes while playing(world)")
             if taken >= self.stretch and time.perf_counter() - started < SHORT_SECONDS:
                 self.stretch *= 2
-            parts.append(world.episodes[:finished])
+            parts.append(world.episodes[:finished].copy())
             check_returns(self.instance, parts[-1][:, places.RETURN])
             if record:
                 check_rows(self.steps, "transitions")

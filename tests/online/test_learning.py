@@ -104,13 +104,14 @@ def test_a_continuous_run_gives_a_policy_and_a_binned_log():
         result.policy([0.3])
 
 
+@pytest.mark.parametrize("unsafe", [[2], np.array([False, False, True])])
 @pytest.mark.parametrize("name", ["safe-mc", "safe-sarsa"])
-def test_a_safe_learner_gives_up_a_gamble_that_pays_more(name):
+def test_a_safe_learner_gives_up_a_gamble_that_pays_more(name, unsafe):
     # Action 0 reaches state 1 for 1. Action 1 pays 5, and half the time falls into state 2.
     chances = np.zeros((3, 2, 3))
     chances[0] = [[0, 1, 0], [0, 0.5, 0.5]]
     mdp = rltab.MDP(chances, [[1, 5], [0, 0], [0, 0]], start=0, terminal=[False, True, True])
-    result = rltab.learn(mdp, name, unsafe=[2], seed=0)
+    result = rltab.learn(mdp, name, unsafe=unsafe, seed=0)
     assert result.policy(0) == 0
     assert result.tables["Q"][0].argmax() == 1
     np.testing.assert_allclose(result.tables["risk"][0], [0, 0.5], atol=0.08)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
@@ -133,11 +132,8 @@ class Sweep(Tabular):
         return self.summary()
 
     def _repr_html_(self) -> str:
-        picture = b64encode(self.plot()._repr_png_()).decode()
-        return (
-            f'<div><pre>{escape(self.summary())}</pre><img alt="The four panels of the sweep" '
-            f'src="data:image/png;base64,{picture}"></div>'
-        )
+        picture = self.plot().as_html("The four panels of the sweep")
+        return f"<div><pre>{escape(self.summary())}</pre>{picture}</div>"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -48,11 +48,8 @@ class Definition:
 
     def stream(self, instance: Instance) -> str:
         """Return the name that seeds its trials on an environment."""
-        return self.name if _is_continuous(instance) else self.table_twin or self.name
-
-
-def _is_continuous(instance: Instance) -> bool:
-    return isinstance(instance, ContinuousInstance)
+        is_continuous = isinstance(instance, ContinuousInstance)
+        return self.name if is_continuous else self.table_twin or self.name
 
 
 class _Draws:

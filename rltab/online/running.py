@@ -137,8 +137,6 @@ def _tables(instance: TabularInstance) -> Tables:
 
 
 def _physics(instance: ContinuousInstance, learner: Learner) -> Physics:
-    import numba.experimental.function_type  # noqa: F401  (lets a kernel take function pointers)
-
     dynamics = instance.dynamics
     size = learner.basis.size(dynamics.low.size)
     check_dense(size * dynamics.n_actions, "a learner's weights", "lower the order of its basis")

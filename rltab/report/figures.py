@@ -1,6 +1,8 @@
 """What every figure shares: a notebook view, safe saving, and the user's text as plain text."""
 
 import warnings
+from base64 import b64encode
+from html import escape
 from io import BytesIO
 from pathlib import Path
 from typing import Any, Literal
@@ -33,6 +35,11 @@ class Picture(Figure):
         buffer = BytesIO()
         self.savefig(buffer, format="png", dpi=100, bbox_inches="tight")
         return buffer.getvalue()
+
+    def as_html(self, description: str) -> str:
+        """Return an image tag that holds the picture."""
+        data = b64encode(self._repr_png_()).decode()
+        return f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a PNG, SVG, PDF or JPEG file, whole or not at all."""

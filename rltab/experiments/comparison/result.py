@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from html import escape
@@ -189,8 +188,6 @@ class Comparison(Tabular):
         return self.summary()
 
     def _repr_html_(self) -> str:
-        picture = b64encode(self.plot()._repr_png_()).decode()
-        return (
-            f'<div><pre style="white-space: pre-wrap">{escape(self.summary())}</pre><img alt="The '
-            f'aggregate scores and their intervals" src="data:image/png;base64,{picture}"></div>'
-        )
+        picture = self.plot().as_html("The aggregate scores and their intervals")
+        text = f'<pre style="white-space: pre-wrap">{escape(self.summary())}</pre>'
+        return f"<div>{text}{picture}</div>"

@@ -12,7 +12,7 @@ import time
 import numpy as np
 
 import rltab
-from tests.experiments.comparison import plain
+from tests.experiments.compare import plain
 
 GRID = np.linspace(-12, 12, 4001)
 INTERVALS = ("adjusted", "bootstrap", "pbp-t", "pbp")

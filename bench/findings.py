@@ -3,7 +3,7 @@
 import numpy as np
 
 import rltab
-from rltab.experiments.sweep_result import TITLES
+from rltab.experiments.sweep.result import TITLES
 
 BANDS = ((5, 19), (21, 99), (101, 299), (301, 999), (1001, 1999))
 

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from rltab.experiments.cells import draw
+from rltab.experiments.sweep.cells import draw
 from rltab.offline.candidates import Menu
 from rltab.offline.selection import Contest
 from rltab.offline.validation import TWO_ERRORS, error_of_lead
 from rltab.ope.folds import deal
-from rltab.ope.intervals import Evidence, student_factor
+from rltab.ope.intervals import ErrorTerms, student_factor
 
 DELTA, TOL = 0.05, 1e-6
 
@@ -135,7 +135,7 @@ class NumpyFold:
         variance += starts * student_factor(held.starts, TWO_ERRORS)
         jolts = np.concatenate([worst.ravel(), best.ravel(), gaps[held.start > 0] / held.starts])
         jolt = max(-jolts.min(), 0), max(jolts.max(), 0)
-        return error_of_lead(Evidence(0.0, variance, jolt, (0.0, 0.0), 0.0, 0.0))
+        return error_of_lead(ErrorTerms(0.0, variance, jolt, (0.0, 0.0), 0.0, 0.0))
 
 
 def numpy_sweep(log, mdp, optimal_V, *, sizes, runs, cbs, gamma, seed):

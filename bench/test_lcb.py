@@ -30,7 +30,7 @@ def scipy_lcb(model, gamma, low, high):
     R, square = model.R.ravel(), (model.R**2 + model.reward_std**2).ravel()
     weight = CB * np.log(model.n_transitions / 0.05) / model.counts.ravel().clip(1)
     least, unseen = 2 * weight * (high - low), np.flatnonzero(~model.available)
-    fixed = model.terminal | model.silent
+    fixed = model.terminal | model.unvisited
     fixed_value = np.where(model.terminal, 0.0, low)
 
     def run():

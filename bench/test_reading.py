@@ -14,7 +14,7 @@ import pytest
 from scipy.sparse import coo_array
 
 import rltab
-from rltab.io.write import write_log
+from rltab.io.formats.write import write_log
 
 ROWS = int(os.environ.get("RLTAB_BENCH_ROWS", 10_000_000))
 STATES = int(os.environ.get("RLTAB_BENCH_STATES", 1_000))

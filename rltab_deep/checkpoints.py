@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from rltab.core.errors import InputError
-from rltab.io.storage import COMPLAINTS, DamagedError
+from rltab.io.store.folder import COMPLAINTS, DamagedError
 
 FORMAT, VERSION = "rltab-deep", 1
 

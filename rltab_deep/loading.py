@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from rltab.core.errors import InputError
-from rltab.io.publish import MANIFEST, PathLike, as_path
-from rltab.io.storage import reading
+from rltab.io.store.folder import reading
+from rltab.io.store.publish import MANIFEST, PathLike, as_path
 from rltab_deep.checkpoints import read_checkpoint
 from rltab_deep.offline.trained import Trained
 from rltab_deep.online.agent import Agent

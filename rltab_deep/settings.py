@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 from rltab.core.errors import InputError
-from rltab.experiments.config import (
+from rltab.experiments.runner.config import (
     choice,
     configured,
     flag,

@@ -60,10 +60,10 @@ def test_a_folder_imports_only_from_those_above_it():
 @pytest.mark.parametrize(
     ("package", "source"),
     [
-        ("rltab.online", "from rltab.experiments.config import setting"),
+        ("rltab.online", "from rltab.experiments.runner.config import setting"),
         ("rltab.envs", "def f():\n    from ..online import x"),
         ("rltab.core", "from rltab import fit"),
-        ("rltab.core", "class A:\n    def f(self):\n        import rltab.planning.exact"),
+        ("rltab.core", "class A:\n    def f(self):\n        import rltab.planning.solvers.exact"),
         ("rltab.cli", "def f():\n    import torch"),
         ("rltab_deep.offline", "from rltab.cli.output import print_json"),
     ],

@@ -8,7 +8,7 @@ from rltab.core.log import Log
 from rltab.offline.counted import GROUPS, fit_counts
 from rltab.offline.fitting import fit_log
 from rltab.offline.result import Fit
-from rltab.ope.question import Question, Range
+from rltab.ope.estimand import Estimand, Range
 
 
 def fit(
@@ -47,5 +47,5 @@ def fit(
         log, reading, partitioned, scheduler, groups=GROUPS, gamma=gamma, seed=seed
     )
     if isinstance(found, Log):
-        return fit_log(found, Question.about(found, **settings), seed)
+        return fit_log(found, Estimand.about(found, **settings), seed)
     return fit_counts(found, seed, **settings)

@@ -10,8 +10,8 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
-from rltab.planning.penalty import Range
-from rltab.planning.pessimistic import lcb_path
+from rltab.planning.operators.penalty import Range
+from rltab.planning.solvers.pessimistic import lcb_path
 
 
 def lcb_vi(
@@ -55,16 +55,16 @@ def lcb_vi(
     from rltab.offline.candidates import CB_GRID, Menu
     from rltab.offline.selection import Contest, TunedSolution
     from rltab.offline.validation import SCORERS, Part, RobustFold
-    from rltab.ope.question import Question
+    from rltab.ope.estimand import Estimand
 
     cbs = CB_GRID if grid is None else _checked_grid(grid)
     checks.check_choice("scorer", scorer, SCORERS)
     rng = np.random.default_rng(checks.whole_number("seed", seed))
-    question = Question.about(
+    estimand = Estimand.about(
         log, gamma=gamma, horizon=horizon, delta=delta, reward_range=reward_range,
         value_range=value_range,
     )  # fmt: skip
-    menu = Menu(question, path, cbs)
+    menu = Menu(estimand, path, cbs)
     parts = Part(log, menu).split(checks.whole_number("folds", folds, least=2), rng)
     if scorer == "dr":
         parts = [RobustFold(fold.train, fold.held) for fold in parts]

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import Any
 
 from rltab.core.errors import InputError
-from rltab.io.publish import PathLike
-from rltab.io.storage import reading
-from rltab.io.stored import READERS
+from rltab.io.store.folder import reading
+from rltab.io.store.kinds import READERS
+from rltab.io.store.publish import PathLike
 
 
 def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
@@ -24,13 +24,13 @@ def load(folder: PathLike, *, ignore_edits: bool = False) -> Any:
             if "curve" in reader.meta["solution"]:
                 return import_module("rltab.offline.stored_fit").load_tuned(reader)
     if reader.kind == "sweep":
-        return import_module("rltab.experiments.stored_sweep").load_sweep(reader.path)
+        return import_module("rltab.experiments.sweep.stored").load_sweep(reader.path)
     if reader.kind == "trials":
-        return import_module("rltab.experiments.trial.stored").read_trials(reader)
+        return import_module("rltab.experiments.trials.stored").read_trials(reader)
     if reader.kind == "learned":
         return import_module("rltab.online.stored").get_learned(reader)
     if reader.kind == "comparison":
-        return import_module("rltab.experiments.comparison.stored").get_comparison(reader)
+        return import_module("rltab.experiments.compare.stored").get_comparison(reader)
     if reader.kind.startswith("deep"):
         raise InputError(f"{folder} holds a {reader.kind}; load it with rltab_deep.load")
     if reader.kind not in READERS:

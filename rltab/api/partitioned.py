@@ -15,11 +15,11 @@ from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log
 from rltab.core.progress import Progress
 from rltab.core.threads import thread_count
-from rltab.io.options import Options
+from rltab.io.schema.options import Options
 
 if TYPE_CHECKING:
     from rltab.core.tally import CountedLog
-    from rltab.io.pieces import Piece, Recipe
+    from rltab.io.partitioned.pieces import Piece, Recipe
 
 MOST_ROWS_IN_MEMORY = 30_000_000
 MOST_THREADS = 4  # each holds a piece, and more would only wait for the one that joins them
@@ -58,9 +58,9 @@ def log_or_counts(
                 "only to a file or a table"
             )
         return source
-    from rltab.io import partitions
+    from rltab.io.partitioned import partitions
+    from rltab.io.partitioned.merge import Joiner
     from rltab.io.read import read_log
-    from rltab.io.seams import Joiner
 
     is_frame = partitions.is_dask_frame(source)
     spans = [] if partitioned is False else partitions.parquet_spans(source)
@@ -75,7 +75,7 @@ def log_or_counts(
     if not (is_frame or spans):
         raise InputError(f"{name} has no partitions; give Parquet with rows, or a Dask DataFrame")
 
-    from rltab.experiments.tasks import cluster, stream_tasks
+    from rltab.experiments.runner.tasks import cluster, stream_tasks
 
     with cluster(scheduler) as client:
         head = partitions.head_of(name, source, spans)
@@ -112,7 +112,7 @@ def _frame_pieces(
     """Yield each partition's pieces in order, from the given or the current cluster if any."""
     import dask
 
-    from rltab.io.partitions import count_frame
+    from rltab.io.partitioned.partitions import count_frame
 
     wanted = {name.partition("[")[0] for names in recipe.columns.values() for name in names}
     wanted |= {name for names in recipe.columns.values() for name in names}

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.experiments.study import bench
+    from rltab.experiments.sweep.study import bench
 
     study = bench(
         args.config, processes=args.processes, out_root=args.out_root,

@@ -7,7 +7,7 @@ from typing import Any
 from rltab.cli.output import add_json_flag, print_json
 from rltab.cli.reading import printed_warnings
 from rltab.core.errors import InputError
-from rltab.io.options import split_commas
+from rltab.io.schema.options import split_commas
 
 COLUMNS = {
     "algorithm": "the algorithm's name",
@@ -71,9 +71,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.experiments.comparison.comparing import compare
-    from rltab.io.publish import spare_inputs
-    from rltab.io.storage import check_folder
+    from rltab.experiments.compare.comparing import compare
+    from rltab.io.store.folder import check_folder
+    from rltab.io.store.publish import spare_inputs
     from rltab.report.comparison_tables import text
 
     files = args.files or _files_among(args.interval, args.exclude)

@@ -65,8 +65,8 @@ def run(args: argparse.Namespace) -> None:
 def _world(problem: str, gamma: float) -> tuple[MDP, Policy]:
     """Return the true model and the policy that logs it."""
     from rltab.envs import models
-    from rltab.envs.behaviour import epsilon_greedy
-    from rltab.planning.exact import solve
+    from rltab.envs.tabular.behaviour import epsilon_greedy
+    from rltab.planning.solvers.exact import solve
 
     if problem == "sepsis":
         return models.sepsis()

@@ -26,15 +26,15 @@ def run(args: argparse.Namespace) -> None:
 
     from rltab.io.policy_table import read_policy
     from rltab.offline.summary import ASSUMPTIONS, paragraphs
+    from rltab.ope.estimand import Estimand, over_logged_steps, policy_for
     from rltab.ope.evaluate import evaluate
-    from rltab.ope.question import Question, over_logged_steps, policy_for
 
     if (args.policy is None) == (args.policy_file is None):
         raise InputError(f"name one policy after the log: {POLICY}")
     source, settings = args.policy or args.policy_file, question_settings(args)
     given = None if source == "uniform" else read_policy(source)
     log = log_from_arguments(args, policy=given)
-    question = Question.about(log, **settings)
+    question = Estimand.about(log, **settings)
     uniform = np.broadcast_to(1 / log.n_actions, (log.n_states, log.n_actions))
     policy = policy_for(log, uniform if given is None else given, question)
     how = {name: getattr(args, name) for name in ("method", "interval", "resamples", "seed")}

@@ -30,8 +30,8 @@ def run(args: argparse.Namespace) -> None:
 
     settings = reading_options(args) | question_settings(args)
     if args.out is not None:
-        from rltab.io.publish import spare_inputs
-        from rltab.io.storage import check_folder
+        from rltab.io.store.folder import check_folder
+        from rltab.io.store.publish import spare_inputs
 
         spare_inputs([args.out], [args.file])
         check_folder(args.out, overwrite=args.overwrite)

@@ -75,7 +75,7 @@ def _described(log: Log, path: object, **more: str) -> dict[str, Any]:
 
 
 def _write_datasets(args: argparse.Namespace) -> list[dict[str, Any]]:
-    from rltab.envs.datasets import GAMMA, PERCENTS, write_lake_datasets
+    from rltab.envs.grid.datasets import GAMMA, PERCENTS, write_lake_datasets
 
     changed = [*given_rules(args), *["gamma"] * (args.gamma != GAMMA)]
     changed += [name for name in ("policy", "max_steps") if vars(args)[name] is not None]
@@ -94,10 +94,10 @@ def _write_datasets(args: argparse.Namespace) -> list[dict[str, Any]]:
 
 def _write_file(args: argparse.Namespace) -> dict[str, Any]:
     from rltab.envs import collect, epsilon_greedy, simulate
+    from rltab.io.formats.write import write_log
     from rltab.io.policy_table import read_policy
-    from rltab.io.publish import check_destination, spare_inputs
-    from rltab.io.write import write_log
-    from rltab.planning.exact import solve
+    from rltab.io.store.publish import check_destination, spare_inputs
+    from rltab.planning.solvers.exact import solve
 
     percent, *others = args.optimal or [DEFAULT_PERCENT]
     if others or not 0 <= percent <= 100:
@@ -148,7 +148,7 @@ def _lacks_table(name: str) -> bool:
     """Whether this is a Gymnasium id whose environment can only be stepped."""
     import gymnasium
 
-    from rltab.envs.tables import made
+    from rltab.envs.gym.tables import made
 
     if name not in gymnasium.registry or name.startswith("rltab/"):
         return False

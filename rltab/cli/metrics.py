@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rltab.cli.output import add_json_flag, print_json
 
 if TYPE_CHECKING:
-    from rltab.experiments.sweep_result import Study
+    from rltab.experiments.sweep.result import Study
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,14 +24,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rltab.core.checks import whole_number
-    from rltab.experiments.stored_sweep import load_study
+    from rltab.experiments.sweep.stored import load_study
 
     head = None if args.head is None else whole_number("--head", args.head, least=1)
     print_study(load_study(args.root), head, args.json)
 
 
 def print_study(study: Study, head: int | None, as_json: bool) -> None:
-    from rltab.experiments.stored_sweep import metrics_of
+    from rltab.experiments.sweep.stored import metrics_of
 
     if as_json:
         runs = [{"folder": str(s.folder), **metrics_of(s, head, runs=False)} for s in study]

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from rltab.io.strict_json import as_json
+from rltab.io.store.strict_json import as_json
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:

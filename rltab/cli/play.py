@@ -26,8 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rltab.core.result import counted
-    from rltab.envs.playing import play
-    from rltab.planning.exact import solve
+    from rltab.envs.render.playing import play
+    from rltab.planning.solvers.exact import solve
 
     env = environment(args, tiles=args.tiles, cell_size=args.cell_size)
     policy = None

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.experiments.journal import refuse_unfinished
+    from rltab.experiments.runner.journal import refuse_unfinished
 
     refuse_unfinished(args.root)
     folder = Path(os.path.realpath(os.path.expanduser(args.root)))
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _curves(args: argparse.Namespace, folder: Path) -> list[str]:
-    from rltab.experiments.trial.stored import load_trials
+    from rltab.experiments.trials.stored import load_trials
 
     out = args.out or os.path.relpath(f"{folder}-curves.png")
     picture = load_trials(args.root).plot(
@@ -46,7 +46,7 @@ def _curves(args: argparse.Namespace, folder: Path) -> list[str]:
 
 
 def _study(args: argparse.Namespace) -> list[str]:
-    from rltab.experiments.stored_sweep import load_study, redraw
+    from rltab.experiments.sweep.stored import load_study, redraw
 
     if args.algorithms or args.environments or args.band:
         raise InputError(f"{args.root} holds no trials; drop --algorithms, --environments, --band")

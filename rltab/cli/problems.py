@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rltab.core.errors import InputError
 
 if TYPE_CHECKING:
-    from rltab.envs.model_env import ModelEnv
+    from rltab.envs.tabular.model_env import ModelEnv
 
 MAPS = (
     "a file with a drawing of a grid world, a lake or a maze; small, big, readme-holes, "
@@ -40,9 +40,9 @@ def given_rules(args: argparse.Namespace) -> dict[str, Any]:
 
 def environment(args: argparse.Namespace, **settings: Any) -> ModelEnv:
     """Return the environment that `args.map` names."""
-    from rltab.envs.behaviour import model_of
     from rltab.envs.catalogue import make, with_settings
-    from rltab.envs.model_env import ModelEnv
+    from rltab.envs.tabular.behaviour import model_of
+    from rltab.envs.tabular.model_env import ModelEnv
 
     settings |= given_rules(args)
     if not os.path.isfile(os.path.join(args.map, "manifest.json")):

@@ -12,7 +12,7 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from rltab.core.errors import InputError
-from rltab.io.options import ENDS, LABELS, Options
+from rltab.io.schema.options import ENDS, LABELS, Options
 
 if TYPE_CHECKING:
     from rltab.core.log import Log

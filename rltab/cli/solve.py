@@ -12,8 +12,8 @@ from rltab.core.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:
     from rltab.core.solution import Solution
-    from rltab.envs.model_env import ModelEnv
-    from rltab.envs.statistics import PolicyStatistics
+    from rltab.envs.tabular.model_env import ModelEnv
+    from rltab.envs.tabular.statistics import PolicyStatistics
 
 METHODS = {
     "auto": "solve",
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.planning import exact
+    from rltab.planning.solvers import exact
 
     _check_destinations(args)
     env = environment(args)
@@ -68,11 +68,11 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _check_destinations(args: argparse.Namespace) -> None:
-    from rltab.io.publish import spare_inputs
+    from rltab.io.store.publish import spare_inputs
 
     spare_inputs([args.out, args.plot, args.animate], [args.map])
     if args.out:
-        from rltab.io.storage import check_folder
+        from rltab.io.store.folder import check_folder
 
         check_folder(args.out, overwrite=args.overwrite)
     if args.plot or args.animate:

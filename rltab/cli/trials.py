@@ -5,7 +5,7 @@ import os
 
 from rltab.cli.output import add_json_flag, print_json
 from rltab.core.errors import InputError
-from rltab.io.options import split_commas
+from rltab.io.schema.options import split_commas
 
 RUN_FLAGS = ("trials", "seed", "suite", "episodes", "minutes", "threads", "scheduler")
 

@@ -28,7 +28,7 @@ class EstimatedMDP(MDP):
         return frozen(self.counts.sum(axis=1))
 
     @cached_property
-    def logged_practice(self) -> Floats:
+    def behaviour_policy(self) -> Floats:
         """Each action's share in each state, (S, A); over the whole log where it has none."""
         seen = self.state_counts[:, None] > 0
         counts = np.where(seen, self.counts, self.counts.sum(axis=0))
@@ -48,18 +48,18 @@ class EstimatedMDP(MDP):
         return thin_loops(*rows, self.n_transitions)
 
     @cached_property
-    def silent(self) -> Mask:
+    def unvisited(self) -> Mask:
         """States that the log says nothing about: those with no data, and spurious traps."""
         return frozen(((self.state_counts == 0) & ~self.terminal) | self.spurious_traps)
 
     @cached_property
-    def has_silent(self) -> bool:
-        return bool(self.silent.any())
+    def has_unvisited(self) -> bool:
+        return bool(self.unvisited.any())
 
     @cached_property
     def live(self) -> Mask:
-        """States that are neither terminal nor silent."""
-        return frozen(~(self.terminal | self.silent))
+        """States that are neither terminal nor unvisited."""
+        return frozen(~(self.terminal | self.unvisited))
 
     @cached_property
     def _pooled_step(self) -> tuple[float, float]:
@@ -71,7 +71,7 @@ class EstimatedMDP(MDP):
         )
 
     def mean_value(self, gamma: float, horizon: int | None = None) -> float:
-        """Return the log's mean value, which stands in for a silent state's.
+        """Return the log's mean value, which stands in for a unvisited state's.
 
         It is the value of earning the log's mean reward at each step, and ending as often as
         the log does. With gamma = 1 and no endings it may be infinite.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from rltab.core import checks
 from rltab.core.arrays import Codes, Counts, Floats, Mask, freeze_fields, frozen, unsigned
 from rltab.core.caching import cached_property
+from rltab.core.columns import Clusters, Objective, RawColumn
 from rltab.core.errors import InputError, RowError
 from rltab.core.jit import kernel, lean_kernel, vector_kernel
 from rltab.core.labels import Labels
@@ -22,6 +23,7 @@ from rltab.core.result import Storable, counted, table
 if TYPE_CHECKING:
     import pandas as pd
 
+ROW_FIELDS = ("state", "action", "reward", "next_state", "terminated", "propensity", "weight")
 LONG_RUN = 8  # rows an episode, from which a mask selects them sooner than their numbers do
 
 
@@ -32,6 +34,10 @@ class Log(Storable):
     Episode e is rows `offsets[e]:offsets[e + 1]`, each of which starts where the last
     arrived. Its last row is either `terminated`, so nothing follows, or `truncated`, so the
     future goes on unseen. `next_state` is -1 where an ending has none.
+
+    `unfinished` holds the decisions that are no transitions: the last of an episode that was cut
+    off with no next state, or one that lacks its reward (NaN) or action (-1). Each is an episode
+    of one row, and its number in `episode_numbers` is that of the episode that it closes.
 
     The constructor trusts its arrays and takes them over.
     """
@@ -47,6 +53,13 @@ class Log(Storable):
     propensity: Floats | None = None
     episode_labels: NDArray[Any] | None = None
     given_start: Floats | None = None  # for loose transitions, whose first rows are no starts
+    weight: Floats | None = None  # how much each row counts in a model; 1 if None
+    clusters: Clusters | None = None
+    columns: Mapping[str, RawColumn] = field(default_factory=dict)
+    objective: Objective = field(default_factory=Objective)
+    cutoffs_marked: bool = True  # False if some episode stops with no word that it was cut off
+    unfinished: Log | None = None
+    episode_numbers: Counts | None = None  # places in the source; 0, 1, ... if None
     notes: tuple[str, ...] = ()  # what was inferred or set aside in reading
 
     def __post_init__(self) -> None:
@@ -117,6 +130,7 @@ class Log(Storable):
             state_labels=Labels.of(state_labels, n_states, "state"),
             action_labels=Labels.of(action_labels, n_actions, "action"),
             given_start=None if start is None else checks.start_distribution(start, n_states),
+            cutoffs_marked=truncated is not None,
         )
 
     def __len__(self) -> int:
@@ -133,6 +147,11 @@ class Log(Storable):
     @property
     def n_episodes(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def numbers(self) -> Counts:
+        """Each episode's place in the source, by its first row."""
+        return np.arange(self.n_episodes) if self.episode_numbers is None else self.episode_numbers
 
     @property
     def lengths(self) -> Counts:
@@ -194,17 +213,29 @@ class Log(Storable):
             rows = np.repeat(np.bincount(chosen, minlength=self.n_episodes) > 0, self.lengths)
         else:
             rows = np.repeat(self.offsets[chosen] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        unfinished = self.unfinished
+        if unfinished is not None:
+            closing = np.isin(unfinished.numbers, self.numbers[chosen])
+            unfinished = unfinished.select(closing) if closing.any() else None
+        clusters = self.clusters and self.clusters._replace(codes=self.clusters.codes[chosen])
+        is_numbered = unfinished is not None or self.episode_numbers is not None
         return replace(
-            self,
-            state=self.state[rows],
-            action=self.action[rows],
-            reward=self.reward[rows],
-            next_state=self.next_state[rows],
-            terminated=self.terminated[rows],
-            propensity=None if self.propensity is None else self.propensity[rows],
+            self.take(rows),
             offsets=offsets,
             episode_labels=None if self.episode_labels is None else self.episode_labels[chosen],
+            clusters=clusters,
+            unfinished=unfinished,
+            episode_numbers=self.numbers[chosen] if is_numbered else None,
             notes=(),
+        )
+
+    def take(self, rows: NDArray[Any]) -> Log:
+        """Return some rows of every column. The caller must set what belongs to episodes."""
+        taken = {name: getattr(self, name) for name in ROW_FIELDS}
+        return replace(
+            self,
+            **{name: column[rows] for name, column in taken.items() if column is not None},
+            columns={name: c._replace(values=c.values[rows]) for name, c in self.columns.items()},
         )
 
     def to_frame(self) -> pd.DataFrame:

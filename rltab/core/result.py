@@ -27,7 +27,7 @@ class Tabular:
 class Storable(Tabular):
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
         """Write a folder that `rltab.load` reads back, and return its path."""
-        from rltab.io.stored import save
+        from rltab.io.store.kinds import save
 
         return save(self, folder, overwrite=overwrite)
 

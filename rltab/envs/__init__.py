@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-from rltab.envs.registration import register_with_gymnasium
+from rltab.envs.gym.registration import register_with_gymnasium
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

@@ -10,9 +10,10 @@ from numpy.random import Generator
 
 from rltab.core import checks
 from rltab.core.errors import InputError
-from rltab.envs import lattices, physics
+from rltab.envs.continuous import physics
+from rltab.envs.continuous.pinball import pinball
 from rltab.envs.instances import ContinuousInstance, Instance
-from rltab.envs.pinball import pinball
+from rltab.envs.tabular import lattices
 from rltab.envs.task import Parameters, Task
 
 SUITES = ("jordan2020",)

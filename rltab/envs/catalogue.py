@@ -8,14 +8,15 @@ from typing import Any
 import gymnasium
 
 from rltab.core.errors import InputError
-from rltab.envs import models, worlds
-from rltab.envs.boards import read_board, size_in
-from rltab.envs.datasets import NAMESPACE, lake_of_dataset
-from rltab.envs.maps import MAPS
-from rltab.envs.model_env import ModelEnv
-from rltab.envs.registration import IDS, TASK_IDS, TASK_NAMES
-from rltab.envs.tables import from_gymnasium
-from rltab.envs.worlds import CliffWalking, FrozenLake, GridWorld, Maze
+from rltab.envs import models
+from rltab.envs.grid import worlds
+from rltab.envs.grid.boards import read_board, size_in
+from rltab.envs.grid.datasets import NAMESPACE, lake_of_dataset
+from rltab.envs.grid.maps import MAPS
+from rltab.envs.grid.worlds import CliffWalking, FrozenLake, GridWorld, Maze
+from rltab.envs.gym.registration import IDS, TASK_IDS, TASK_NAMES
+from rltab.envs.gym.tables import from_gymnasium
+from rltab.envs.tabular.model_env import ModelEnv
 
 WORLDS: dict[str, Any] = {
     "lake": FrozenLake,
@@ -38,7 +39,7 @@ def make(name: str | os.PathLike[str], **settings: Any) -> Any:
     """
     name = os.fspath(name)
     if (task := TASK_IDS.get(name, name)) in TASK_NAMES and not os.path.isfile(name):
-        from rltab.envs.benchmark_envs import benchmark_env
+        from rltab.envs.gym.benchmark_envs import benchmark_env
 
         return benchmark_env(task, **settings)
     if (found := _world(name)) is None:

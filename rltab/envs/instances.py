@@ -16,7 +16,7 @@ from rltab.core.errors import InputError
 from rltab.core.jit import compiling, kernel, pointer
 from rltab.core.mdp import MDP
 from rltab.core.result import counted
-from rltab.envs.sampling import Sampler
+from rltab.envs.tabular.sampling import Sampler
 
 Reset = Callable[[Floats, Floats, np.random.Generator], None]
 Step = Callable[[Floats, Floats, int, np.random.Generator], tuple[float, bool]]

@@ -7,13 +7,13 @@ import numpy as np
 from rltab.core.labels import Labels
 from rltab.core.mdp import MDP
 from rltab.envs import models
-from rltab.envs.behaviour import epsilon_greedy
-from rltab.envs.simulator import simulate
+from rltab.envs.tabular.behaviour import epsilon_greedy
+from rltab.envs.tabular.simulator import simulate
 from rltab.io.challenge import FILES, MASKS
-from rltab.io.publish import PathLike
-from rltab.io.storage import writing
-from rltab.io.stored import put_model
-from rltab.planning.exact import solve
+from rltab.io.store.folder import writing
+from rltab.io.store.kinds import put_model
+from rltab.io.store.publish import PathLike
+from rltab.planning.solvers.exact import solve
 
 TRAINING_ROWS, EVALUATION_ROWS = 22_172, 5_544
 SLIP, EXPLORATION, STEP_LIMIT = 0.1, 0.75, 200

@@ -9,10 +9,10 @@ import numpy as np
 
 from rltab.core import checks
 from rltab.core.errors import InputError
-from rltab.envs.behaviour import model_of, unwrapped
 from rltab.envs.instances import ContinuousInstance, Dynamics, Instance, TabularInstance
-from rltab.envs.sampling import sampler_of
-from rltab.envs.simulator import DEFAULT_MAX_STEPS, step_limit
+from rltab.envs.tabular.behaviour import model_of, unwrapped
+from rltab.envs.tabular.sampling import sampler_of
+from rltab.envs.tabular.simulator import DEFAULT_MAX_STEPS, step_limit
 
 Parameters = Mapping[str, Any]
 
@@ -80,7 +80,7 @@ def instance_of(
         if hasattr(inner := unwrapped(source), "instance"):
             instance = inner.instance()
         elif hasattr(inner, "observation_space"):
-            from rltab.envs.tables import from_gymnasium
+            from rltab.envs.gym.tables import from_gymnasium
 
             instance = from_gymnasium(source).instance()
         else:

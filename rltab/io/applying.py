@@ -9,12 +9,12 @@ import numpy as np
 from rltab.core.labels import Labels
 from rltab.core.policy import Policy
 from rltab.core.result import table
-from rltab.io.coding import Coded, code_columns, combine
-from rltab.io.names import USUAL, expected_keys, find, key, named, shown
-from rltab.io.options import Columns, Options, option
-from rltab.io.sources import open_source
-from rltab.io.table import Column, Source, load_columns
-from rltab.io.values import value_numbers
+from rltab.io.formats.sources import open_source
+from rltab.io.formats.table import Column, Source, load_columns
+from rltab.io.schema.labels import Coded, code_columns, combine
+from rltab.io.schema.options import Columns, Options, option
+from rltab.io.schema.roles import USUAL, expected_keys, find, key, named, shown
+from rltab.io.schema.values import value_numbers
 
 if TYPE_CHECKING:
     import pandas as pd

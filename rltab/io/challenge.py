@@ -9,11 +9,11 @@ import numpy as np
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.relabelling import extended, relabelled
-from rltab.io.publish import PathLike, as_path
+from rltab.io.formats.sources import open_source
+from rltab.io.formats.table import load_columns
 from rltab.io.read import read_log
-from rltab.io.sources import open_source
-from rltab.io.table import load_columns
-from rltab.io.values import numbers
+from rltab.io.schema.values import numbers
+from rltab.io.store.publish import PathLike, as_path
 from rltab.ope.folds import deal, in_blocks, without
 
 TRAIN, SOLUTION = "train.csv", "eval_solution.csv"

@@ -17,8 +17,11 @@ from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
 from rltab.core.policy import FALLBACK_NOTE, TERMINAL_NOTE, Policy
-from rltab.io.coding import Coded, code_columns, combine, doubtful_labels
-from rltab.io.names import (
+from rltab.io.formats.sources import open_source
+from rltab.io.formats.table import Column, Source, array_of, is_text, load_columns, matches, tidy
+from rltab.io.schema.labels import Coded, code_columns, combine, doubtful_labels
+from rltab.io.schema.options import Columns, Options, option
+from rltab.io.schema.roles import (
     POLICY_DETAILS,
     USUAL,
     expected_keys,
@@ -30,13 +33,10 @@ from rltab.io.names import (
     own_name,
     table_names,
 )
-from rltab.io.options import Columns, Options, option
-from rltab.io.publish import PathLike, as_path, publish_file
-from rltab.io.sources import open_source
-from rltab.io.storage import POLICY_TABLE, reading, was_edited
-from rltab.io.stored import get_policy
-from rltab.io.table import Column, Source, array_of, is_text, load_columns, matches, tidy
-from rltab.io.values import numbers
+from rltab.io.schema.values import numbers
+from rltab.io.store.folder import POLICY_TABLE, reading, was_edited
+from rltab.io.store.kinds import get_policy
+from rltab.io.store.publish import PathLike, as_path, publish_file
 
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"

@@ -13,9 +13,13 @@ from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs, check_rows
 from rltab.core.log import Log
 from rltab.core.result import counted
-from rltab.io.draft import Draft, Rows, Transitions
-from rltab.io.episodes import assemble
-from rltab.io.fields import (
+from rltab.io.episodes.assembly import assemble
+from rltab.io.episodes.draft import Draft, Rows, Transitions
+from rltab.io.episodes.ordering import Order, order_rows
+from rltab.io.formats.minari import minari_folder, open_minari
+from rltab.io.formats.sources import open_source
+from rltab.io.formats.table import Column, Source, load_columns
+from rltab.io.schema.fields import (
     check_rewards,
     file_rows,
     has_no_action,
@@ -25,16 +29,12 @@ from rltab.io.fields import (
     read_propensities,
     read_start,
 )
-from rltab.io.minari import minari_folder, open_minari
-from rltab.io.names import Roles, assign_roles, expected_keys
-from rltab.io.options import Columns, Options, option
-from rltab.io.ordering import Order, order_rows
-from rltab.io.publish import MANIFEST, as_path
-from rltab.io.sources import open_source
-from rltab.io.states import States, read_states
-from rltab.io.suspects import refuse_placeholder_action, refuse_suspects
-from rltab.io.table import Column, Source, load_columns
-from rltab.io.values import numbers, shows_decimal_comma
+from rltab.io.schema.options import Columns, Options, option
+from rltab.io.schema.roles import Roles, assign_roles, expected_keys
+from rltab.io.schema.states import States, read_states
+from rltab.io.schema.unused_columns import refuse_placeholder_action, refuse_suspects
+from rltab.io.schema.values import numbers, shows_decimal_comma
+from rltab.io.store.publish import MANIFEST, as_path
 
 
 def read_log(
@@ -86,7 +86,7 @@ def read_log(
     """
     options = Options(**{name: value for name, value in locals().items() if name != "source"})
     if isinstance(source, str | os.PathLike) and os.path.isfile(as_path(source) / MANIFEST):
-        from rltab.io.stored import load_log
+        from rltab.io.store.kinds import load_log
 
         source = load_log(source)
     if isinstance(source, Log):

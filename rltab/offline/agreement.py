@@ -70,7 +70,7 @@ def audit(train: Log, held: Log) -> dict[str, Any]:
     actions = extended(train.action_labels, held.action_labels)
     train, held = (relabelled(log, states, actions) for log in (train, held))
     trained, tested = estimate_model(train), estimate_model(held)
-    counts, usual = tested.counts, trained.logged_practice.argmax(axis=1)
+    counts, usual = tested.counts, trained.behaviour_policy.argmax(axis=1)
     first, second = np.split(_row_ids(train, held), [len(train)])
     return {
         "states": len(states),

@@ -12,8 +12,8 @@ from rltab.core.estimated import EstimatedMDP
 from rltab.core.policy import Policy
 from rltab.core.solution import Solution
 from rltab.offline.shrinkage import shrunken_policy
-from rltab.ope.question import Question
-from rltab.planning.spibb import MIN_COUNT, improve_on, mixed_policy
+from rltab.ope.estimand import Estimand
+from rltab.planning.solvers.spibb import MIN_COUNT, improve_on, mixed_policy
 
 CB_GRID = (0.0, 0.001, 0.004, 0.016, 0.064, 0.25, 1.0)
 LCB, SHRINKAGE, SPIBB, CLONING = "lcb_vi", "shrinkage", "spibb", "behaviour cloning"
@@ -23,7 +23,7 @@ LCB, SHRINKAGE, SPIBB, CLONING = "lcb_vi", "shrinkage", "spibb", "behaviour clon
 class Menu:
     """`lcb_vi` at each of `cbs`, solved by `path(model, cbs)`, and then the `others`."""
 
-    question: Question
+    estimand: Estimand
     path: Callable[[EstimatedMDP, Sequence[float]], list[Solution]]
     cbs: tuple[float, ...] = CB_GRID
     others: tuple[str, ...] = ()
@@ -46,21 +46,23 @@ class Menu:
         return path + [self.other(name, model) for name in self.others]
 
     def other(self, name: str, model: EstimatedMDP) -> Policy:
-        question, practice = self.question, model.logged_practice
+        estimand, practice = self.estimand, model.behaviour_policy
         if name == SHRINKAGE:
-            return _hedged(shrunken_policy(model, question), model, question)
+            return _hedged(shrunken_policy(model, estimand), model, estimand)
         if name == SPIBB:
             with suppress(InfiniteValueError):
-                return improve_on(model, practice, MIN_COUNT, question.gamma, question.horizon)[0]
+                return improve_on(model, practice, MIN_COUNT, estimand.gamma, estimand.horizon)[0]
         return mixed_policy(model, practice)
 
 
-def _hedged(policy: Policy, model: EstimatedMDP, question: Question) -> Policy:
+def _hedged(policy: Policy, model: EstimatedMDP, estimand: Estimand) -> Policy:
     """Where the log is silent and has no usual action, vary the action as the log does.
 
     This is for logs with no endings, in which one arbitrary action would be repeated for ever.
     """
     has_usual = 2 * model.counts.sum(axis=0).max() > model.n_transitions
-    if has_usual or question.seen_to_end or question.horizon or not model.has_silent:
+    if has_usual or estimand.seen_to_end or estimand.horizon or not model.has_unvisited:
         return policy
-    return mixed_policy(model, np.where(model.silent[:, None], model.logged_practice, policy.probs))
+    return mixed_policy(
+        model, np.where(model.unvisited[:, None], model.behaviour_policy, policy.probs)
+    )

@@ -15,8 +15,8 @@ from rltab.core.tally import CountedLog
 from rltab.offline.fitting import fit_log
 from rltab.offline.result import Fit
 from rltab.offline.validation import Fold, Part
+from rltab.ope.estimand import Estimand
 from rltab.ope.folds import FEW_EPISODES
-from rltab.ope.question import Question
 
 GROUPS = 4  # two halves, each with two folds of its own
 
@@ -28,8 +28,8 @@ def fit_counts(log: CountedLog, seed: int, **settings: Any) -> Fit:
             "this log is too small to split by its counts; read it into memory with "
             "partitioned=False (--no-partitioned)"
         )
-    question = replace(Question.about(log.extremes, **settings), longest=log.longest)
-    return fit_log(cast(Log, log), question, seed, _CountedPart)
+    estimand = replace(Estimand.about(log.extremes, **settings), longest=log.longest)
+    return fit_log(cast(Log, log), estimand, seed, _CountedPart)
 
 
 class _CountedPart(Part):

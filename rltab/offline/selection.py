@@ -122,9 +122,9 @@ class Contest:
         """How many of the cbs are mild. A larger one drowns the values, so a tie is not enough."""
         if not self.folds:
             return 1
-        (rows, endings, pairs), question = self.folds[0].training_size, self.menu.question
-        steps = discounted_steps(question.gamma * (1 - endings / rows), question.horizon)
-        per_step = 2 * np.log(rows / question.delta) * pairs / rows
+        (rows, endings, pairs), estimand = self.folds[0].training_size, self.menu.estimand
+        steps = discounted_steps(estimand.gamma * (1 - endings / rows), estimand.horizon)
+        per_step = 2 * np.log(rows / estimand.delta) * pairs / rows
         least, mean, most = self.folds[0].training_returns
         above_worst = (mean - least) / (most - least) if most > least else 1
         return sum(cb <= min(MILD, above_worst) / (per_step * steps) for cb in self.menu.cbs)

@@ -12,13 +12,13 @@ from rltab.core.arrays import Codes, Floats
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import lean_kernel
 from rltab.core.policy import Policy
-from rltab.ope.course import Course
+from rltab.ope.estimand import Estimand
 from rltab.ope.intervals import dot
-from rltab.ope.question import Question
-from rltab.planning.backup import target_moments
+from rltab.ope.policy_evaluation import PolicyEvaluation
 from rltab.planning.chain import Chain
-from rltab.planning.problem import TIE, Problem
-from rltab.planning.spibb import mixed_policy
+from rltab.planning.operators.backup import target_moments
+from rltab.planning.solvers.problem import TIE, Problem
+from rltab.planning.solvers.spibb import mixed_policy
 
 PRIOR_COUNT = 30.0  # the most rows that the patterns count for, where outcomes are all noise
 DOUBT = 2.0  # noise in the values looks like a difference between actions, so shrink this much more
@@ -31,9 +31,9 @@ ROUNDS = 5
 EXACT_ROUNDS = 50  # where nothing is shrunk, this is policy iteration
 
 
-def shrunken_policy(model: EstimatedMDP, question: Question) -> Policy:
+def shrunken_policy(model: EstimatedMDP, estimand: Estimand) -> Policy:
     """Improve on logged practice for a few rounds, or backwards over a horizon."""
-    gamma, horizon = question.gamma, question.horizon
+    gamma, horizon = estimand.gamma, estimand.horizon
     chooser, labelled = _Chooser(model, gamma), Problem.of(model, gamma, None).policy
     if horizon is not None:
         V, schedule = np.zeros(model.n_states), np.empty((horizon, model.n_states), np.int32)
@@ -41,17 +41,17 @@ def shrunken_policy(model: EstimatedMDP, question: Question) -> Policy:
             chooser.choose(V)
             schedule[step] = chooser.actions
             V = np.einsum("sa,sa->s", chooser.probs, chooser.Q)
-            V[model.silent] = model.mean_value(gamma, horizon - step)
+            V[model.unvisited] = model.mean_value(gamma, horizon - step)
         return labelled(schedule[0], schedule)
     policy = None
     for done in range(1, EXACT_ROUNDS + 1):
         before = chooser.actions.copy()
-        chooser.choose(Course(model, policy, question).V[0])
+        chooser.choose(PolicyEvaluation(model, policy, estimand).V[0])
         settled = done > 1 and np.array_equal(before, chooser.actions)
         if settled or (done >= ROUNDS and chooser.is_noisy):
             break
         policy = mixed_policy(model, chooser.probs)
-    return labelled(chooser.without_idling() if question.seen_to_end else chooser.actions)
+    return labelled(chooser.without_idling() if estimand.seen_to_end else chooser.actions)
 
 
 class _Chooser:
@@ -59,14 +59,14 @@ class _Chooser:
 
     def __init__(self, model: EstimatedMDP, gamma: float) -> None:
         self.model, self.gamma, self.counts = model, gamma, model.counts.astype(float)
-        self.actions: Codes = model.logged_practice.argmax(axis=1).astype(np.int32)
-        self.probs, self.is_noisy = model.logged_practice, False
+        self.actions: Codes = model.behaviour_policy.argmax(axis=1).astype(np.int32)
+        self.probs, self.is_noisy = model.behaviour_policy, False
         self.favour, self.pay = _favour(model), self._centred(_local_reward(model))
         self.reward_noise = dot(self.counts, target_moments(model, np.zeros(model.n_states), 0)[1])
         # Degrees of freedom in each state: between its actions, and within them.
         self.contrasts = np.maximum(model.available.sum(axis=1) - 1, 0)
         self.repeats = model.state_counts - model.available.sum(axis=1)
-        self.contrast_rows = dot(self.counts, 1 - model.logged_practice)
+        self.contrast_rows = dot(self.counts, 1 - model.behaviour_policy)
 
     def choose(self, V: Floats) -> None:
         model, counts, freedom = self.model, self.counts, self.contrasts + self.repeats
@@ -85,14 +85,14 @@ class _Chooser:
         advantage /= deviation[:, None]
         pay = self.pay / deviation[:, None] * (self.reward_noise <= SURE * within.sum())
         prior = self._prior(advantage, noisiness, pay)
-        self.probs = np.array(model.logged_practice)
+        self.probs = np.array(model.behaviour_policy)
         _choose(
             counts, advantage, prior, self._prior_count(advantage - prior, noisiness), noisiness,
             tie / deviation, self.actions, self.probs,
         )  # fmt: skip
 
     def _centred(self, table: Floats) -> Floats:
-        return table - np.einsum("sa,sa->s", self.model.logged_practice, table)[:, None]
+        return table - np.einsum("sa,sa->s", self.model.behaviour_policy, table)[:, None]
 
     def _prior_count(self, residual: Floats, noisiness: Floats) -> float:
         """Return fewer rows the more that actions differ beyond the patterns and the noise."""
@@ -116,7 +116,7 @@ class _Chooser:
         effect *= excess / (weight * excess + weight.sum()) if excess > 0 else 0.0
         states = np.count_nonzero(self.contrasts)
         effect *= states / (states + MANY_STATES)
-        return trend + effect - np.einsum("sa,a->s", self.model.logged_practice, effect)[:, None]
+        return trend + effect - np.einsum("sa,a->s", self.model.behaviour_policy, effect)[:, None]
 
     def without_idling(self) -> Codes:
         """Return the actions, but the best-looking ones wherever caution would never end."""
@@ -134,7 +134,7 @@ class _Chooser:
 def _favour(model: EstimatedMDP) -> Floats:
     """Return how much more than others each action is logged, beyond what chance explains."""
     rows, used = model.state_counts, np.count_nonzero(model.counts.any(axis=0))
-    shares, freedom = model.logged_practice, np.count_nonzero(rows) * (used - 1)
+    shares, freedom = model.behaviour_policy, np.count_nonzero(rows) * (used - 1)
     evenness = np.einsum("sa,sa->s", shares, shares)
     excess = (rows * (used * evenness - 1)).sum() - freedom - 2 * np.sqrt(2 * freedom)  # of χ²
     clumping = min(max(excess, 0) / max(np.maximum(rows - 1, 0).sum() * (used - 1), 1), 0.999)

@@ -7,10 +7,10 @@ import numpy as np
 
 from rltab.core import checks
 from rltab.io.policy_table import write_policy
-from rltab.io.publish import PathLike
-from rltab.io.storage import POLICY_TABLE, Reader, writing
-from rltab.io.stored import get_policy, get_solution, put_policy
-from rltab.io.typed import typed
+from rltab.io.store.folder import POLICY_TABLE, Reader, writing
+from rltab.io.store.kinds import get_policy, get_solution, put_policy
+from rltab.io.store.publish import PathLike
+from rltab.io.store.typed import typed
 from rltab.offline.result import ESTIMATES, Fit, StateTable
 from rltab.offline.selection import ScoreCurve, TunedSolution
 from rltab.offline.verdict import BETTER, CANNOT_TELL, WORSE

@@ -10,7 +10,7 @@ import numpy as np
 
 from rltab.core.result import counted
 from rltab.ope.estimate import Estimate, figure
-from rltab.ope.finding import NO_BOUNDS
+from rltab.ope.raw_estimate import NO_BOUNDS
 
 if TYPE_CHECKING:
     from rltab.offline.result import Fit

@@ -14,13 +14,13 @@ from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.offline.candidates import Menu
-from rltab.ope.course import Course
 from rltab.ope.doubly_robust import stacked_Q
+from rltab.ope.estimand import Estimand
 from rltab.ope.evaluate import is_weighted_bandit
 from rltab.ope.folds import deal, in_blocks, without
 from rltab.ope.influence import Influence, influence
-from rltab.ope.intervals import Evidence, variance_of_mean
-from rltab.ope.question import Question
+from rltab.ope.intervals import ErrorTerms, variance_of_mean
+from rltab.ope.policy_evaluation import PolicyEvaluation
 from rltab.ope.weights import Weighted, pair_of
 
 SCORERS = ("model", "dr")
@@ -32,7 +32,7 @@ class Part:
 
     def __init__(self, log: Log, menu: Menu) -> None:
         self.log, self.menu = log, menu
-        self._courses: dict[bytes, Course] = {}
+        self._courses: dict[bytes, PolicyEvaluation] = {}
         self._influences: dict[int, Influence] = {}
 
     @cached_property
@@ -43,20 +43,20 @@ class Part:
     def policies(self) -> list[Policy]:
         return self.menu.policies(self.model)
 
-    def asked(self, question: Question) -> Part:
-        """Return the same episodes and model under another question."""
-        part = Part(self.log, replace(self.menu, question=question))
+    def asked(self, estimand: Estimand) -> Part:
+        """Return the same episodes and model under another estimand."""
+        part = Part(self.log, replace(self.menu, estimand=estimand))
         part.model = self.model
         return part
 
-    def course(self, policy: Policy | None) -> Course:
+    def course(self, policy: Policy | None) -> PolicyEvaluation:
         """Return a policy's course in this model. Candidates often agree, so each is kept."""
         key = b""
         if policy is not None:
             parts = (policy.mixture, policy.schedule, policy.actions)
             key = next(part for part in parts if part is not None).tobytes()
         if key not in self._courses:
-            self._courses[key] = Course(self.model, policy, self.menu.question)
+            self._courses[key] = PolicyEvaluation(self.model, policy, self.menu.estimand)
         return self._courses[key]
 
     def influence(self, policy: Policy | None) -> Influence:
@@ -93,7 +93,7 @@ class Fold:
     @property
     def training_returns(self) -> tuple[float, float, float]:
         """The least, mean and greatest of those rows' returns-to-go."""
-        return self.train.log.return_range(self.train.menu.question.gamma)
+        return self.train.log.return_range(self.train.menu.estimand.gamma)
 
     def scores(self) -> list[float]:
         return [self.held.course(policy).value for policy in self.train.policies]
@@ -108,7 +108,7 @@ class Fold:
 
     def walk(self, policy: Policy, log: Log | None = None) -> Weighted:
         """Return the doubly robust terms of the held-out episodes, with Q from `train`."""
-        walk = Weighted(log or self.held.log, policy, self.held.menu.question)
+        walk = Weighted(log or self.held.log, policy, self.held.menu.estimand)
         walk.walk(stacked_Q(self.train.course(policy), walk))
         return walk
 
@@ -128,8 +128,8 @@ class RobustFold(Fold):
         return math.sqrt(variance_of_mean(self._terms[first] - self._terms[second]))
 
 
-def error_of_lead(lead: Evidence) -> float:
-    return (lead.value - lead._replace(slack=(0.0, 0.0)).interval(TWO_ERRORS)[0]) / 2
+def error_of_lead(lead: ErrorTerms) -> float:
+    return (lead.value - lead._replace(overlap_bias=(0.0, 0.0)).interval(TWO_ERRORS)[0]) / 2
 
 
 def unconfounded(log: Log) -> Log:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rltab.core.arrays import Floats, Mask
 from rltab.core.jit import lean_kernel
-from rltab.envs.sampling import draw_action
+from rltab.envs.tabular.sampling import draw_action
 from rltab.online.linear import table_row, value
 from rltab.online.world import EPISODES, STEPS, World, begin, move, playing
 

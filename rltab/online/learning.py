@@ -12,7 +12,7 @@ from rltab.core.errors import ConvergenceError, InputError
 from rltab.core.limits import check_rows
 from rltab.core.progress import Progress
 from rltab.envs.instances import Instance, TabularInstance
-from rltab.envs.sampling import Seed, generator
+from rltab.envs.tabular.sampling import Seed, generator
 from rltab.envs.task import Task, instance_of
 from rltab.online.catalogue import DEFINED, LEARNERS, Definition, definition
 from rltab.online.experience import log_of

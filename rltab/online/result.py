@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-    from rltab.io.publish import PathLike
+    from rltab.io.store.publish import PathLike
     from rltab.report.figures import Picture
 
 

@@ -116,7 +116,7 @@ def _world(instance: Instance, learner: Learner) -> World:
         available = model.available.copy()
         if not available.all():
             available[~available.any(axis=1)] = True  # an episode may start in a terminal state
-        if isinstance(model, EstimatedMDP) and model.silent.any():
+        if isinstance(model, EstimatedMDP) and model.unvisited.any():
             past_data = learner.gamma * model.mean_value(learner.gamma)
             if not math.isfinite(past_data):
                 raise InputError("this model's episodes never end, so gamma must be below 1")

@@ -9,10 +9,10 @@ from rltab.core import checks
 from rltab.core.arrays import frozen
 from rltab.core.policy import Policy
 from rltab.io.policy_table import write_policy
-from rltab.io.publish import PathLike
-from rltab.io.storage import POLICY_TABLE, Reader, writing
-from rltab.io.stored import get_log, get_policy, put_log, put_policy
-from rltab.io.typed import typed
+from rltab.io.store.folder import POLICY_TABLE, Reader, writing
+from rltab.io.store.kinds import get_log, get_policy, put_log, put_policy
+from rltab.io.store.publish import PathLike
+from rltab.io.store.typed import typed
 from rltab.online.catalogue import LEARNERS
 from rltab.online.fourier import Fourier
 from rltab.online.learner import Learner

@@ -8,7 +8,7 @@ import numpy as np
 from rltab.core.arrays import Counts, Floats, Mask, signed
 from rltab.core.errors import InputError
 from rltab.core.jit import lean_kernel
-from rltab.envs.sampling import Sampler, find
+from rltab.envs.tabular.sampling import Sampler, find
 from rltab.online.compiling import either
 from rltab.online.fourier import Basis, encode
 from rltab.online.linear import table_row

@@ -12,7 +12,7 @@ from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel
 from rltab.core.progress import Progress
 from rltab.core.threads import Workers, spans
-from rltab.ope.question import UNBOUNDED, Range
+from rltab.ope.estimand import UNBOUNDED, Range
 
 DRAWS_PER_TASK = 1_000_000
 USED_BITS = 48  # of 64, so that no batch of positions is likelier than another by over 2^-16

@@ -11,14 +11,14 @@ from rltab.core.counting import estimate_model
 from rltab.core.limits import check_dense
 from rltab.core.log import Log
 from rltab.core.policy import Policy
-from rltab.ope.course import Course
+from rltab.ope.estimand import NOTICEABLE, Estimand, Range, policy_for
 from rltab.ope.estimate import Estimate
-from rltab.ope.finding import Finding, check_interval
 from rltab.ope.folds import deal, without
 from rltab.ope.importance import term_span, weighted_finding
 from rltab.ope.influence import influence
-from rltab.ope.intervals import Evidence
-from rltab.ope.question import NOTICEABLE, Question, Range, policy_for
+from rltab.ope.intervals import ErrorTerms
+from rltab.ope.policy_evaluation import PolicyEvaluation
+from rltab.ope.raw_estimate import RawEstimate, check_interval
 from rltab.ope.weights import Weighted
 
 Q_FOLDS = 5
@@ -47,27 +47,27 @@ def doubly_robust(
     each episode's Q̂ comes from a model of the other folds. With true propensities the estimate
     is unbiased whatever Q̂ is, but over many steps it is very noisy: `evaluate` does better.
     """
-    question = Question.about(
+    estimand = Estimand.about(
         log, gamma=gamma, horizon=horizon, delta=delta, reward_range=reward_range,
         value_range=value_range,
     )  # fmt: skip
     check_interval(interval, resamples)
     seed = checks.whole_number("seed", seed)
-    finding = robust(log, policy_for(log, policy, question), question, "dr", q, seed, interval)
+    finding = robust(log, policy_for(log, policy, estimand), estimand, "dr", q, seed, interval)
     return finding.estimate(interval, resamples=resamples, seed=seed)
 
 
 def robust(
     log: Log,
     policy: Policy,
-    question: Question,
+    estimand: Estimand,
     method: str,
     q: ArrayLike | None,
     seed: int,
     interval: str = "auto",
-) -> Finding:
+) -> RawEstimate:
     """Return "dr", or "wdr", in which each step's weights are scaled to a mean of 1."""
-    walk = Weighted(log, policy, question, by_row=method == "wdr")
+    walk = Weighted(log, policy, estimand, by_row=method == "wdr")
     largest_Q = 0.0
     notes: tuple[str, ...] = ()
     if q is not None:
@@ -79,16 +79,16 @@ def robust(
         notes = ("One episode leaves no other from which to estimate Q, so Q is taken as 0.",)
     else:
         for episodes in deal(log.n_episodes, Q_FOLDS, np.random.default_rng(seed)):
-            course = Course(estimate_model(without(log, episodes)), policy, question)
+            course = PolicyEvaluation(estimate_model(without(log, episodes)), policy, estimand)
             walk.walk(Q := stacked_Q(course, walk), episodes)
             largest_Q = max(largest_Q, np.abs(Q).max())
     terms = walk.terms if method == "dr" else _normalised_terms(walk)
-    finding = weighted_finding(method, walk, terms, walk.faded, question, notes)
-    low, high = question.possible()
+    finding = weighted_finding(method, walk, terms, walk.faded, estimand, notes)
+    low, high = estimand.possible()
     needs_model = q is None or low == np.inf or high == -np.inf
     if needs_model and (share := share_past_cut(walk)):
-        (whole := Course(estimate_model(log), policy, question)).check_finite()
-        finding = with_model_doubt(finding, share, influence(whole).evidence(question.delta))
+        (whole := PolicyEvaluation(estimate_model(log), policy, estimand)).check_finite()
+        finding = with_model_doubt(finding, share, influence(whole).evidence(estimand.delta))
     if interval == "bernstein" and method == "dr":
         return replace(finding, span=term_span(walk, largest_Q))
     return finding
@@ -96,26 +96,29 @@ def robust(
 
 def share_past_cut(walk: Weighted) -> float:
     """Return the discounted share of the logged episodes that goes on past a cut-off."""
-    question, cut = walk.question, walk.log.cut_lengths
-    cut = cut[cut < (question.horizon or np.inf)]
-    share = float((question.gamma**cut).sum()) / walk.log.n_episodes
+    estimand, cut = walk.estimand, walk.log.cut_lengths
+    cut = cut[cut < (estimand.horizon or np.inf)]
+    share = float((estimand.gamma**cut).sum()) / walk.log.n_episodes
     return share if share >= NOTICEABLE else 0.0
 
 
-def with_model_doubt(finding: Finding, share: float, model: Evidence) -> Finding:
+def with_model_doubt(finding: RawEstimate, share: float, model: ErrorTerms) -> RawEstimate:
     """Past a cut-off the estimate is the model's, so it takes on the model's noise and gaps."""
     own = finding.evidence
     evidence = own._replace(
         variance=own.variance + share * model.variance,
-        slack=(max(own.slack[0], model.slack[0]), max(own.slack[1], model.slack[1])),
+        overlap_bias=(
+            max(own.overlap_bias[0], model.overlap_bias[0]),
+            max(own.overlap_bias[1], model.overlap_bias[1]),
+        ),
         uncovered=max(own.uncovered, model.uncovered),
     )
     return replace(finding, evidence=evidence)
 
 
-def stacked_Q(course: Course, walk: Weighted) -> Floats:
+def stacked_Q(course: PolicyEvaluation, walk: Weighted) -> Floats:
     """Return a course's action values for all the steps that a walk will read."""
-    layers = min(walk.steps + 1, course.question.horizon or 1)
+    layers = min(walk.steps + 1, course.estimand.horizon or 1)
     check_dense(layers * course.model.counts.size, "a Q for each step", "use method='model'")
     return np.array(list(course.Q_by_step(layers)))
 
@@ -142,7 +145,7 @@ def _normalised_terms(walk: Weighted) -> Floats:
     totals = np.bincount(step, walk.row_weight, steps) + over
     totals[totals == 0] = 1
     means = np.bincount(step, walk.row_weight * walk.row_residual, steps) / totals
-    discounts = walk.question.gamma ** np.arange(steps)
+    discounts = walk.estimand.gamma ** np.arange(steps)
     sway = discounts[step] * (walk.row_weight / totals[step]) * (walk.row_residual - means[step])
     after = np.append((discounts * means / totals)[::-1].cumsum()[::-1], 0.0)
     sways = np.bincount(episode, sway) - walk.final * after[lengths]

@@ -9,9 +9,9 @@ from rltab.core.arrays import Floats
 from rltab.core.estimated import discounted_steps
 from rltab.core.log import Log
 from rltab.core.policy import Policy
-from rltab.ope.finding import Finding
-from rltab.ope.intervals import Evidence, student_factor, variance_of_mean
-from rltab.ope.question import Question
+from rltab.ope.estimand import Estimand
+from rltab.ope.intervals import ErrorTerms, student_factor, variance_of_mean
+from rltab.ope.raw_estimate import RawEstimate
 from rltab.ope.weights import Weighted, effective_size, pair_of
 
 ESTIMATED = "The log has no propensities, so each action's share in its state stands in."
@@ -19,10 +19,10 @@ MISFIT = "The weights average {:.3g} and not 1, so the propensities do not fit t
 
 
 def importance_sampling(
-    log: Log, policy: Policy, question: Question, method: str, interval: str = "auto"
-) -> Finding:
+    log: Log, policy: Policy, estimand: Estimand, method: str, interval: str = "auto"
+) -> RawEstimate:
     """Return mean(w·G) for "is", mean(Σ γᵗ wₜ rₜ) for "pdis", or Σ w·G / Σ w for "wis"."""
-    walk = Weighted(log, policy, question)
+    walk = Weighted(log, policy, estimand)
     walk.walk()
     ratio = None
     if method == "pdis":
@@ -37,12 +37,12 @@ def importance_sampling(
             terms = value + walk.final / walk.final.mean() * (walk.returns - value)
     notes: tuple[str, ...] = ()
     cut = log.cut_lengths
-    if len(cut) and cut.min() < (question.horizon or math.inf):
+    if len(cut) and cut.min() < (estimand.horizon or math.inf):
         notes = ("Importance sampling values the logged steps only, and none past a cut-off.",)
-        ends_early = question.seen_to_end or bool(cut.min() < walk.steps)
-        question = replace(question, horizon=walk.steps, seen_to_end=ends_early)
+        ends_early = estimand.seen_to_end or bool(cut.min() < walk.steps)
+        estimand = replace(estimand, horizon=walk.steps, seen_to_end=ends_early)
     weights = walk.faded if method == "pdis" else walk.final
-    finding = weighted_finding(method, walk, terms, weights, question, notes)
+    finding = weighted_finding(method, walk, terms, weights, estimand, notes)
     span = term_span(walk) if interval == "bernstein" and method != "wis" else None
     return replace(finding, ratio=ratio, span=span)
 
@@ -52,26 +52,26 @@ def weighted_finding(
     walk: Weighted,
     terms: Floats,
     weights: Floats,
-    question: Question,
+    estimand: Estimand,
     notes: tuple[str, ...] = (),
-) -> Finding:
+) -> RawEstimate:
     """Weigh up one term for each episode."""
     value, ess, uncovered = float(terms.mean()), effective_size(weights), _uncovered(walk, weights)
-    widening = student_factor(ess, question.delta)
+    widening = student_factor(ess, estimand.delta)
     variance = variance_of_mean(terms) * widening
     # One more episode could differ from the logged ones by a reward that they never met.
-    stride = question.ending[1] - question.ending[0]
+    stride = estimand.ending[1] - estimand.ending[0]
     least, most = min(walk.returns.min(), value - stride), max(walk.returns.max(), value + stride)
-    low, high = question.off_the_log(question.horizon, np.array([least, most]))
+    low, high = estimand.off_the_log(estimand.horizon, np.array([least, most]))
     inside, size = min(max(value, low), high), max(ess, 1.0)
-    jolt = max(inside - max(least, low), 0) / size, max(min(most, high) - inside, 0) / size
+    max_influence = max(inside - max(least, low), 0) / size, max(min(most, high) - inside, 0) / size
     # Weights have mean 1 under the right propensities, so a surplus shows them to be wrong.
     surplus = max(float(weights.mean()) - 1 - 3 * math.sqrt(variance_of_mean(weights)), 0.0)
-    slack = (min(uncovered + surplus, 1.0) * (high - low),) * 2
-    return Finding(
+    overlap_bias = (min(uncovered + surplus, 1.0) * (high - low),) * 2
+    return RawEstimate(
         method=method,
-        evidence=Evidence(value, variance, jolt, slack, ess, uncovered),
-        question=question,
+        evidence=ErrorTerms(value, variance, max_influence, overlap_bias, ess, uncovered),
+        estimand=estimand,
         terms=terms,
         widening=widening,
         doubts=(MISFIT.format(weights.mean()),) if surplus > 1e-3 else (),
@@ -81,13 +81,13 @@ def weighted_finding(
 
 def term_span(walk: Weighted, largest_Q: float = 0.0) -> float:
     """Bound the range of an episode's term, taking the largest logged ratio as the largest."""
-    question = walk.question
+    estimand = walk.estimand
     log, steps = walk.log, walk.steps
     ratio = max((walk.probs.max(axis=0)[log.state, log.action] / walk.propensity).max(), 1.0)
     if steps * math.log(ratio) > 300:
         return math.inf
-    rewards = max(question.ending[1], 0) - min(question.ending[0], 0)
-    length = discounted_steps(question.gamma, steps)
+    rewards = max(estimand.ending[1], 0) - min(estimand.ending[0], 0)
+    length = discounted_steps(estimand.gamma, steps)
     return float(ratio**steps * length * (rewards + 4 * largest_Q) + 2 * largest_Q)
 
 

@@ -13,12 +13,12 @@ import numpy as np
 from rltab.core.arrays import Counts, Floats, Indices
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel, lean_kernel
-from rltab.ope.course import Course
-from rltab.ope.intervals import Evidence, dot, student_factor
-from rltab.planning.backup import target_moments
+from rltab.ope.intervals import ErrorTerms, dot, student_factor
+from rltab.ope.policy_evaluation import PolicyEvaluation
 from rltab.planning.chain import Chain
-from rltab.planning.moves import Moves
-from rltab.planning.problem import padded
+from rltab.planning.operators.backup import target_moments
+from rltab.planning.operators.moves import Moves
+from rltab.planning.solvers.problem import padded
 
 JOLTS_IN_A_REACH = 4  # about z²: how many extreme observations a score interval allows for
 
@@ -37,8 +37,8 @@ class Stage(NamedTuple):
     steps_left: int | None
 
 
-def stages(course: Course) -> Iterator[Stage]:
-    model, gamma, horizon = course.model, course.question.gamma, course.question.horizon
+def stages(course: PolicyEvaluation) -> Iterator[Stage]:
+    model, gamma, horizon = course.model, course.estimand.gamma, course.estimand.horizon
     visits = fresh = np.array(model.start)
     if horizon is None:
         visits = fresh = _above_rounding(course.chain.visits(model.start, gamma))
@@ -74,8 +74,8 @@ class Influence:
     worst: Floats  # by pair: the change if the observation were as bad as can be
     best: Floats
     spread: float  # the variance of r + γV(s′) within a pair, pooled over all pairs
-    slack: Floats  # (2, S): how far down and up leaving the log in each state could move it
-    near_slack: Floats  # the same, if each such step leads back to a state of the log
+    overlap_bias: Floats  # (2, S): how far down and up leaving the log in each state could move it
+    near_overlap_bias: Floats  # the same, if each such step leads back to a state of the log
     uncovered: float
     ess: float
 
@@ -88,17 +88,17 @@ class Influence:
             self.worst - other.worst,
             self.best - other.best,
             max(self.spread, other.spread),
-            self.slack + other.slack[::-1],
-            self.near_slack + other.near_slack[::-1],
+            self.overlap_bias + other.overlap_bias[::-1],
+            self.near_overlap_bias + other.near_overlap_bias[::-1],
             max(self.uncovered, other.uncovered),
             min(self.ess, other.ess),
         )
 
     def near(self) -> "Influence":
         """Take steps off the log to lead back to it, as do those that only a half of it lacks."""
-        return replace(self, slack=np.minimum(self.slack, self.near_slack))
+        return replace(self, overlap_bias=np.minimum(self.overlap_bias, self.near_overlap_bias))
 
-    def evidence(self, delta: float, *, held_out: bool = False) -> Evidence:
+    def evidence(self, delta: float, *, held_out: bool = False) -> ErrorTerms:
         """Add up the influences. Each pair counts one more observation, of the pooled spread.
 
         Off the log, a given policy may meet the worst everywhere. A `held_out` one takes actions
@@ -121,32 +121,38 @@ class Influence:
             variance += dot(model.start, gaps**2) / (starts - 1) * student_factor(starts, delta)
             down = max(down, -gaps[model.start > 0].min() / starts)
             up = max(up, gaps[model.start > 0].max() / starts)
-        slack = self.slack.sum(axis=1)
+        overlap_bias = self.overlap_bias.sum(axis=1)
         if held_out:
-            slack = np.maximum(np.linalg.norm(self.slack, axis=1), slack * self.uncovered)
-        return Evidence(value, variance, (down, up), tuple(slack), self.ess, self.uncovered)
+            overlap_bias = np.maximum(
+                np.linalg.norm(self.overlap_bias, axis=1), overlap_bias * self.uncovered
+            )
+        return ErrorTerms(
+            value, variance, (down, up), tuple(overlap_bias), self.ess, self.uncovered
+        )
 
 
-def influence(course: Course) -> Influence:
-    model, question, outcomes = course.model, course.question, course.model.outcomes
+def influence(course: PolicyEvaluation) -> Influence:
+    model, estimand, outcomes = course.model, course.estimand, course.model.outcomes
     counts, live = model.counts.ravel(), ~model.terminal
     by_outcome = np.zeros(len(outcomes.prob))
     weight, worst, best = np.zeros((3, counts.size))
-    (slack, near), uncovered = np.zeros((2, 2, model.n_states)), 0.0
+    (overlap_bias, near), uncovered = np.zeros((2, 2, model.n_states)), 0.0
     for stage in stages(course):
         as_logged = np.where(course.unknown, stage.V, 0.0)
-        lowest, highest = question.targets(stage.V_next[live])
+        lowest, highest = estimand.targets(stage.V_next[live])
         accumulate(
             outcomes.indptr, outcomes.target, outcomes.prob, outcomes.reward, model.counts,
-            *stage.moves, stage.visits, padded(stage.V_next), question.gamma,
+            *stage.moves, stage.visits, padded(stage.V_next), estimand.gamma,
             lowest, highest, by_outcome, weight, worst, best, as_logged,
         )  # fmt: skip
         off = course.unknown + stage.moves.rest * (course.policy is not None)
         leaving = stage.fresh * off
         if (mass := leaving.sum()) > 0:
-            low, high = question.off_the_log(stage.steps_left, stage.V[live])
-            slack += leaving * np.maximum([as_logged - low, high - as_logged], 0)
-            slack[np.ix_(np.isinf(question.possible()), course.loops & (leaving > 0))] = np.inf
+            low, high = estimand.off_the_log(stage.steps_left, stage.V[live])
+            overlap_bias += leaving * np.maximum([as_logged - low, high - as_logged], 0)
+            overlap_bias[np.ix_(np.isinf(estimand.possible()), course.loops & (leaving > 0))] = (
+                np.inf
+            )
             near += stage.visits * off * np.maximum([as_logged - lowest, highest - as_logged], 0)
             uncovered += mass
     uncovered = min(uncovered, 1.0)
@@ -154,7 +160,17 @@ def influence(course: Course) -> Influence:
     ess = (1 - uncovered) * dot(counts, weight) / squares if squares else 0.0
     spread = _pooled_spread(course)
     return Influence(
-        model, course.V[0], by_outcome, weight, worst, best, spread, slack, near, uncovered, ess
+        model,
+        course.V[0],
+        by_outcome,
+        weight,
+        worst,
+        best,
+        spread,
+        overlap_bias,
+        near,
+        uncovered,
+        ess,
     )
 
 
@@ -165,12 +181,12 @@ def _departures(model: EstimatedMDP) -> Floats:
     return np.maximum(np.bincount(pair, leaves, model.counts.size) * model.counts.ravel(), 1.0)
 
 
-def _pooled_spread(course: Course) -> float:
+def _pooled_spread(course: PolicyEvaluation) -> float:
     """Pool the pairs' variances, with one degree of freedom for the widest that is possible."""
-    model, question = course.model, course.question
+    model, estimand = course.model, course.estimand
     V = course.V[min(1, len(course.V) - 1)]
-    variances = target_moments(model, V, question.gamma)[1]
-    low, high = question.targets(V[~model.terminal])
+    variances = target_moments(model, V, estimand.gamma)[1]
+    low, high = estimand.targets(V[~model.terminal])
     freedom = model.n_transitions - np.count_nonzero(model.available)
     return (dot(model.counts, variances) + (high - low) ** 2 / 4) / (freedom + 1)
 

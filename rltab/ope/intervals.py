@@ -9,60 +9,68 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Floats
-from rltab.ope.question import UNBOUNDED, Range
+from rltab.ope.estimand import UNBOUNDED, Range
 
 GRAIN = 0.3  # a continuity correction that keeps near the exact binomial interval
 
 
-class Evidence(NamedTuple):
+class ErrorTerms(NamedTuple):
     """An estimate and the three ways in which it can be wrong.
 
-    `variance` is the noise that the log shows. `jolt` is how far down and up one more
+    `variance` is the noise that the log shows. `max_influence` is how far down and up one more
     observation could move it, if that were as bad or as good as can be: this is the noise that
-    the log may be too small to show. `slack` is how far down and up the part of the policy's
-    path that is off the log could move it.
+    the log may be too small to show. `overlap_bias` is how far down and up the part of the
+    policy's path that is off the log could move it.
     """
 
     value: float
     variance: float
-    jolt: Range
-    slack: Range
+    max_influence: Range
+    overlap_bias: Range
     ess: float
     uncovered: float
 
     def interval(self, delta: float, possible: Range = UNBOUNDED) -> Range:
-        """Return the score interval, widened by the slack and held within what is possible."""
+        """Return the score interval, widened by the overlap_bias and held within what is possible."""
         z = NormalDist().inv_cdf(1 - delta / 2)
         value = min(max(self.value, possible[0]), possible[1])
-        down = _reach(z, self.variance, self.jolt[0], value - possible[0]) + self.slack[0]
-        up = _reach(z, self.variance, self.jolt[1], possible[1] - value) + self.slack[1]
+        down = (
+            _reach(z, self.variance, self.max_influence[0], value - possible[0])
+            + self.overlap_bias[0]
+        )
+        up = (
+            _reach(z, self.variance, self.max_influence[1], possible[1] - value)
+            + self.overlap_bias[1]
+        )
         # Rare outcomes come whole, so allow for a part of one having come by luck.
-        down += GRAIN * min(self.jolt[1], math.sqrt(self.variance))
-        up += GRAIN * min(self.jolt[0], math.sqrt(self.variance))
+        down += GRAIN * min(self.max_influence[1], math.sqrt(self.variance))
+        up += GRAIN * min(self.max_influence[0], math.sqrt(self.variance))
         return max(value - down, possible[0]), min(value + up, possible[1])
 
 
-def _reach(z: float, variance: float, jolt: float, room: float) -> float:
-    """Return the distance t at which t² = z² (variance + jolt·t) (1 − t/room).
+def _reach(z: float, variance: float, max_influence: float, room: float) -> float:
+    """Return the distance t at which t² = z² (variance + max_influence·t) (1 − t/room).
 
     The right side is the variance that the estimate would have if rare extreme outcomes put
     the truth t away. For a share of successes this is Wilson's interval.
     """
     if room <= 0 or not math.isfinite(variance):
         return max(room, 0.0)
-    a, b = 1 + z * z * jolt / room, z * z * (jolt - variance / room)
+    a, b = 1 + z * z * max_influence / room, z * z * (max_influence - variance / room)
     return (b + math.sqrt(b * b + 4 * a * z * z * variance)) / (2 * a)
 
 
-def average(parts: Sequence[Evidence]) -> Evidence:
+def average(parts: Sequence[ErrorTerms]) -> ErrorTerms:
     """Average estimates from the halves of a log, without counting on their errors to cancel.
 
     Each half both chooses a policy and judges one. Luck that the halves share does both, so taking
     them as independent would say "better" of pure noise too often.
     """
-    rows = [(p.value, p.variance, *p.jolt, *p.slack, p.ess, p.uncovered) for p in parts]
+    rows = [
+        (p.value, p.variance, *p.max_influence, *p.overlap_bias, p.ess, p.uncovered) for p in parts
+    ]
     value, variance, down, up, below, above, ess, uncovered = np.mean(rows, axis=0).tolist()
-    return Evidence(value, variance, (down, up), (below, above), ess * len(parts), uncovered)
+    return ErrorTerms(value, variance, (down, up), (below, above), ess * len(parts), uncovered)
 
 
 def dot(first: NDArray[Any], second: NDArray[Any]) -> float:

@@ -9,9 +9,9 @@ from rltab.core.limits import check_dense
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.threads import parallel_map, spans
+from rltab.ope.estimand import Estimand
 from rltab.ope.intervals import dot
-from rltab.ope.question import Question
-from rltab.planning.rows import ONE, TWO
+from rltab.planning.operators.rows import ONE, TWO
 
 ROWS_PER_TASK = 200_000
 
@@ -24,15 +24,15 @@ class Weighted:
     With `by_row`, each row has its product so far and its Bellman residual as well.
     """
 
-    def __init__(self, log: Log, policy: Policy, question: Question, by_row: bool = False) -> None:
+    def __init__(self, log: Log, policy: Policy, estimand: Estimand, by_row: bool = False) -> None:
         if log.given_start is not None:
             raise InputError(
                 "importance weights need episodes that begin at the start, but this log has loose "
                 "transitions and a given start; use method='model'"
             )
-        self.log, self.question = log, question
-        self.steps = min(question.longest, question.horizon or question.longest)
-        self.probs = policy_by_step(policy, min(self.steps + 1, question.horizon or self.steps + 1))
+        self.log, self.estimand = log, estimand
+        self.steps = min(estimand.longest, estimand.horizon or estimand.longest)
+        self.probs = policy_by_step(policy, min(self.steps + 1, estimand.horizon or self.steps + 1))
         self.propensity = estimated_propensity(log) if log.propensity is None else log.propensity
         self._by_episode = np.empty((5, log.n_episodes))
         self.terms, self.returns, self.final, self.faded, self.first_value = self._by_episode
@@ -41,7 +41,7 @@ class Weighted:
 
     def walk(self, Q: Floats | None = None, episodes: Counts | None = None) -> None:
         """Score some episodes, or all. `Q` is (1, S, A) or has a layer for each step."""
-        log, question = self.log, self.question
+        log, estimand = self.log, self.estimand
         episodes = np.arange(log.n_episodes) if episodes is None else episodes
         Q = np.zeros((1, log.n_states, log.n_actions)) if Q is None else Q
         layers = len(self.probs) if len(self.probs) > 1 else len(Q)
@@ -54,7 +54,7 @@ class Weighted:
             return _walk(
                 log.state, log.action, log.reward, log.next_state, log.terminated, self.propensity,
                 log.offsets, episodes[span[0] : span[1]], pairs, V, last_layer,
-                question.gamma, question.horizon or len(log) + 1, self._by_episode, by_row,
+                estimand.gamma, estimand.horizon or len(log) + 1, self._by_episode, by_row,
             )  # fmt: skip
 
         rows = len(log) * len(episodes) // log.n_episodes

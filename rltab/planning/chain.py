@@ -13,12 +13,12 @@ from rltab.core.jit import kernel
 from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.threads import Workers, in_turn, together
-from rltab.planning import reach
-from rltab.planning.dense import DENSE_STATES, solve_densely
-from rltab.planning.linear import LinearSolver, as_matrix
-from rltab.planning.locality import is_local
-from rltab.planning.rounding import COARSEST, TOO_LONG, rounding_unit
-from rltab.planning.rows import ONE, dot
+from rltab.planning.linalg.dense import DENSE_STATES, solve_densely
+from rltab.planning.linalg.linear import LinearSolver, as_matrix
+from rltab.planning.linalg.locality import is_local
+from rltab.planning.operators.rounding import COARSEST, TOO_LONG, rounding_unit
+from rltab.planning.operators.rows import ONE, dot
+from rltab.planning.solvers import reach
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -15,9 +15,9 @@ from rltab.core.mdp import MDP
 from rltab.core.policy import Policy, allowed_probs, as_policy
 from rltab.core.progress import Progress
 from rltab.planning.chain import Chain
-from rltab.planning.moves import Moves
-from rltab.planning.problem import Problem, as_model
-from rltab.planning.undiscounted import net_rewards, not_finite
+from rltab.planning.operators.moves import Moves
+from rltab.planning.solvers.problem import Problem, as_model
+from rltab.planning.solvers.undiscounted import net_rewards, not_finite
 
 
 def evaluate_policy(
@@ -80,7 +80,7 @@ def occupancy(
 def effective_probs(mdp: MDP, policy: Policy, step: int = 0) -> Floats:
     """Return the (S, A) chances with which the model follows an aligned policy.
 
-    A state whose value is fixed, being terminal or silent, has a row of zeros.
+    A state whose value is fixed, being terminal or unvisited, has a row of zeros.
     """
     if isinstance(mdp, EstimatedMDP):
         return Moves.of(mdp, policy.probs_at(step)).blended(mdp)[0]

@@ -15,11 +15,11 @@ from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.result import counted
-from rltab.envs.frames import Painter, captioned, fitting_size
-from rltab.envs.sampling import Seed, generator
-from rltab.envs.simulator import DEFAULT_MAX_STEPS, episode_limit, simulate, step_limit
-from rltab.envs.tiles import COLOURS
-from rltab.io.publish import PathLike, publish_file
+from rltab.envs.render.frames import Painter, captioned, fitting_size
+from rltab.envs.render.tiles import COLOURS
+from rltab.envs.tabular.sampling import Seed, generator
+from rltab.envs.tabular.simulator import DEFAULT_MAX_STEPS, episode_limit, simulate, step_limit
+from rltab.io.store.publish import PathLike, publish_file
 from rltab.report.boards import match_labels
 from rltab.report.figures import check_picture_path
 

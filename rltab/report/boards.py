@@ -17,9 +17,9 @@ from rltab.core.labels import Labels
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
-from rltab.envs.behaviour import model_of, policy_in
-from rltab.envs.board import CELL_NAMES, FLOOR, OFFSETS, Board
-from rltab.envs.tiles import COLOURS
+from rltab.envs.grid.board import CELL_NAMES, FLOOR, OFFSETS, Board
+from rltab.envs.render.tiles import COLOURS
+from rltab.envs.tabular.behaviour import model_of, policy_in
 from rltab.report.figures import Picture, axes_or_new
 from rltab.report.states import draw_by_state
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from rltab.core.progress import Progress
-from rltab.experiments.comparison.result import Comparison
-from rltab.experiments.comparison.stored import KIND, put_comparison
+from rltab.experiments.compare.result import Comparison
+from rltab.experiments.compare.stored import KIND, put_comparison
 from rltab.io.policy_table import safe_cell
-from rltab.io.publish import PathLike
-from rltab.io.storage import writing
+from rltab.io.store.folder import writing
+from rltab.io.store.publish import PathLike
 
 TABLES = ("aggregate", "iqm", "improvement", "means")
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from rltab.core.checks import check_choice
-from rltab.experiments.comparison.analysis import INTERVALS
-from rltab.experiments.comparison.notes import caveats
-from rltab.experiments.comparison.result import Comparison
+from rltab.experiments.compare.analysis import INTERVALS
+from rltab.experiments.compare.notes import caveats
+from rltab.experiments.compare.result import Comparison
 from rltab.offline.summary import aligned
 
 

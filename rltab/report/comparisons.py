@@ -11,9 +11,9 @@ from matplotlib.lines import Line2D
 
 from rltab.core.checks import check_choice
 from rltab.core.errors import InputError
-from rltab.experiments.comparison.analysis import INTERVALS
-from rltab.experiments.comparison.notes import caveats
-from rltab.experiments.comparison.result import Comparison
+from rltab.experiments.compare.analysis import INTERVALS
+from rltab.experiments.compare.notes import caveats
+from rltab.experiments.compare.result import Comparison
 from rltab.report import distributions
 from rltab.report.comparison_tables import iqm_scale
 from rltab.report.figures import GREY, Picture, plain, tidy

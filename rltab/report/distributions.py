@@ -12,9 +12,9 @@ from rltab.core.arrays import Floats
 from rltab.core.checks import whole_number
 from rltab.core.errors import InputError
 from rltab.core.result import counted
-from rltab.experiments.comparison.bands import TIE_SHARES, dkw_width, placed
-from rltab.experiments.comparison.result import Comparison
-from rltab.io.names import listed, shown
+from rltab.experiments.compare.bands import TIE_SHARES, dkw_width, placed
+from rltab.experiments.compare.result import Comparison
+from rltab.io.schema.roles import listed, shown
 from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
 
 COLOURS = (

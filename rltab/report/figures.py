@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from rltab.core.errors import InputError
-from rltab.io.publish import PathLike, check_destination, publish_file
+from rltab.io.store.publish import PathLike, check_destination, publish_file
 from rltab.report.fonts import add_fallbacks
 
 FORMATS = (".png", ".svg", ".pdf", ".jpg")

@@ -48,8 +48,8 @@ class PolicyTable:
         policy, nowhere = fit.policy, np.zeros(fit.policy.n_states, bool)
         order = np.argsort(-fit.states.visits, kind="stable")
         self.states = order if policy.terminal is None else order[~policy.terminal[order]]
-        self.silent = nowhere if policy.fallback is None else policy.fallback
-        self.differs = (policy.actions != fit.states.usual) & ~self.silent
+        self.unvisited = nowhere if policy.fallback is None else policy.fallback
+        self.differs = (policy.actions != fit.states.usual) & ~self.unvisited
         self.changed = self.states[self.differs[self.states]]
         self.actions = [str(label) for label in policy.action_labels]
         self.state_names = policy.state_labels.names
@@ -70,7 +70,7 @@ class PolicyTable:
             "usual": evidence.usual[states].tolist(),
             "count": evidence.counts[states].tolist(),
             "visits": evidence.visits[states].tolist(),
-            "silent": self.silent[states].astype(int).tolist(),
+            "silent": self.unvisited[states].astype(int).tolist(),
             "advantage": [_advantage(x) if math.isfinite(x) else "" for x in advantage],
             "chance": [share(x) for x in chance],
             "thin": THIN,
@@ -113,7 +113,7 @@ class PolicyTable:
 
     def coverage(self) -> list[dict[str, Any]]:
         """Group the states by how often the log shows the policy's action in them."""
-        counts = np.where(self.silent, 0, self.evidence.counts)[self.states]
+        counts = np.where(self.unvisited, 0, self.evidence.counts)[self.states]
         level = np.searchsorted([least for least, _ in EVIDENCE], counts, "right") - 1
         return [
             {"name": name, "states": len(states), "share": self.share_of(states)}

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
 from rltab.core.result import counted
-from rltab.experiments.sweep_result import METHODS, TITLES, Sweep
+from rltab.experiments.sweep.result import METHODS, TITLES, Sweep
 from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
 
 COLOURS = dict(zip(METHODS, (ORANGE, BLUE), strict=True))

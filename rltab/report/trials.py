@@ -14,9 +14,9 @@ from scipy.special import stdtrit
 from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
-from rltab.experiments.trial.cells import pooled_curve
-from rltab.experiments.trial.result import Trials
-from rltab.io.options import split_commas
+from rltab.experiments.trials.cells import pooled_curve
+from rltab.experiments.trials.result import Trials
+from rltab.io.schema.options import split_commas
 from rltab.report.figures import Picture, plain, tidy
 
 BANDS = {"mean": "95% intervals of the mean", "std": "one standard deviation of the trials"}

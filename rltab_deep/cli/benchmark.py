@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.io.storage import check_folder
+    from rltab.io.store.folder import check_folder
     from rltab_deep.offline.comparison import SEEDS, compare
     from rltab_deep.offline.folders import check_new
 

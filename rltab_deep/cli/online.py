@@ -44,8 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rltab.core import checks
-    from rltab.io.publish import spare_inputs
-    from rltab.io.storage import check_folder
+    from rltab.io.store.folder import check_folder
+    from rltab.io.store.publish import spare_inputs
     from rltab.report.figures import FORMATS, check_picture_path
 
     folder, overwrite = args.out or args.resume, args.overwrite or not args.out

@@ -12,7 +12,7 @@ from rltab.cli.output import add_json_flag, print_json
 from rltab.cli.problems import REWARDS, environment
 from rltab.cli.reading import add_reading_arguments, log_from_arguments
 from rltab.core.errors import InputError
-from rltab.io.options import Options, option
+from rltab.io.schema.options import Options, option
 from rltab_deep.errors import DivergenceError
 from rltab_deep.names import ALGORITHMS, DEVICES
 
@@ -45,7 +45,7 @@ def add_output_arguments(parser: argparse.ArgumentParser, flag: str) -> None:
 
 
 def destination(args: argparse.Namespace, prefix: str) -> Path:
-    from rltab.experiments.config import folder_name
+    from rltab.experiments.runner.config import folder_name
 
     name = f"{prefix}-{datetime.now():%Y-%m-%d-%H%M%S}" if args.name is None else args.name
     return Path(args.output_dir) / folder_name("the name", name)

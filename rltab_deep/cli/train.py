@@ -16,8 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.io.publish import spare_inputs
-    from rltab.io.storage import check_folder, reading
+    from rltab.io.store.folder import check_folder, reading
+    from rltab.io.store.publish import spare_inputs
     from rltab_deep.offline.comparison import compare
     from rltab_deep.offline.folders import BENCHMARK, check_new, write_run
 

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.experiments.config import as_tables
+    from rltab.experiments.runner.config import as_tables
     from rltab_deep.offline.summary import audit_lines
 
     study = study_from(args, config_from(args))

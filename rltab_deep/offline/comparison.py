@@ -15,17 +15,17 @@ from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
 from rltab.core.relabelling import relabelled
 from rltab.core.result import Tabular, table
-from rltab.envs.behaviour import model_of
-from rltab.experiments.config import listed
-from rltab.experiments.record import provenance
+from rltab.envs.tabular.behaviour import model_of
+from rltab.experiments.runner.config import listed
+from rltab.experiments.runner.record import provenance
 from rltab.io.challenge import FILES, Split, is_challenge, read_challenge, split_log
-from rltab.io.publish import MANIFEST, PathLike
 from rltab.io.read import read_log
+from rltab.io.store.publish import MANIFEST, PathLike
 from rltab.offline.agreement import agreement, audit
 from rltab.ope.evaluate import evaluate
 from rltab.planning.evaluation import evaluate_policy
-from rltab.planning.exact import solve
-from rltab.planning.spibb import behaviour_cloning
+from rltab.planning.solvers.exact import solve
+from rltab.planning.solvers.spibb import behaviour_cloning
 from rltab_deep.offline.problem import Problem
 from rltab_deep.offline.summary import aggregate, score_table
 from rltab_deep.offline.trained import Trained
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
 TABULAR: dict[str, Callable[..., Any]] = {
     "naive_vi": solve,
     "lcb_vi": lcb_vi,
-    "logged_practice": behaviour_cloning,
+    "behaviour_policy": behaviour_cloning,
 }
 SEEDS = (0, 1, 2, 3, 4)
 NO_START = "Nothing says where episodes begin, so no value is estimated; give start= (--start)."

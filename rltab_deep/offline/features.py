@@ -35,8 +35,8 @@ def features_of(given: Any, states: Labels, env: Any) -> tuple[Labels, Floats | 
 
 
 def _from_table(given: Any, states: Labels) -> tuple[Labels, Floats]:
-    from rltab.io.sources import open_source
-    from rltab.io.table import load_columns
+    from rltab.io.formats.sources import open_source
+    from rltab.io.formats.table import load_columns
 
     source = open_source(given, {})
     header = [name.casefold() for name in source.header]
@@ -56,8 +56,8 @@ def _from_table(given: Any, states: Labels) -> tuple[Labels, Floats]:
 
 def _cells(column: Any) -> NDArray[Any]:
     """Return a column as numbers if most of it is numbers, and otherwise as text."""
-    from rltab.io.table import array_of, is_text, matches
-    from rltab.io.values import numbers
+    from rltab.io.formats.table import array_of, is_text, matches
+    from rltab.io.schema.values import numbers
 
     column.refuse(array_of(column.values.is_null()), "is empty; fill it in")
     if is_text(column.values.type) and matches(column.values, r"[-+]?[\d.,]+(e.*)?").mean() <= 0.5:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from rltab.core.errors import InputError
-from rltab.experiments.config import as_tables
-from rltab.experiments.record import recording
-from rltab.io.publish import MANIFEST, PathLike, as_path
-from rltab.io.storage import META, DamagedError, as_damage, was_edited, writing
-from rltab.io.strict_json import as_json
+from rltab.experiments.runner.config import as_tables
+from rltab.experiments.runner.record import recording
+from rltab.io.store.folder import META, DamagedError, as_damage, was_edited, writing
+from rltab.io.store.publish import MANIFEST, PathLike, as_path
+from rltab.io.store.strict_json import as_json
 from rltab_deep.offline.comparison import Comparison
 from rltab_deep.offline.pictures import plot_confusions, plot_scores
 from rltab_deep.offline.summary import Metrics, aggregate, summary

@@ -15,7 +15,7 @@ from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.relabelling import relabelled
-from rltab.envs.behaviour import model_of
+from rltab.envs.tabular.behaviour import model_of
 from rltab_deep.offline.features import features_of
 
 

@@ -16,9 +16,9 @@ from rltab.core.arrays import Codes, Floats, Mask, frozen
 from rltab.core.labels import Labels
 from rltab.core.policy import Policy
 from rltab.core.result import Tabular, counted, table
-from rltab.experiments.config import as_tables, configured
-from rltab.io.publish import PathLike
-from rltab.io.storage import labels_from_json, labels_to_json, writing
+from rltab.experiments.runner.config import as_tables, configured
+from rltab.io.store.folder import labels_from_json, labels_to_json, writing
+from rltab.io.store.publish import PathLike
 from rltab_deep.checkpoints import restore, write_checkpoint
 from rltab_deep.devices import repeatable
 from rltab_deep.names import ALGORITHMS

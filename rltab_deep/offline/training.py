@@ -98,7 +98,7 @@ def _outcome(
         algorithm=algorithm, config=config, network=network, losses=losses,
         state_labels=log.state_labels, action_labels=log.action_labels, features=problem.features,
         available=problem.available, logged=model.counts > 0, terminal=model.terminal,
-        usual=np.where(allowed, model.logged_practice, -1).argmax(axis=1).astype(np.int32),
+        usual=np.where(allowed, model.behaviour_policy, -1).argmax(axis=1).astype(np.int32),
     )  # fmt: skip
     # CQL's penalty acts on a value like a reward of up to alpha. The 1 allows for first weights.
     step = np.abs(model.reward_range).max() + training.cql_alpha * (algorithm == "cql")

@@ -15,10 +15,10 @@ from rltab.core.errors import InputError
 from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.result import Tabular, counted, table
-from rltab.envs.model_env import ModelEnv
-from rltab.experiments.config import as_tables, configured
-from rltab.experiments.record import provenance, recording
-from rltab.io.publish import PathLike
+from rltab.envs.tabular.model_env import ModelEnv
+from rltab.experiments.runner.config import as_tables, configured
+from rltab.experiments.runner.record import provenance, recording
+from rltab.io.store.publish import PathLike
 from rltab_deep.checkpoints import restore, write_checkpoint
 from rltab_deep.devices import choose_device, repeatable
 from rltab_deep.errors import DivergenceError

@@ -15,10 +15,10 @@ from torch import Tensor
 from rltab.core.arrays import Counts, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.envs.catalogue import make
-from rltab.envs.model_env import ModelEnv
-from rltab.envs.simulator import DEFAULT_MAX_STEPS, step_limit
-from rltab.envs.tables import made
-from rltab.envs.vector import VectorEnv
+from rltab.envs.gym.tables import made
+from rltab.envs.tabular.model_env import ModelEnv
+from rltab.envs.tabular.simulator import DEFAULT_MAX_STEPS, step_limit
+from rltab.envs.tabular.vector import VectorEnv
 
 Seen = NDArray[Any]  # codes (N,), or features (N, F)
 

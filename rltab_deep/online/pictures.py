@@ -10,7 +10,7 @@ from PIL import Image
 
 from rltab.core.errors import InputError
 from rltab.core.log import Log
-from rltab.envs.model_env import ModelEnv
+from rltab.envs.tabular.model_env import ModelEnv
 from rltab.report.animation import MOST_FRAMES, Animation, animate
 from rltab.report.figures import BLUE, GREY, Picture, tidy
 from rltab_deep.online.agent import Agent

@@ -3,7 +3,7 @@ import pytest
 
 import rltab
 from rltab.envs import models
-from rltab.envs.behaviour import epsilon_greedy
+from rltab.envs.tabular.behaviour import epsilon_greedy
 from tests.ope.logs import bandit_log
 
 LAKE = models.lake()

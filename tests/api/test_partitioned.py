@@ -9,7 +9,7 @@ import pytest
 import rltab
 from rltab.cli.main import main
 from rltab.envs import epsilon_greedy, models
-from rltab.io import partitions
+from rltab.io.partitioned import partitions
 
 dd = pytest.importorskip("dask.dataframe")
 
@@ -33,7 +33,7 @@ def write(rows, folder, pieces=23):
 
 def assert_same(ours, theirs):
     assert (ours.state_labels, ours.action_labels) == (theirs.state_labels, theirs.action_labels)
-    for name in ("counts", "terminal", "silent", "reward_range"):
+    for name in ("counts", "terminal", "unvisited", "reward_range"):
         np.testing.assert_array_equal(getattr(ours, name), getattr(theirs, name))
     np.testing.assert_allclose(ours.P.toarray(), theirs.P.toarray(), atol=1e-14)
     np.testing.assert_allclose(ours.start, theirs.start, atol=1e-14)

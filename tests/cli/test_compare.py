@@ -5,7 +5,7 @@ import pytest
 
 import rltab
 from rltab.cli.main import main
-from tests.experiments.comparison import plain
+from tests.experiments.compare import plain
 
 TABLE = plain.table_of(np.random.default_rng(0).normal([[[0]], [[3]]], 1, (2, 1, 20)))
 

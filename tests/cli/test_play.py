@@ -7,8 +7,8 @@ import pytest
 
 from rltab.cli.main import main
 from rltab.envs import GridWorld, Maze
-from rltab.envs.playing import Game
-from rltab.envs.window import Window, load_pygame
+from rltab.envs.render.playing import Game
+from rltab.envs.render.window import Window, load_pygame
 from tests.envs.support import ROOM
 
 pygame = load_pygame()

@@ -61,7 +61,7 @@ def test_bad_input_exits_with_2_and_writes_nothing(capsys, tmp_path, words, mess
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGINT")
 def test_ctrl_c_breaks_off_long_trials_and_keeps_the_finished_ones(tmp_path, capsys):
     (tmp_path / "endless.py").write_text(
-        "import rltab.experiments.trial.schedule as schedule\n"
+        "import rltab.experiments.trials.schedule as schedule\n"
         "from rltab.envs import Task, models\n"
         "schedule.CHECKPOINT_SECONDS = 0\n"
         "task = Task('endless', models.chain(), episodes=10**6, max_steps=10**5)\n"

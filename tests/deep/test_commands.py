@@ -9,7 +9,7 @@ pytest.importorskip("torch")
 
 import rltab
 import rltab_deep
-from rltab.io.storage import reading
+from rltab.io.store.folder import reading
 from rltab_deep.cli.main import main
 
 
@@ -53,7 +53,7 @@ def test_a_benchmark_takes_any_log_and_is_never_replaced(run):
     rltab.write_log(rltab.simulate(rltab.envs.make("4x4"), episodes=200, seed=0), "log.parquet")
     line = "benchmark log.parquet --env 4x4 --features coordinates --algorithms cql --name b"
     rows = json.loads(run(f"{line} --seeds 1 2 --epochs 2 --json"))["learners"]
-    assert [row["learner"] for row in rows] == ["cql", "naive_vi", "lcb_vi", "logged_practice"]
+    assert [row["learner"] for row in rows] == ["cql", "naive_vi", "lcb_vi", "behaviour_policy"]
     assert all(row["low"] <= row["true_value"] <= row["high"] for row in rows)
     assert rltab_deep.load("runs/b/seed-2").network.sizes == (2, 128, 64, 4)
     assert "never replaced" in run(line, 2)

@@ -3,7 +3,7 @@ import pytest
 
 from rltab import InputError
 from rltab.envs import FrozenLake, GridWorld, Maze, make
-from rltab.envs.maps import MAPS
+from rltab.envs.grid.maps import MAPS
 from tests.envs.support import ROOM
 
 TINY_MAZE = "+--+--+\n|S |G |\n+  +  +\n|     |\n+--+--+"

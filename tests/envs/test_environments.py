@@ -11,7 +11,7 @@ from gymnasium.utils.env_checker import check_env
 
 from rltab import InputError, simulate
 from rltab.envs import FrozenLake, GridWorld, Maze, ModelEnv, VectorEnv, models
-from rltab.envs.registration import IDS
+from rltab.envs.gym.registration import IDS
 from tests.envs.support import ROOM, assert_mean, estimated_model, fit_to_model, masked_model
 
 CASES = [(id, {}) for id in IDS] + [

@@ -4,7 +4,7 @@ from PIL import Image
 
 from rltab import InputError
 from rltab.envs import GridWorld, Maze
-from rltab.envs.frames import wall_pixels
+from rltab.envs.render.frames import wall_pixels
 from tests.envs.support import ROOM
 
 RED, BLUE = (255, 0, 0), (0, 0, 255)

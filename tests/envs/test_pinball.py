@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from rltab.envs import make, pinball
+from rltab.envs import make
+from rltab.envs.continuous import pinball
 
 
 def stepped(env, state, action):

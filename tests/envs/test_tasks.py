@@ -14,7 +14,7 @@ from scipy import stats
 import rltab
 from rltab import InputError
 from rltab.envs import ContinuousEnv, Dynamics, Task, make, standard_task, tasks
-from rltab.envs.registration import TASK_NAMES
+from rltab.envs.gym.registration import TASK_NAMES
 
 LIMITS = [200, 200, 1000, 1000, 500, 500, 2000, 2000, 1000, 5000, 2000, 1000, 1000, 1000, 1000]
 

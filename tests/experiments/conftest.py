@@ -9,4 +9,4 @@ def datasets(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _small_datasets_of_our_own(datasets, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(datasets))
-    monkeypatch.setattr("rltab.experiments.sweeping.DATASET_EPISODES", 200)
+    monkeypatch.setattr("rltab.experiments.sweep.sweeping.DATASET_EPISODES", 200)

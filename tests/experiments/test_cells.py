@@ -5,10 +5,10 @@ import pytest
 
 import rltab
 from rltab.envs import epsilon_greedy, models
-from rltab.experiments import cells
+from rltab.experiments.sweep import cells
 from rltab.offline.candidates import CB_GRID, Menu
 from rltab.offline.validation import Part
-from rltab.ope.question import Question
+from rltab.ope.estimand import Estimand
 
 PROBLEMS = {
     "lake": lambda: (models.lake(), 0.4, 0.99, None),
@@ -50,7 +50,7 @@ def test_a_compiled_fold_has_the_same_scores_and_errors(problem, size):
     learner = learner_for(problem)
     gamma, episodes = learner.gamma, np.arange(size)
     log = learner.log.select(episodes)
-    question = Question.about(
+    question = Estimand.about(
         log, gamma=gamma, horizon=None, delta=0.05, reward_range=None, value_range=None
     )
     menu = Menu(question, lambda model, cbs: [rltab.lcb_vi(model, gamma=gamma, cb=c) for c in cbs])

@@ -74,7 +74,7 @@ def test_partitions_are_counted_on_the_cluster(client, tmp_path):
 
 
 def test_a_scheduler_that_does_not_answer_is_a_clear_error(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("rltab.experiments.tasks.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("rltab.experiments.runner.tasks.CONNECT_SECONDS", 0.3)
     with socket.socket() as ours:  # bound, so that no one else has the port, but not listening
         ours.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"

@@ -5,9 +5,9 @@ import subprocess
 
 import numpy as np
 
-from rltab.experiments.journal import Journal
-from rltab.experiments.record import git_state, provenance
-from rltab.experiments.tasks import run_tasks, stream_tasks
+from rltab.experiments.runner.journal import Journal
+from rltab.experiments.runner.record import git_state, provenance
+from rltab.experiments.runner.tasks import run_tasks, stream_tasks
 
 
 def square(number):

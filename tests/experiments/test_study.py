@@ -13,9 +13,10 @@ import tomli_w
 
 import rltab
 from rltab.cli.main import main
-from rltab.experiments import bench, load_study, sweeping
-from rltab.experiments.config import configured
-from rltab.experiments.study import SHIPPED, StudyConfig
+from rltab.experiments import bench, load_study
+from rltab.experiments.runner.config import configured
+from rltab.experiments.sweep import sweeping
+from rltab.experiments.sweep.study import SHIPPED, StudyConfig
 
 pytest.importorskip("minari")
 IDS = ["custom_frozenlake/4x4_true60-v1", "custom_frozenlake/4x4_true0-v1"]

@@ -3,8 +3,8 @@ import pytest
 
 import rltab
 from rltab.envs import FrozenLake, epsilon_greedy, from_gymnasium, models, policy_statistics
-from rltab.experiments.cells import draw
-from rltab.experiments.judge import true_judge
+from rltab.experiments.sweep.cells import draw
+from rltab.experiments.sweep.metrics import true_judge
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +96,7 @@ def test_a_cell_does_not_depend_on_the_other_sizes_or_runs(lake_log):
     ],
 )
 def test_any_environment_with_a_model_approaches_its_optimum(make, gamma, monkeypatch):
-    monkeypatch.setattr("rltab.experiments.sweeping.DATASET_EPISODES", 10)
+    monkeypatch.setattr("rltab.experiments.sweep.sweeping.DATASET_EPISODES", 10)
     found = rltab.sweep(make(), episodes=[3, 600], runs=1, gamma=gamma)
     errors, values = found.naive["value_error"][0], found.pessimistic["value"][0]
     assert errors[1] < errors[0]

@@ -3,7 +3,7 @@ import pytest
 from gymnasium import spaces
 
 import rltab
-from rltab.io.write import write_log
+from rltab.io.formats.write import write_log
 from tests.io.views import episodes
 
 minari = pytest.importorskip("minari")

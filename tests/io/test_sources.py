@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rltab
-from rltab.io.write import write_log
+from rltab.io.formats.write import write_log
 from tests.io.views import episodes
 
 COLUMNS = {

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import rltab
-from rltab.io import publish
-from rltab.io.stored import save
+from rltab.io.store import publish
+from rltab.io.store.kinds import save
 from tests.io.folders import seal, unpacked
 from tests.io.views import choices, episodes
 
@@ -137,7 +137,7 @@ def test_nothing_is_overwritten_unasked(things, tmp_path):
 
 KILLED = """
 import os, sys, numpy as np
-from rltab.io.storage import writing
+from rltab.io.store.folder import writing
 with writing(sys.argv[1], "policy", overwrite=True) as writer:
     writer.array("policy.action", np.zeros(3, np.int32))
     os._exit(9)

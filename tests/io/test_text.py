@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rltab
-from rltab.io import interning, text
-from rltab.io.scanning import Cells
+from rltab.io.formats import interning, text
+from rltab.io.formats.scanning import Cells
 from tests.io.views import episodes
 
 CLEAN = "state,action,reward,done\nété,x,1250.5,0\nhiver,y,-0.25,1\n"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import rltab
 from rltab.envs import models
 from rltab.offline.verdict import verdict_of
-from rltab.ope.question import Question
+from rltab.ope.estimand import Estimand
 from tests.ope.logs import bandit_log, confounded_log, episodes_log
 
 LAKE = models.lake(named_actions=True)
@@ -136,7 +136,7 @@ def test_logs_that_cannot_tell_say_why():
 def test_a_gain_below_zero_is_worse():
     gain = replace(rltab.fit(LOG).gain, value=-0.2, low=-0.3, high=-0.1)
     settings = dict.fromkeys(("horizon", "reward_range", "value_range"))
-    question = Question.about(LOG, gamma=0.9, delta=0.05, **settings)
+    question = Estimand.about(LOG, gamma=0.9, delta=0.05, **settings)
     assert verdict_of(gain, question, True) == (
         "worse",
         "The policy loses at least 0.1, with 95% confidence.",

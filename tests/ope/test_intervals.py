@@ -7,8 +7,8 @@ from scipy import stats
 import rltab
 from rltab.envs import models
 from rltab.ope.bootstrap import bootstrap_interval, resampled_means
-from rltab.ope.intervals import Evidence, bernstein_interval, t_interval
-from rltab.ope.question import Question
+from rltab.ope.estimand import Estimand
+from rltab.ope.intervals import ErrorTerms, bernstein_interval, t_interval
 from tests.ope.logs import bandit_log, episodes_log
 
 TERMS = np.random.default_rng(0).exponential(size=41)
@@ -20,7 +20,7 @@ def test_the_score_interval_of_a_share_holds_wilsons_and_covers_at_every_chance(
     for p in wins / trials:
         jolt = p / trials, (1 - p) / trials
         ends.append(
-            Evidence(p, p * (1 - p) / trials, jolt, (0, 0), trials, 0).interval(0.05, (0, 1))
+            ErrorTerms(p, p * (1 - p) / trials, jolt, (0, 0), trials, 0).interval(0.05, (0, 1))
         )
         low, high = stats.binomtest(round(p * trials), trials).proportion_ci(method="wilson")
         assert ends[-1] == pytest.approx((low, high), abs=0.31 / trials)
@@ -88,7 +88,7 @@ def test_the_bootstrap_is_the_same_at_any_thread_count():
 def test_the_range_of_returns(rewards, last, settings, expected):
     rows = [(0, 0, reward, 0, 1.0) for reward in rewards[:-1]] + [(0, 0, rewards[-1], last, 1.0)]
     defaults = {"horizon": None, "delta": 0.05, "reward_range": None, "value_range": None}
-    question = Question.about(episodes_log([rows]), **defaults | settings)
+    question = Estimand.about(episodes_log([rows]), **defaults | settings)
     assert question.possible() == pytest.approx(expected)
 
 

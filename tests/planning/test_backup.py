@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from rltab import MDP, InputError, bellman, estimate_model, lcb_vi
-from rltab.planning.backup import target_moments
+from rltab.planning.operators.backup import target_moments
 from tests.planning.references import dense_model, discounts, random_log, scaled_backup, seeds
 
 cbs = st.sampled_from([0.0, 0.003, 0.05, 1.0])

@@ -18,8 +18,8 @@ from rltab import (
 from rltab.core.threads import Workers
 from rltab.envs import models
 from rltab.planning.chain import Chain
-from rltab.planning.linear import LinearSolver
-from rltab.planning.locality import is_local
+from rltab.planning.linalg.linear import LinearSolver
+from rltab.planning.linalg.locality import is_local
 from tests.planning.references import dense_model, discounts, linear_value, seeds
 from tests.planning.test_exact import sparse_model, sparse_value
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rltab import MDP, InputError, Log, estimate_model, lcb_vi, simulate, solve
-from rltab.planning.pessimistic import lcb_path
+from rltab.planning.solvers.pessimistic import lcb_path
 from tests.planning.references import discounts, paper_q, random_log, scaled_backup, seeds
 from tests.planning.test_exact import sparse_model
 

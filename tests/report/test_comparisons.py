@@ -5,9 +5,9 @@ from markdown_it import MarkdownIt
 from matplotlib.colors import to_hex
 
 import rltab
-from rltab.io.storage import update_checksums
+from rltab.io.store.folder import update_checksums
 from rltab.report import fonts
-from tests.experiments.comparison import plain
+from tests.experiments.compare import plain
 
 NAMES = ["=1+1", "<b>a|b</b> *c* [d](e)", r"$x^2$ & 5% \input{y}", "Q(λ)_s", "red\x1b[31m"]
 

@@ -4,8 +4,8 @@ from dataclasses import asdict
 import pytest
 
 from rltab import InputError
-from rltab.experiments.config import as_tables, as_toml, configured
-from rltab.experiments.study import StudyConfig
+from rltab.experiments.runner.config import as_tables, as_toml, configured
+from rltab.experiments.sweep.study import StudyConfig
 from rltab_deep.settings import Config, Online
 from tests.robustness.fuzzing import fuzz, mutated_bytes, mutated_tree
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import rltab
-from rltab.envs.maps import MAPS
-from rltab.envs.text import board_text
+from rltab.envs.grid.maps import MAPS
+from rltab.envs.render.text import board_text
 from tests.robustness.fuzzing import fuzz, mutated_bytes
 
 SMALL_MAZE = "+--+-+\n|S   |\n+--+ +\n|G   |\n+--+-+\n"

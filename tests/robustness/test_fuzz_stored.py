@@ -9,8 +9,8 @@ import pytest
 
 import rltab
 from rltab.experiments import load_study
-from rltab.experiments.journal import Journal
-from rltab.experiments.stored_sweep import metrics_of
+from rltab.experiments.runner.journal import Journal
+from rltab.experiments.sweep.stored import metrics_of
 from tests.io.folders import seal, unpacked
 from tests.robustness.fuzzing import (
     EFFORT,

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rltab
-from rltab.io import interning, text
-from rltab.io.names import table_names
+from rltab.io.formats import interning, text
+from rltab.io.schema.roles import table_names
 from tests.io.views import episodes
 from tests.robustness.fuzzing import ODD_VALUES, fuzz, mutated_bytes, mutated_tree, no_refusal
 

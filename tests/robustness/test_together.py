@@ -11,9 +11,10 @@ import pytest
 
 import rltab
 from rltab.experiments import bench
-from rltab.io import publish, text
-from rltab.io.storage import reading, writing
-from rltab.io.stored import get_policy
+from rltab.io.formats import text
+from rltab.io.store import publish
+from rltab.io.store.folder import reading, writing
+from rltab.io.store.kinds import get_policy
 from tests.robustness.children import forked, in_own_process
 
 

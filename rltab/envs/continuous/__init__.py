@@ -1,0 +1,1 @@
+"""Control tasks with a continuous state."""

@@ -1,0 +1,1 @@
+"""Lakes, grid worlds and mazes."""

@@ -1,0 +1,1 @@
+"""Working with Gymnasium's registry and its environments."""

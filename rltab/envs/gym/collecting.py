@@ -1,0 +1,174 @@
+"""Logs collected by stepping any Gymnasium environment that has discrete spaces."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import prod
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rltab.core import checks
+from rltab.core.arrays import Floats
+from rltab.core.errors import InputError
+from rltab.core.labels import Labels
+from rltab.core.limits import check_pairs, check_rows
+from rltab.core.log import Log
+from rltab.core.policy import Policy, as_policy
+from rltab.core.progress import Progress
+from rltab.envs.gym.tables import made
+from rltab.envs.tabular.model_env import ModelEnv
+from rltab.envs.tabular.sampling import Seed, generator
+from rltab.envs.tabular.simulator import episode_limit
+
+
+def collect(
+    env: Any,
+    policy: Any = None,
+    *,
+    episodes: int = 1000,
+    max_steps: int | None = None,
+    epsilon: float = 0.0,
+    seed: Seed = None,
+) -> Log:
+    """Step an environment, or a Gymnasium id, and return the log with its propensities.
+
+    Spaces may be `Discrete`, `MultiDiscrete`, `MultiBinary` or a `Tuple` of `Discrete`. The
+    policy is a `Policy`, a solution, an array, or a function of the observation. A function
+    should return each action's chance: if it returns an action, its propensities cannot be known
+    and the log has none. With chance `epsilon`, or with no policy, the action is uniform among
+    those in `info["action_mask"]`, or all.
+    """
+    env, rng = made(env), generator(seed)
+    episodes = checks.whole_number("episodes", episodes, least=1)
+    check_rows(episodes, "episodes")
+    states, actions = Coder(env.observation_space, "state"), Coder(env.action_space, "action")
+    check_pairs(states.size, actions.size)
+    labels = _labels(env, states, actions)
+    chooser = _Chooser(policy, labels, actions, checks.number("epsilon", epsilon, 0, 1))
+    limit, rows = episode_limit(env, chooser.table, max_steps), []
+    with Progress("collecting", episodes, "episodes") as progress:
+        for episode in range(episodes):
+            observation, info = env.reset(seed=None if episode else int(rng.integers(2**63)))
+            state = states.code(observation)
+            for step in range(limit):
+                chances = chooser.chances(observation, state, step, info.get("action_mask"))
+                totals = chances.cumsum()
+                action = int(totals.searchsorted(rng.random() * totals[-1], "right"))
+                observation, reward, ended, cut, info = env.step(actions.value(action))
+                if "action_taken" in info:
+                    raise InputError(
+                        f"the policy took action {action} in state {state}, where it is not "
+                        "available; simulate(env, policy) knows what is done instead"
+                    )
+                arrival = states.code(observation)
+                rows.append(
+                    (state, action, float(reward), arrival, ended, episode, chances[action])
+                )
+                state = arrival
+                if ended or cut:
+                    break
+            progress.advance()
+    *transitions, terminated, number, propensity = np.array(rows, float).T
+    log = Log.from_arrays(
+        *transitions, terminated=terminated, episode=number,
+        propensity=np.minimum(propensity, 1) if chooser.knows_chances else None,
+        state_labels=labels.state_labels, action_labels=labels.action_labels,
+    )  # fmt: skip
+    return replace(log, episode_labels=None)
+
+
+class Coder:
+    """Numbers the values of a discrete space from 0, with the last part running fastest."""
+
+    def __init__(self, space: Any, name: str) -> None:
+        self.space, self.name = space, name
+        self.is_single = isinstance(space, spaces.Discrete)
+        parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
+        if all(isinstance(part, spaces.Discrete) for part in parts):
+            sizes, starts = [part.n for part in parts], [part.start for part in parts]
+        elif isinstance(space, spaces.MultiDiscrete):
+            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
+        elif isinstance(space, spaces.MultiBinary):
+            sizes, starts = [2] * prod(space.shape), [0] * prod(space.shape)
+        else:
+            raise InputError(
+                f"the {name} space must be discrete, got {space}; bin it with a wrapper such as "
+                "gymnasium.wrappers.DiscretizeObservation"
+            )
+        self.sizes, self.starts = [int(n) for n in sizes], [int(n) for n in starts]
+        self.size = prod(self.sizes)
+
+    def code(self, value: Any) -> int:
+        code = 0
+        parts = [value] if self.is_single else np.ravel(value).tolist()
+        for part, size, start in zip(parts, self.sizes, self.starts, strict=True):
+            if not 0 <= part - start < size or part % 1:
+                raise InputError(f"the {self.name} {value!r} is outside its space, {self.space}")
+            code = code * size + int(part) - start
+        return code
+
+    def value(self, code: int) -> Any:
+        if self.is_single:
+            return code + self.starts[0]
+        parts = np.add(np.unravel_index(code, self.sizes), self.starts)
+        if isinstance(self.space, spaces.Tuple):
+            return tuple(parts.tolist())
+        return parts.astype(self.space.dtype).reshape(self.space.shape)
+
+    def labels(self) -> Labels:
+        if self.is_single and not self.starts[0]:
+            return Labels.range(self.size, self.name)
+        parts = np.unravel_index(np.arange(self.size), self.sizes)
+        names = [self.name] if self.is_single else [f"{self.name}_{i}" for i in range(len(parts))]
+        return Labels({n: p + s for n, p, s in zip(names, parts, self.starts, strict=True)})
+
+
+def _labels(env: Any, states: Coder, actions: Coder) -> Any:
+    """Return what has the state and action labels: a model's own, if its codes are observed."""
+    inner = env.unwrapped
+    if (
+        isinstance(inner, ModelEnv)
+        and env.observation_space is inner.observation_space
+        and env.action_space is inner.action_space
+    ):
+        return inner.move_model
+    return SimpleNamespace(state_labels=states.labels(), action_labels=actions.labels())
+
+
+class _Chooser:
+    """Gives the chance of each action, whatever form the policy came in."""
+
+    def __init__(self, policy: Any, labels: Any, actions: Coder, epsilon: float) -> None:
+        policy = getattr(policy, "policy", policy)
+        self.actions, self.epsilon = actions, 1.0 if policy is None else epsilon
+        self.knows_chances = True
+        self.table: Policy | None = None
+        self.function: Callable[[Any], Any] | None = None
+        if callable(policy) and not isinstance(policy, Policy):
+            self.function = policy
+        elif policy is not None:
+            self.table = as_policy(policy, labels)
+
+    def chances(self, observation: Any, state: int, step: int, mask: Any) -> Floats:
+        count = self.actions.size
+        usable = mask is not None and np.shape(mask) == (count,) and np.any(mask)
+        allowed = np.asarray(mask, bool) if usable else np.ones(count, bool)
+        chances = allowed * (self.epsilon / np.count_nonzero(allowed))
+        if self.table is not None and self.table.schedule is None:
+            chances += (1 - self.epsilon) * self.table.probs[state]
+        elif self.table is not None:
+            chances[self.table.actions_at(step)[state]] += 1 - self.epsilon
+        elif self.function is not None:
+            answer = self.function(observation)
+            is_action = np.ndim(answer) == 0 or (
+                not self.actions.is_single and np.asarray(answer).dtype.kind != "f"
+            )
+            if is_action:
+                self.knows_chances = False
+                chances[self.actions.code(answer)] += 1 - self.epsilon
+            else:
+                given = checks.distribution("the policy's answer", answer, (count,))
+                chances += (1 - self.epsilon) * given
+        return chances

@@ -1,0 +1,1 @@
+"""Text, frames and windows."""

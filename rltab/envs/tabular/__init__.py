@@ -1,0 +1,1 @@
+"""Stepping and simulating any finite model."""

@@ -1,0 +1,105 @@
+"""`rltab.compare`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rltab.core import checks
+from rltab.core.errors import InputError
+from rltab.core.limits import check_dense
+from rltab.experiments.compare.analysis import INTERVALS, Analysis, Settings
+from rltab.experiments.compare.bands import TIE_SHARES
+from rltab.experiments.compare.gathering import gather
+from rltab.experiments.compare.notes import scale_notes
+from rltab.experiments.compare.reading import Reading, read_rows
+from rltab.experiments.compare.result import Comparison
+from rltab.io.schema.roles import listed
+
+RESAMPLES, TAIL_RESAMPLES, LEAST_RESAMPLES = 2_000, 10_000, 100
+NANS = ("refuse", "drop", "worst")
+
+
+def compare(
+    table: Any,
+    *,
+    interval: str | Sequence[str] = "adjusted",
+    delta: float = 0.05,
+    bounds: Any = None,
+    normalise: bool | None = None,
+    lower_is_better: bool = False,
+    nan: str = "refuse",
+    exclude: str | Sequence[str] | None = None,
+    ties: str = "half",
+    narrow_t: bool = False,
+    resamples: int | None = None,
+    seed: int = 0,
+    algorithm: str | None = None,
+    environment: str | Sequence[str] | None = None,
+    score: str | None = None,
+    trial: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Comparison:
+    """Rank algorithms across environments by the method of Jordan and others (ICML 2020).
+
+    `table` has the columns algorithm, environment and score, and a row for each trial; a higher
+    score is better. It is a table, a file, what `rltab.trials` gave or wrote, a list of those, or
+    a dict with an array (runs, environments), or a flat list of scores, for each algorithm.
+
+    interval: "adjusted", "bootstrap", "pbp-t" or "pbp"; a list of them; or "all". The first is
+        the one shown. The intervals of all the algorithms are meant to hold together, with chance
+        1 − `delta`. Only PBP guarantees that.
+    bounds: the least and most that a score can be: a pair, or a dict of pairs by environment.
+        "observed" takes the extremes of the data for known bounds, as the paper does.
+    normalise: whether the interquartile mean scales each environment's bounds to 0 and 1. By
+        default it does if all are known and they differ.
+    lower_is_better: whether scores are costs. They are then negated, and shown so.
+    nan: what to do with a missing score: "refuse", "drop", or count it (and -inf) as the "worst".
+    exclude: algorithms or environments to leave out.
+    ties: a tie is "half" a win, or as in the paper a "full" one.
+    narrow_t: PBP-t as in the paper, which is narrower than it should be.
+    resamples: 2,000, or 10,000 if "bootstrap" is asked for, since it reads the far tails.
+    algorithm, environment, score, trial: column names, if they are not usual ones. For arrays,
+        `environment` lists the names of their columns.
+    decimal, encoding, sheet: as for `read_log`.
+    """
+    asked = list(INTERVALS) if isinstance(interval, str) and interval == "all" else listed(interval)
+    if resamples is None:
+        resamples = TAIL_RESAMPLES if "bootstrap" in asked else RESAMPLES
+    settings = check_settings(asked, delta, ties, narrow_t, resamples, seed)
+    checks.check_choice("nan", nan, NANS)
+    if decimal is not None:
+        checks.check_choice("decimal", decimal, (".", ","))
+    how = Reading(
+        algorithm=algorithm, environment=environment, score=score, trial=trial,
+        decimal=decimal, encoding=encoding, sheet=sheet,
+    )  # fmt: skip
+    sign = -1 if lower_is_better else 1
+    scores, notes = gather(read_rows(table, how), listed(exclude), nan, bounds, sign)
+    check_dense(resamples * scores.shape[0] ** 2, "the bootstrap", "use fewer resamples")
+    observed = isinstance(bounds, str)
+    if normalise is None:
+        normalise = not (
+            observed or scores.unbounded.any() or (scores.known == scores.known[0]).all()
+        )
+    analysis = Analysis(scores, Settings(**settings, normalise=bool(normalise)))
+    notes += scale_notes(scores, analysis.settings, observed)
+    for name in analysis.settings.intervals:
+        analysis.part(name)
+    return Comparison(analysis, tuple(notes))
+
+
+def check_settings(
+    intervals: Sequence[str], delta: Any, ties: Any, narrow_t: Any, resamples: Any, seed: Any
+) -> dict[str, Any]:
+    if not intervals:
+        raise InputError(f"interval must name at least one of {', '.join(INTERVALS)}")
+    named = (checks.check_choice("interval", name, tuple(INTERVALS)) for name in intervals)
+    return {
+        "intervals": tuple(dict.fromkeys(named)),
+        "delta": checks.check_delta(delta),
+        "ties": checks.check_choice("ties", ties, tuple(TIE_SHARES)),
+        "narrow_t": bool(narrow_t),
+        "resamples": checks.whole_number("resamples", resamples, least=LEAST_RESAMPLES),
+        "seed": checks.whole_number("seed", seed),
+    }

@@ -1,0 +1,1 @@
+"""Long runs: configuration, seeded tasks, and a journal to resume from."""

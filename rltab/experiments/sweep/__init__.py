@@ -1,0 +1,1 @@
+"""Naive against pessimistic value iteration, as a log grows."""

@@ -1,0 +1,194 @@
+"""Naive against pessimistic value iteration, as the number of episodes grows."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rltab.core import checks
+from rltab.core.errors import InputError
+from rltab.core.limits import check_dense
+from rltab.core.log import Log
+from rltab.core.mdp import MDP
+from rltab.core.progress import Progress
+from rltab.envs.tabular.behaviour import epsilon_greedy, model_of
+from rltab.envs.tabular.simulator import simulate
+from rltab.experiments.runner.journal import Arrays, Journal
+from rltab.experiments.runner.tasks import run_tasks
+from rltab.experiments.sweep.cells import Learner, draw
+from rltab.experiments.sweep.metrics import METRICS, Judge, held_out_judge, true_judge
+from rltab.experiments.sweep.result import Sweep
+from rltab.offline.candidates import CB_GRID
+from rltab.planning.solvers.exact import solve
+
+DATASET_EPISODES = 2000
+OPTIMAL_SHARE = 0.6
+# Sizes in one task. No number depends on these.
+COMPILED_BATCH, GENERAL_BATCH = 250, 10
+
+
+def sweep(
+    data: Any,
+    env: Any = None,
+    *,
+    episodes: Iterable[int] = (5, 10, 20, 50, 100, 200, 500, 1000),
+    runs: int = 10,
+    gamma: float = 0.99,
+    cb: float = 0.05,
+    seed: int = 0,
+    rollouts: int = 0,
+    threads: int | None = None,
+    scheduler: Any = None,
+) -> Sweep:
+    """Compare naive and pessimistic value iteration on random draws of each number of `episodes`.
+
+    `data` is a `Log`, anything that `read_log` takes, or a lake dataset's id, which is generated
+    if it is missing. It may also be an environment or an `MDP`, in which a log is then simulated
+    that acts optimally 60% of the time. Policies are scored exactly in `env`, or by that many
+    `rollouts`. With no environment, a quarter of the log is held out and its model stands in.
+
+    The pessimistic policy's cb is cross-validated in each draw, with `cb` among the candidates.
+    """
+    plan = Plan.checked(
+        data, env, episodes=episodes, runs=runs, gamma=gamma, cb=cb, seed=seed, rollouts=rollouts
+    )
+    with Progress("sweeping", len(plan.tasks()), "batches") as progress:
+        return plan.run(progress, threads=threads, scheduler=scheduler)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A sweep that has been checked and is ready to run."""
+
+    name: str
+    dataset: Log  # as it was read
+    learner: Learner
+    judge: Judge
+    sizes: tuple[int, ...]
+    runs: int
+    seed: int
+    is_estimated: bool
+
+    @classmethod
+    def checked(
+        cls,
+        data: Any,
+        env: Any,
+        *,
+        episodes: Iterable[int],
+        runs: int,
+        gamma: float,
+        cb: float,
+        seed: int,
+        rollouts: int,
+    ) -> "Plan":
+        if not isinstance(episodes, Iterable) or not (given := set(episodes)):
+            raise InputError(f"episodes must list the sizes to try, got {episodes!r}")
+        sizes = tuple(sorted(checks.whole_number("each of episodes", n, least=1) for n in given))
+        runs, seed = checks.whole_number("runs", runs, least=1), checks.whole_number("seed", seed)
+        gamma, rollouts = checks.check_gamma(gamma), checks.whole_number("rollouts", rollouts)
+        cbs = sorted({*CB_GRID, checks.number("cb", cb, 0)})
+        check_dense(2 * len(METRICS) * len(sizes) * runs, "this sweep", "use fewer sizes or runs")
+        name, dataset, env = _opened(data, env, sizes[-1], gamma, seed)
+        if env is None:
+            log, judge = held_out_judge(dataset, gamma, rollouts, seed)
+        else:
+            log, judge = true_judge(dataset, env, gamma, rollouts)
+        if sizes[-1] > log.n_episodes:
+            held = " once a quarter is held out to score on" if env is None else ""
+            raise InputError(
+                f"{name} has {log.n_episodes:,} episodes{held}, too few to draw {sizes[-1]:,}; "
+                "lower the largest size (data.episodes_max)"
+            )
+        return cls(name, dataset, Learner(log, gamma, cbs), judge, sizes, runs, seed, env is None)
+
+    def tasks(self) -> dict[str, tuple[Any, ...]]:
+        batch = GENERAL_BATCH if self.learner.pool is None else COMPILED_BATCH
+        shared = self.learner, self.judge, self.seed
+        return {
+            f"run{run}-sizes{first}+{batch}": (*shared, run, self.sizes[first : first + batch])
+            for run in range(self.runs)
+            for first in range(0, len(self.sizes), batch)
+        }
+
+    def run(
+        self,
+        progress: Progress,
+        *,
+        journal: Journal | None = None,
+        threads: int | None = None,
+        scheduler: Any = None,
+    ) -> Sweep:
+        answers = run_tasks(
+            run_cells, self.tasks(), journal=journal, threads=threads, scheduler=scheduler,
+            progress=progress,
+        ).values()  # fmt: skip
+        shape = self.runs, len(self.sizes)
+        scores = np.concatenate([answer["scores"] for answer in answers]).reshape(*shape, 2, -1)
+        judge, best = self.judge, self.judge.optimal
+        optimal = judge.metrics(best.policy.actions, best.V, self.seed)
+        return Sweep(
+            name=self.name,
+            episodes=np.array(self.sizes),
+            naive=dict(zip(METRICS, scores[:, :, 0].transpose(2, 0, 1), strict=True)),
+            pessimistic=dict(zip(METRICS, scores[:, :, 1].transpose(2, 0, 1), strict=True)),
+            optimal=dict(zip(METRICS, map(float, optimal), strict=True)),
+            cb=np.concatenate([answer["cb"] for answer in answers]).reshape(shape),
+            candidates=self.learner.cbs,
+            gamma=self.learner.gamma,
+            seed=self.seed,
+            rollouts=judge.rollouts,
+            is_estimated=self.is_estimated,
+        )
+
+
+def run_cells(learner: Learner, judge: Judge, seed: int, run: int, sizes: Iterable[int]) -> Arrays:
+    cbs, scores = [], []
+    for size in sizes:
+        drawn = draw(learner.log.n_episodes, size, run, seed)
+        cell = learner.learn(drawn)
+        cbs.append(cell.cb)
+        scores.append(
+            [judge.metrics(cell.actions[i], cell.V[i], drawn.rollout_seed) for i in (0, 1)]
+        )
+    return {"cb": np.array(cbs), "scores": np.array(scores)}
+
+
+def is_lake_id(data: Any) -> bool:
+    from rltab.envs.grid.datasets import NAMESPACE
+
+    return isinstance(data, str) and data.startswith(f"{NAMESPACE}/")
+
+
+def _opened(data: Any, env: Any, largest: int, gamma: float, seed: int) -> tuple[str, Log, Any]:
+    """Return a name for the data, its log, and its environment if that is known."""
+    from rltab.envs.catalogue import make
+    from rltab.io.read import read_log
+
+    env = make(env) if isinstance(env, str | os.PathLike) else env
+    enough = max(DATASET_EPISODES, largest)
+    if isinstance(data, MDP) or hasattr(data, "unwrapped"):
+        if env is not None:
+            raise InputError("give a log and its environment, or an environment alone")
+        policy = epsilon_greedy(data, solve(model_of(data), gamma=gamma), 1 - OPTIMAL_SHARE)
+        name = f"simulated log, {OPTIMAL_SHARE:.0%} optimal"
+        return name, simulate(data, policy, episodes=enough, seed=seed), data
+    id = getattr(data, "id", None) if hasattr(data, "iterate_episodes") else data
+    if is_lake_id(id):
+        lake = _lake_with_dataset(str(id), enough)
+        env = lake if env is None else env
+    return str(id) if isinstance(id, str | os.PathLike) else "the log", read_log(data), env
+
+
+def _lake_with_dataset(id: str, episodes: int) -> Any:
+    from rltab.envs.grid.datasets import lake_of_dataset, write_lake_datasets
+    from rltab.io.formats.minari import minari_folder
+
+    lake = lake_of_dataset(id)
+    if minari_folder(id) is None:
+        percent = int(id.removesuffix("-v1").rpartition("_true")[2])
+        assert lake.board is not None
+        write_lake_datasets(lake.board, percents=[percent], episodes=episodes)
+    return lake

@@ -1,0 +1,1 @@
+"""Assembling rows into episodes."""

@@ -1,0 +1,1 @@
+"""File formats and in-memory tables, as columns of cells."""

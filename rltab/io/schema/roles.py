@@ -1,0 +1,285 @@
+"""Which column plays which role."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from rltab.core.errors import InputError
+from rltab.io.formats.table import Source
+from rltab.io.schema.options import Columns, Options, option
+
+COUNTERS = "step steps t timestep stepid stepindex stepidx stepnumber stepnum stepno"
+CLOCKS = "timestamp datetime date time ts turn round period day week month"
+USUAL = {
+    role: tuple(names.split())
+    for role, names in {
+        "state": "state states s st obs observation observations stateid currentstate context",
+        "action": "action actions a at act actionid actiontaken arm decision choice",
+        "reward": "reward rewards r rt rew payoff",
+        "next_state": "nextstate nextstates sp sprime snext nexts ns s2 st1 statep statenext "
+        "newstate statenew tostate nextobs obsnext newobs nextobservation nextobservations",
+        "episode": "episode episodes episodeid episodeids episodeindex episodeidx episodenumber "
+        "episodenum episodeno ep epid epsid trajectory trajectoryid traj trajid rollout "
+        "session sessionid game gameid",
+        "step": f"{COUNTERS} {CLOCKS}",
+        "terminated": "terminated terminateds termination terminations terminal terminals "
+        "isterminal isterminated",
+        "truncated": "truncated truncateds truncation truncations timeout timeouts timedout "
+        "istruncated timelimittruncated",
+        "done": "done dones isdone",
+        "propensity": "propensity propensities propensityscore pscore actionprob actionprobs "
+        "actionprobability behaviorprob behaviourprob loggingprob",
+    }.items()
+}
+POLICY_DETAILS = ("note", "value", "count", "visits", "advantage", "usualaction", "naiveaction")
+_RESERVED = {"step", *POLICY_DETAILS}.union(*(USUAL[role] for role in USUAL if role != "step"))
+SEVERAL = ("state", "next_state", "episode", "step", "ignore")
+BEFORE = "(?:prev|previous|prior|last|old|from)"
+
+
+@lru_cache(maxsize=1 << 14)
+def key(name: str) -> str:
+    """Return a name less its case, spacing and punctuation. A prime counts as a p."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return "".join(filter(str.isalnum, re.sub(r"(?<=\w)['’′]\s*$", "p", text)))
+
+
+@lru_cache(maxsize=1 << 14)
+def stem(name: str) -> str:
+    """Return `obs` for `obs[2]`, one part of a column of vectors."""
+    return re.sub(r"(\[[^]]*\])+$", "", name)
+
+
+def is_nameless(name: str) -> bool:
+    return not name or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name) is not None
+
+
+def sounds_earlier(name: str) -> bool:
+    """Is it a name such as `prev_action`?"""
+    return re.match(f"{BEFORE}.", key(name)) is not None
+
+
+def listed(given: Columns) -> list[str]:
+    if given is None:
+        return []
+    is_several = isinstance(given, Iterable) and not isinstance(given, str)
+    return [str(name) for name in (given if is_several else [given])]
+
+
+def expected_keys(options: Options) -> dict[str, str]:
+    """Return the role of each name that a header might hold."""
+    keys = {name: role for role, names in USUAL.items() for name in names}
+    for role in USUAL:
+        for name in listed(getattr(options, role)):
+            keys |= {key(part): key(part) for part in (name, *name.split(",")) if key(part)}
+    return keys
+
+
+def find(source: Source, name: str) -> list[int]:
+    """Return the places of the column with this name, or of its parts."""
+    header = source.header
+    for same in (str.__eq__, lambda one, other: key(one) == key(other) != ""):
+        if places := [place for place, column in enumerate(header) if same(column, name)]:
+            if len(places) > 1:
+                raise source.error(f"{len(places)} columns are called {name!r}; rename all but one")
+            return places
+        if places := [place for place, column in enumerate(header) if same(stem(column), name)]:
+            return places
+    return []
+
+
+def named(source: Source, role: str, given: Columns) -> list[int]:
+    """Return the places of the columns that the user named. Commas may join several."""
+    places = []
+    for name in filter(None, listed(given)):
+        for part in [name] if find(source, name) or role not in SEVERAL else name.split(","):
+            if not (found := find(source, part.strip())):
+                raise source.error(
+                    f"{option(role)} names {part!r}, but the columns are {shown(source.header)}"
+                )
+            places += found
+    return list(dict.fromkeys(places))
+
+
+def shown(names: Iterable[str], most: int = 40) -> str:
+    names = [repr(name[:60]) for name in names if name]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def missing(source: Source, roles: Sequence[str], remedy: str = "") -> InputError:
+    return source.error(
+        f"no {' or '.join(roles)} column among {shown(source.header) or 'no names'}. "
+        f"Name {'them' if roles[1:] else 'it'} with {', '.join(map(option, roles))}{remedy}"
+    )
+
+
+@dataclass
+class Roles:
+    """The places in the header of each role's columns, and of those with no role."""
+
+    source: Source
+    places: dict[str, list[int]] = field(default_factory=dict)
+    guessed: set[str] = field(default_factory=set)
+    spare: list[int] = field(default_factory=list)
+
+    def __contains__(self, role: str) -> bool:
+        return bool(self.places.get(role))
+
+    def names(self, role: str) -> list[str]:
+        return [self.source.header[place] for place in self.places.get(role, [])]
+
+    def label_names(self, role: str) -> list[str]:
+        """A usual name gives way to the role's own, so that results do not hang on spelling."""
+        names = self.names(role)
+        return [role] if len(names) == 1 and key(names[0]) in USUAL[role] else names
+
+    def spare_named(self, keys: Sequence[str]) -> list[str]:
+        """Return the spare columns that have one of these names, in the order of `keys`."""
+        stems = dict.fromkeys(stem(self.source.header[place]) for place in self.spare)
+        return [name for wanted in keys for name in stems if key(name) == wanted]
+
+    def claim(self, role: str, names: Sequence[str]) -> None:
+        if names:
+            self.places[role] = [place for name in names for place in find(self.source, name)]
+            self.spare = [place for place in self.spare if place not in self.places[role]]
+            self.guessed.add(role)
+
+    @property
+    def step_is_a_hunch(self) -> bool:
+        """A column called `time` or `day` may order the rows, or may be something else."""
+        return "step" in self.guessed and any(key(n) in CLOCKS.split() for n in self.names("step"))
+
+    def describe(self) -> str:
+        parts = [f"{role} {shown(self.names(role))}" for role in USUAL if role in self]
+        unused = shown(self.source.header[place] for place in self.spare)
+        return f"Columns: {'; '.join(parts)}." + (f" Not used: {unused}." if unused else "")
+
+
+def assign_roles(source: Source, options: Options) -> Roles:
+    """Give each role the columns named for it, or else the column with a usual name."""
+    roles = Roles(source)
+    for role in USUAL:
+        if (given := getattr(options, role)) is not None:
+            roles.places[role] = named(source, role, given)
+    taken = {*named(source, "ignore", options.ignore)}.union(*roles.places.values())
+    roles.spare = [
+        place
+        for place, name in enumerate(source.header)
+        if place not in taken and not is_nameless(name)
+    ]
+    for role in USUAL:
+        if role not in roles.places:
+            roles.claim(role, _GUESSES.get(role, _usual)(roles, role))
+    absent = [role for role in ("action", "reward") if role not in roles]
+    if "state" not in roles.places:
+        remedy = f". A state may span several columns; for none, say {option('state', '')}"
+        raise missing(source, ["state", *absent], remedy)
+    if absent:
+        raise missing(source, absent)
+    _check_shapes(roles)
+    if options.loose and not options.one_step and "next_state" not in roles:
+        raise source.error(f"loose transitions need {option('next_state')}")
+    if options.one_step or options.loose:
+        for role in ("episode", "step"):
+            roles.spare += roles.places.pop(role, [])
+    return roles
+
+
+def _usual(roles: Roles, role: str) -> list[str]:
+    found = roles.spare_named(USUAL[role])
+    if len(found) > 1 and key(found[0]) != key(role):
+        raise roles.source.error(
+            f"the {role} could be any of {shown(found)}; choose with {option(role)}"
+        )
+    return found[:1]
+
+
+def _partner(roles: Roles, name: str) -> list[str]:
+    """Return the column that holds the next value of column `name`, if there is one."""
+    own = key(name)
+    wanted = (f"next{own}", f"{own}next", f"new{own}")
+    whole = [roles.source.header[place] for place in roles.spare]
+    return (roles.spare_named(wanted) or [name for name in whole if key(name) in wanted])[:1]
+
+
+def _state(roles: Roles, role: str) -> list[str]:
+    names = dict.fromkeys(stem(roles.source.header[place]) for place in roles.spare)
+    keys = set(map(key, names))
+    paired = [name for name in names if {f"next{key(name)}", f"{key(name)}next"} & keys]
+    found = _usual(roles, role) or [name for name in paired if key(name) not in USUAL["action"]]
+    earlier = [name for name in names if re.fullmatch(f"{BEFORE}(state|obs)", key(name))]
+    if found and earlier and not paired and not roles.spare_named(USUAL["next_state"]):
+        raise roles.source.error(
+            f"was the action taken in {earlier[0]!r} or in {found[0]!r}? Name that column with "
+            f"{option('state')}, and any that holds the state arrived in with "
+            f"{option('next_state')}"
+        )
+    return found
+
+
+def _next_state(roles: Roles, role: str) -> list[str]:
+    names = roles.names("state")
+    if partners := [partner for name in names for partner in _partner(roles, name)]:
+        return partners
+    belongs_to_another = roles.spare_named(["state", "obs", "s"])
+    return _usual(roles, role) if len(set(map(stem, names))) == 1 and not belongs_to_another else []
+
+
+def _action(roles: Roles, role: str) -> list[str]:
+    lagged = ["prevaction", "previousaction", "prioraction", "lastaction"]
+    return _usual(roles, role) or roles.spare_named(lagged)[:1]
+
+
+def _step(roles: Roles, role: str) -> list[str]:
+    found = roles.spare_named(USUAL[role])
+    return found[:2] if [key(name) for name in found[:2]] == ["date", "time"] else found[:1]
+
+
+def _propensity(roles: Roles, role: str) -> list[str]:
+    found, vague = _usual(roles, role), roles.spare_named(["prob", "probability"])
+    if vague and not found:
+        raise roles.source.error(
+            f"if {vague[0]!r} is the chance with which the logged action was taken, say "
+            f"{option(role, vague[0])}; if not, {option('ignore', vague[0])}"
+        )
+    return found
+
+
+_GUESSES = {
+    "propensity": _propensity,
+    "state": _state,
+    "next_state": _next_state,
+    "action": _action,
+    "step": _step,
+}
+
+
+def _check_shapes(roles: Roles) -> None:
+    state, arrival = roles.names("state"), roles.names("next_state")
+    if arrival and len(arrival) != len(state):
+        raise roles.source.error(
+            f"the state is in {shown(state) or 'no column'} but the next state in "
+            f"{shown(arrival)}; give {option('next_state')} one column for each of the state's, "
+            f"or {option('next_state', '')} to use the next row"
+        )
+    for role in ("reward", "terminated", "truncated", "done", "propensity"):
+        if len(roles.names(role)) > 1:
+            raise roles.source.error(
+                f"the {role} needs one value a row, not {shown(roles.names(role))}; "
+                f"choose with {option(role)}"
+            )
+
+
+def table_names(state_names: Sequence[str]) -> list[str]:
+    """Return names for a state's columns in a table of ours, where none may pass for a role."""
+    if len(state_names) == 1 and key(state_names[0]) in USUAL["state"]:
+        return ["state"]
+    return [f"state_{name}" if key(name) in _RESERVED else name for name in state_names]
+
+
+def own_name(table_name: str) -> str:
+    """Undo `table_names`."""
+    name = table_name.removeprefix("state_")
+    return name if key(name) in _RESERVED else table_name

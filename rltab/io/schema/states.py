@@ -1,0 +1,144 @@
+"""The state columns: their labels, their bins, and the state that each row arrives in."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Floats
+from rltab.core.errors import InputError
+from rltab.core.labels import Labels, bin_label
+from rltab.io.formats.table import Column, array_of, is_text, matches
+from rltab.io.schema.labels import ANY_NUMBER, Coded, code_columns, combine, doubtful_labels
+from rltab.io.schema.options import Options, option
+from rltab.io.schema.roles import key, shown, stem
+from rltab.io.schema.values import numbers, spells_nothing
+
+MOST_BINS = 10_000
+NEARLY_UNIQUE = 0.9
+# Below these many rows, so many different values may be chance.
+ROWS_TO_JUDGE, ROWS_TO_JUDGE_DECIMALS = 200, 30
+
+
+class States(NamedTuple):
+    state: Codes
+    next_state: Codes | None  # -1 where it is empty
+    labels: Labels
+    notes: list[str]
+
+
+def read_states(
+    columns: Sequence[Column], arrivals: Sequence[Column], names: Sequence[str], options: Options
+) -> States:
+    notes: list[str] = []
+    parts = []
+    settings = _bins_by_column(options.bins, columns, names)
+    for place, (column, bins) in enumerate(zip(columns, settings, strict=True)):
+        if (empty := column.empty()).any():
+            problem = "the state is empty; fill it in, or remove the row if it is a total or note"
+            raise column.error(int(empty.argmax()), problem)
+        pair = [column, *(less_placeholders(a, column) for a in arrivals[place : place + 1])]
+        is_for_all = isinstance(options.bins, Integral)
+        if bins is None or _is_off(bins) or (is_for_all and not _needs_bins(column, bins)):
+            parts.append(code_columns(pair, options))
+            notes += doubtful_labels(parts[-1].labels, column, options)
+        else:
+            parts.append(_binned(pair, bins, options.decimal))
+            notes.append(f"Binned {column.name!r} into {shown(parts[-1].labels, 12)}.")
+    codes, labels = combine(parts, names)
+    if not any(map(_is_off, settings)):
+        _refuse_nearly_unique(codes[0], labels, parts, columns)
+    return States(codes[0], codes[1] if arrivals else None, labels, notes)
+
+
+def less_placeholders(column: Column, like: Column) -> Column:
+    """Empty the cells that say NA or the like, if the labels in `like` are numbers."""
+    if not is_text(column.values.type) or not (nothing := spells_nothing(column)).any():
+        return column
+    is_numbered = not is_text(like.values.type) or _all_numbers(like, like is column)
+    return column.without(nothing) if is_numbered else column
+
+
+def _all_numbers(column: Column, but_for_gaps: bool = False) -> bool:
+    numeric = matches(column.values, ANY_NUMBER.replace(r"\.", "[.,]"))
+    gaps = spells_nothing(column) if but_for_gaps else array_of(column.values.is_null())
+    return bool(numeric.any() and (numeric | gaps).all())
+
+
+def _is_off(bins: Any) -> bool:
+    return isinstance(bins, Integral) and bins == 0
+
+
+def _needs_bins(column: Column, count: int) -> bool:
+    values = column.values
+    return len(values) > count and (not is_text(values.type) or _all_numbers(column))
+
+
+def _bins_by_column(bins: Any, columns: Sequence[Column], names: Sequence[str]) -> list[Any]:
+    if hasattr(bins, "state_labels"):  # a policy or a log, whose bins are to be used again
+        edges = bins.state_labels.edges
+        bins = next(iter(edges.values()), None) if len(bins.state_labels.names) == 1 else edges
+    if not isinstance(bins, Mapping):
+        return [bins] * len(columns)
+    known = [{key(c.name), key(stem(c.name)), key(n)} for c, n in zip(columns, names, strict=True)]
+    for name in bins:
+        if not any(key(name) in keys for keys in known):
+            raise InputError(
+                f"{option('bins')} names {name!r}, but the state is in "
+                f"{shown(column.name for column in columns)}"
+            )
+    return [next((bins[name] for name in bins if key(name) in keys), None) for keys in known]
+
+
+def _binned(pair: Sequence[Column], bins: Any, decimal: str | None) -> Coded:
+    values = [numbers(column, decimal) for column in pair]
+    if not (finite := np.isfinite(values[0])).all():
+        row = int(finite.argmin())
+        raise pair[0].error(row, f"{pair[0].cell(row)!r} cannot be binned; give a finite number")
+    edges = _edges(values[0], bins)
+    places = [np.where(np.isnan(v), -1, np.searchsorted(edges, v, "right")) for v in values]
+    used = np.zeros(len(edges) + 2, bool)  # the last entry stands for an empty cell
+    for place in places:
+        used[place] = True
+    codes = np.append(np.cumsum(used[:-1]) - 1, -1).astype(np.int32)
+    bounds = [-np.inf, *edges.tolist(), np.inf]
+    labels = [bin_label(bounds[place], bounds[place + 1]) for place in np.flatnonzero(used[:-1])]
+    return Coded([codes[place] for place in places], np.array(labels, object))
+
+
+def _edges(values: Floats, bins: Any) -> Floats:
+    if isinstance(bins, Integral) and not isinstance(bins, bool) and 0 < int(bins) <= MOST_BINS:
+        cuts = np.quantile(values, np.arange(1, int(bins)) / int(bins), method="higher")
+        # A cut at the least value would leave its bin empty, so it moves to the next value.
+        above = values[values > values.min()]
+        return np.unique(np.maximum(cuts, above.min())) if len(above) else cuts[:0]
+    try:
+        edges = np.array(bins, np.float64)
+    except (TypeError, ValueError):
+        edges = np.array(np.nan)
+    if edges.ndim != 1 or np.isnan(edges).any() or not (edges[1:] > edges[:-1]).all():
+        raise InputError(
+            f"{option('bins')} takes a count of up to {MOST_BINS:,} or rising edges, got {bins!r}"
+        )
+    return edges[np.isfinite(edges)]
+
+
+def _refuse_nearly_unique(
+    state: Codes, labels: Labels, parts: Sequence[Coded], columns: Sequence[Column]
+) -> None:
+    widest = max(range(len(parts)), key=lambda place: len(parts[place].labels))
+    is_decimal = parts[widest].labels.dtype.kind == "f"
+    least = NEARLY_UNIQUE * len(state)
+    if len(labels) < least or len(state) < (
+        ROWS_TO_JUDGE_DECIMALS if is_decimal else ROWS_TO_JUDGE
+    ):
+        return
+    if (count := np.count_nonzero(np.bincount(state))) >= least:
+        name = columns[widest].name
+        raise columns[0].source.error(
+            f"the state ({shown(column.name for column in columns)}) takes {count:,} values in "
+            f"{len(state):,} rows, so nothing repeats enough to learn from. Group a measurement "
+            f"into bins with bins={{{name!r}: 10}} (--bins '{name}=10'), leave an id out of "
+            f"{option('state')}, or keep every value with {option('bins', 0)}"
+        )

@@ -1,0 +1,1 @@
+"""Stored folders: staged, versioned and checksummed."""

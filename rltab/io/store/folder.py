@@ -1,0 +1,302 @@
+"""Stored folders: JSON and NumPy arrays under a manifest of checksums. No pickle."""
+
+import hashlib
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import DTypeLike, NDArray
+
+from rltab import __version__
+from rltab.core.errors import InputError
+from rltab.core.labels import Labels
+from rltab.core.limits import check_pairs
+from rltab.io.store.publish import (
+    MANIFEST,
+    PathLike,
+    as_path,
+    check_destination,
+    files_under,
+    publish_file,
+    publish_folder,
+    refuse_added,
+)
+
+FORMAT, VERSION = "rltab", 1
+_HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # which JSON can spell, but no encoding can
+META = "meta.json"
+POLICY_TABLE = "policy.csv"
+# What Python and NumPy raise when contents are not as expected. A .npy header is Python text.
+COMPLAINTS = (
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError),
+    *(RecursionError, SyntaxError, TokenError, FileNotFoundError),
+)
+
+
+@dataclass
+class Writer:
+    """A folder being filled. Any file put in `path` enters the manifest."""
+
+    path: Path
+    meta: dict[str, Any] = field(default_factory=dict)
+
+    def array(self, name: str, array: NDArray[Any] | None) -> None:
+        if array is not None:
+            stored = np.ascontiguousarray(array, array.dtype.newbyteorder("<"))
+            # Not np.save, which stays silent if the disk has no room for an array's last bytes.
+            with (self.path / f"{name}.npy").open("wb") as file:
+                npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(stored))
+                file.write(stored.reshape(-1).view(np.uint8).data)
+
+    def labels(self, name: str, labels: Labels) -> None:
+        _write_json(self.path / f"{name}.json", labels_to_json(labels), indent=None)
+
+
+@dataclass
+class Reader:
+    """A folder whose files match their checksums. What they hold still needs checking."""
+
+    path: Path
+    kind: str
+    meta: dict[str, Any]
+    files: frozenset[str]
+    stamp: tuple[int, int]  # which manifest that was
+
+    def has(self, name: str) -> bool:
+        return bool({name, f"{name}.npy", f"{name}.json"} & self.files)
+
+    def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
+        """Return an array of this type and shape, where None stands for any length."""
+        with self.checking():
+            # Mapped first, so that a header that claims too much allocates nothing.
+            stored = npy.open_memmap(self._file(f"{name}.npy"), "r")
+            fits = stored.ndim == len(shape) and all(
+                wanted in (None, size) for wanted, size in zip(shape, stored.shape, strict=True)
+            )
+            if not fits or not np.can_cast(stored.dtype, dtype, "equiv"):
+                raise ValueError(f"{name}.npy is {stored.dtype} {stored.shape}, not as expected")
+            if stored.dtype == bool:  # a kernel may count on a true being exactly 1
+                return np.array(stored.view(np.uint8) != 0, order="C")
+            return np.array(stored, dtype, order="C")
+
+    def optional(
+        self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]
+    ) -> NDArray[Any] | None:
+        return self.array(name, dtype, shape) if self.has(name) else None
+
+    def labels(self, name: str, *, distinct: bool = True) -> Labels:
+        with self.checking():
+            return labels_from_json(_read_json(self._file(f"{name}.json")), distinct=distinct)
+
+    def _file(self, name: str) -> Path:
+        if name not in self.files:
+            raise ValueError(f"it has no {name}")
+        return self.path / name
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Report any complaint about the contents as damage, unless they were replaced."""
+        try:
+            with as_damage(self.path):
+                yield
+        finally:
+            if _stamp(self.path) != self.stamp:
+                raise InputError(f"{self.path} was saved anew while it was read; try again")
+
+
+@contextmanager
+def as_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DamagedError:
+        raise
+    except COMPLAINTS as error:
+        what = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise DamagedError(path, str(what)) from None
+
+
+class DamagedError(InputError):
+    def __str__(self) -> str:
+        return f"{self.args[0]} is damaged: {self.args[1]}. Restore it from a copy or save it again"
+
+
+def check_folder(folder: PathLike, *, overwrite: bool = False) -> Path:
+    """Refuse a destination now that saving would refuse later."""
+    target = check_destination(folder, overwrite=overwrite, folder=True)
+    if (target / MANIFEST).exists():
+        stamp, ours = _stamp(target), set()
+        with suppress(InputError):
+            ours = {MANIFEST, *_manifest(target)["files"]}
+        try:
+            refuse_added(folder, ours)
+        except (InputError, FileNotFoundError):
+            if _stamp(target) == stamp:  # or else they are another run's files
+                raise
+    return target
+
+
+@contextmanager
+def writing(folder: PathLike, kind: str, *, overwrite: bool = False) -> Iterator[Writer]:
+    """Yield a `Writer`. The folder appears, whole, if the block succeeds."""
+    check_folder(folder, overwrite=overwrite)
+    with publish_folder(folder, overwrite=overwrite) as staged:
+        writer = Writer(staged)
+        yield writer
+        _write_json(staged / META, writer.meta)
+        manifest = {
+            "format": FORMAT,
+            "version": VERSION,
+            "kind": kind,
+            "written_by": f"rltab {__version__}",
+            "files": {name: {"sha256": file_sha256(staged / name)} for name in files_under(staged)},
+        }
+        _write_json(staged / MANIFEST, manifest)
+        check_folder(folder, overwrite=overwrite)  # files may have been added meanwhile
+
+
+def reading(folder: PathLike, *, ignore_edits: bool = False) -> Reader:
+    """Check a folder's version and every checksum."""
+    path = as_path(folder)
+    stamp, manifest = _stamp(path), _manifest(path)
+    reader = Reader(path, manifest["kind"], {}, frozenset(manifest["files"]), stamp)
+    with reader.checking():
+        for name, entry in manifest["files"].items():
+            if name != POLICY_TABLE or not ignore_edits:
+                if not os.path.isfile(path / name):
+                    raise ValueError(f"{name} is missing")
+                if name != POLICY_TABLE and file_sha256(path / name) != entry["sha256"]:
+                    raise ValueError(f"{name} does not match its checksum")
+        reader.meta = dict(_read_json(reader._file(META)))
+        is_edited = not ignore_edits and was_edited(path, POLICY_TABLE)
+    if is_edited:
+        raise InputError(
+            f"{path / POLICY_TABLE} was edited or damaged after it was saved: its checksum "
+            "differs. Give that file to read_policy for the policy as it is now, or use "
+            "load(folder, ignore_edits=True) for what was saved"
+        )
+    return reader
+
+
+def _stamp(folder: Path) -> tuple[int, int]:
+    try:
+        found = (folder / MANIFEST).stat()
+    except OSError:
+        return 0, 0
+    return found.st_ino, found.st_mtime_ns
+
+
+def was_edited(folder: Path, name: str) -> bool:
+    entry = _manifest(folder)["files"].get(name)
+    return (
+        bool(entry) and (folder / name).is_file() and file_sha256(folder / name) != entry["sha256"]
+    )
+
+
+def update_checksums(folder: Path, names: Iterable[str]) -> None:
+    """Enter files that rltab has made again into their folder's manifest."""
+    manifest = _manifest(folder)
+    manifest["files"] |= {name: {"sha256": file_sha256(folder / name)} for name in names}
+    with publish_file(folder / MANIFEST, overwrite=True) as staged:
+        _write_json(staged, manifest)
+
+
+def _manifest(path: Path) -> dict[str, Any]:
+    if not (path / MANIFEST).is_file():
+        problem = f"it has no {MANIFEST}" if path.exists() else "there is no such folder"
+        raise InputError(f"{path} is not a folder that rltab saved: {problem}")
+    try:
+        manifest: dict[str, Any] = _read_json(path / MANIFEST)
+        ours, version = manifest["format"] == FORMAT, manifest["version"]
+        if ours and version > VERSION:
+            raise InputError(
+                f"{path} is in format version {version}, newer than the {VERSION} that rltab "
+                f"{__version__} reads; upgrade rltab"
+            )
+        sound = isinstance(manifest["kind"], str) and all(
+            isinstance(entry["sha256"], str) and not (Path(name).anchor or ".." in Path(name).parts)
+            for name, entry in manifest["files"].items()
+        )
+    except InputError:
+        raise
+    except COMPLAINTS:
+        ours = sound = False
+    if not (ours and sound):
+        raise DamagedError(path, f"{MANIFEST} is not one that rltab wrote")
+    return manifest
+
+
+def file_sha256(file: Path) -> str:
+    with file.open("rb") as handle:
+        return hashlib.file_digest(handle, "sha256").hexdigest()
+
+
+def _write_json(file: Path, value: Any, indent: int | None = 1) -> None:
+    file.write_text(json.dumps(_strict(value), indent=indent, allow_nan=False) + "\n", "utf-8")
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity, so one is written as {"float": "inf"}."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    if isinstance(value, dict):
+        return {name: _strict(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if type(item) in (int, str) else _strict(item) for item in value]
+    return value
+
+
+def _read_json(file: Path) -> Any:
+    def restore(item: dict[str, Any]) -> Any:
+        return float(item["float"]) if list(item) == ["float"] else item
+
+    return json.loads(file.read_bytes(), object_hook=restore)
+
+
+def storable_ids(ids: NDArray[Any]) -> NDArray[Any]:
+    """JSON has no times and no bytes, so such episode ids are kept as text."""
+    return ids.astype(str) if ids.dtype.kind in "MmS" else ids
+
+
+def labels_to_json(labels: Labels) -> dict[str, Any]:
+    if labels.is_range:
+        return {"name": labels.names[0], "count": len(labels)}
+    columns = labels.columns().items()
+    return {"columns": [{"name": n, "labels": list(map(_plain, c.tolist()))} for n, c in columns]}
+
+
+def _plain(label: Any) -> Any:
+    if isinstance(label, tuple):
+        return [_plain(part) for part in label]
+    label = label.item() if isinstance(label, np.generic) else label
+    is_text = isinstance(label, str) and (label.isascii() or not _HALF_CHARACTER.search(label))
+    if not (is_text or label is None or isinstance(label, int | float)):
+        raise InputError(f"the label {label!r} cannot be stored; use text, numbers or their tuples")
+    return label
+
+
+def labels_from_json(stored: dict[str, Any], *, distinct: bool = True) -> Labels:
+    def restore(label: Any) -> Any:
+        return tuple(map(restore, label)) if isinstance(label, list) else _plain(label)
+
+    if "count" in stored:
+        if type(stored["count"]) is not int or stored["count"] < 1:
+            raise ValueError(f"{stored['count']!r} is not a number of labels")
+        check_pairs(stored["count"], 1)
+        return Labels.range(stored["count"], _plain(str(stored["name"])))
+    parts = stored["columns"]
+    columns = {_plain(str(part["name"])): list(map(restore, part["labels"])) for part in parts}
+    rows = list(zip(*columns.values(), strict=True))
+    if not rows or (distinct and len(set(rows)) < len(rows)):
+        raise ValueError("labels are missing or repeated")
+    return Labels.from_lists(columns)

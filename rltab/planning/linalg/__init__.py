@@ -1,0 +1,1 @@
+"""Linear solvers for policy evaluation: dense, sparse LU and Krylov."""

@@ -1,0 +1,1 @@
+"""Bellman backups: optimal, of a policy, and pessimistic."""

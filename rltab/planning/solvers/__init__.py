@@ -1,0 +1,1 @@
+"""Methods that iterate a backup to its fixed point, or over a horizon."""

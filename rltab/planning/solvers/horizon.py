@@ -1,0 +1,47 @@
+"""Backward induction over a fixed number of steps."""
+
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+
+from rltab.core.arrays import frozen
+from rltab.core.limits import check_dense
+from rltab.core.mdp import MDP
+from rltab.core.progress import Progress
+from rltab.core.solution import Solution
+from rltab.planning.operators.rounding import rounding_unit
+from rltab.planning.solvers.problem import Problem
+
+
+def check_plan_size(mdp: MDP, horizon: int) -> None:
+    check_dense(horizon * mdp.n_states, "a plan for every step", "use a shorter horizon, or none")
+
+
+def backward_induction(mdp: MDP, horizon: int, problems: Iterable[Problem]) -> Solution:
+    """Back up once with each problem: those for 1, 2, ... `horizon` steps left."""
+    check_plan_size(mdp, horizon)
+    values = np.zeros((horizon + 1, mdp.n_states))
+    schedule = np.empty((horizon, mdp.n_states), np.int32)
+    unit = rounding_unit(int(np.diff(mdp.outcomes.indptr).max()))
+    bound = scale = 0.0
+    with Progress("planning", horizon) as progress:
+        for step, problem in zip(range(horizon - 1, -1, -1), problems, strict=True):
+            values[step], q, size = problem.backup(values[step + 1])
+            scale = max(scale, size, problem.least_scale)
+            schedule[step] = problem.greedy(q, (problem.tie or 4 * unit) * scale)
+            bound = problem.gamma * bound + unit * scale
+            progress.advance()
+    frozen(values)
+    return Solution(
+        policy=problem.policy(schedule[0], schedule),
+        V=values[0],
+        V_by_step=values,
+        start=mdp.start,
+        method="backward induction",
+        gamma=problem.gamma,
+        horizon=horizon,
+        iterations=horizon,
+        error_bound=bound,
+        compute_Q=partial(problem.as_table, q),
+    )

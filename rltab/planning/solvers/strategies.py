@@ -1,0 +1,112 @@
+"""What each method does to V between one backup and the next."""
+
+import math
+
+from rltab.planning.solvers.iterate import Change, Iterate
+from rltab.planning.solvers.wavefront import Wavefront, share_changing
+
+FORCING = 0.1  # while the policy still changes, evaluate only until the residual falls by this
+
+
+class ValueIteration:
+    name = "value iteration"
+    solves = False  # whether it solves for the policy's value
+
+    def advance(self, iterate: Iterate, change: Change, target: float) -> None:
+        """Move V toward the solution; a residual below `target` would be enough."""
+        iterate.V[:] = iterate.TV
+
+
+class ModifiedPolicyIteration(ValueIteration):
+    name = "modified policy iteration"
+
+    def __init__(self, sweeps: int) -> None:
+        self.sweeps = sweeps
+
+    def advance(self, iterate: Iterate, change: Change, target: float) -> None:
+        iterate.follow()
+        V = iterate.TV
+        for _ in range(self.sweeps):
+            V = iterate.income + iterate.problem.gamma * iterate.chain.step(V)
+        iterate.V[:] = V
+
+
+class PolicyIteration(ValueIteration):
+    name = "policy iteration"
+    solves = True
+
+    def advance(self, iterate: Iterate, change: Change, target: float) -> None:
+        iterate.evaluate()
+
+
+class Adaptive(ValueIteration):
+    """Policy iteration that evaluates no more than it must, taking turns with in-place sweeps.
+
+    Evaluation settles slow, global errors, but improves the policy only a step at a time.
+    Sweeps carry an improvement a long way, but crawl where the chain mixes slowly.
+    """
+
+    name = "adaptive policy iteration"
+    solves = True
+
+    def __init__(self) -> None:
+        self.evaluations = 0
+        self.wavefront: Wavefront | None = None
+        self.has_just_spread = self.has_crossed = self.is_stuck = False
+        self.effort = 1.0  # grows for as long as sweeps do not settle
+
+    def advance(self, iterate: Iterate, change: Change, target: float) -> None:
+        threshold = max(target, iterate.margin)
+        # With gamma = 1, doubt means that rounding has made false loops, which sweeps would feed.
+        may_spread = not self.has_just_spread and iterate.doubt == 1
+        self.has_just_spread = False
+        if may_spread and self.is_stuck:
+            self._cross(iterate, threshold)
+        elif may_spread and self._is_spreading(iterate, change, threshold):
+            self._spread(iterate, threshold, 3)
+        else:
+            self._evaluate(iterate, change, target, threshold)
+
+    def _is_spreading(self, iterate: Iterate, change: Change, threshold: float) -> bool:
+        """Tell whether news seems to be travelling from a few states."""
+        if change.switches and self.evaluations >= (12 if iterate.solver.mixes else 3):
+            return True
+        is_news = change.switches or not self.evaluations
+        return bool(
+            iterate.solver.is_local and is_news and share_changing(iterate, threshold) < 0.25
+        )
+
+    def _evaluate(self, iterate: Iterate, change: Change, target: float, threshold: float) -> None:
+        iterate.follow()
+        problem, solver, V, income = iterate.problem, iterate.solver, iterate.V, iterate.income
+        self.evaluations += 1
+        if change.switches or problem.is_penalised or self.evaluations == 1:
+            residual = change.size if iterate.most_ending else change.high - change.low
+            # With the policy settled, only a penalty's tangent is off, and by the residual squared.
+            forcing = change.switches / len(V) or residual / (iterate.scale or 1.0)
+            target = max(target, residual * min(forcing, FORCING))
+        if problem.gamma == 1:  # an overshoot could pass for a loop that gains
+            target = 0.0
+        if not solver.quickly(income, V, target, iterate.TV):
+            if solver.is_local and not self.has_crossed:
+                self._cross(iterate, threshold)
+                return
+            steps = None if problem.gamma == 1 else int(self.effort * (30 + math.sqrt(len(V)) / 4))
+            if not solver.by_krylov(income, V, target, steps):
+                self.is_stuck = True
+                return
+        # Newton steps on the penalty alone: with enough of them, the policies cannot cycle.
+        for _ in range(self.evaluations // 8 if problem.is_penalised else 0):
+            iterate.confine()
+            iterate.evaluate(target)
+
+    def _cross(self, iterate: Iterate, threshold: float) -> None:
+        """Sweep for about as long as news takes to cross a square grid."""
+        self.has_crossed, self.is_stuck = True, False
+        self._spread(iterate, threshold, 15 + math.sqrt(len(iterate.V)) / 4)
+
+    def _spread(self, iterate: Iterate, threshold: float, budget: float) -> None:
+        self.wavefront = self.wavefront or Wavefront(iterate)
+        self.has_just_spread = True
+        if not self.wavefront.spread(threshold, budget * self.effort):
+            self.effort *= 1.25

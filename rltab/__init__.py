@@ -6,6 +6,7 @@ The names in `__init__.pyi` load on first use, so that importing the package cos
 import lazy_loader
 
 from rltab import envs as envs  # light, and registers the environments with Gymnasium
+from rltab.api import registry as _registry  # noqa: F401
 
 __version__ = "0.1.0"
 

@@ -2,36 +2,39 @@
 
 import ast
 import re
+import subprocess
+import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
 
 import rltab
+from rltab.core import hooks
 
 ROOT = Path(__file__).parents[1]
 TABLE = (ROOT / "docs/architecture.md").read_text("utf-8")
 LAYERS = [n.replace("/", ".") for n in re.findall(r"^\| `(rltab[/_][\w/]+)` \|", TABLE, re.M)]
+SOURCES = [*ROOT.glob("rltab/*/**/*.py"), *ROOT.glob("rltab_deep/**/*.py")]
 
 
 def layer_of(name):
     return max((each for each in LAYERS if f"{name}.".startswith(f"{each}.")), key=len, default="")
 
 
-def imports(node, package, *, in_class=False):
-    """Yield what a file imports, but for annotations and the conveniences of a result."""
+def imports(node, package):
+    """Yield what a file imports or names in a string, but for the sake of annotations."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Import):
             yield from (alias.name for alias in child.names)
         elif isinstance(child, ast.ImportFrom):
             home = resolve_name("." * child.level + (child.module or ""), package)
             yield from (f"{home}.{alias.name}" for alias in child.names)
-        elif isinstance(child, ast.FunctionDef) and (in_class or child.name.startswith("save_")):
-            # Such a method may read, write or draw. Whatever else it imports is checked.
-            allowed = ("rltab.io", "rltab.report")
-            yield from (name for name in imports(child, package) if layer_of(name) not in allowed)
+        elif isinstance(child, ast.Constant) and isinstance(child.value, str):
+            if re.fullmatch(r"rltab(_deep)?\.[a-z][\w.:]*", child.value):
+                yield child.value.replace(":", ".")
         elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
-            yield from imports(child, package, in_class=isinstance(child, ast.ClassDef))
+            yield from imports(child, package)
 
 
 def faults(package, source):
@@ -48,7 +51,7 @@ def faults(package, source):
 
 def test_a_folder_imports_only_from_those_above_it():
     found = {}
-    for path in [*ROOT.glob("rltab/*/**/*.py"), *ROOT.glob("rltab_deep/**/*.py")]:
+    for path in SOURCES:
         package = ".".join(path.relative_to(ROOT).parts[:-1])
         assert layer_of(package), f"{package} is not in the table"
         if path.name != "__main__.py":
@@ -64,9 +67,36 @@ def test_a_folder_imports_only_from_those_above_it():
         ("rltab.envs", "def f():\n    from ..online import x"),
         ("rltab.core", "from rltab import fit"),
         ("rltab.core", "class A:\n    def f(self):\n        import rltab.planning.solvers.exact"),
+        ("rltab.core", "class A:\n    def save(self):\n        import rltab.io.store"),
+        ("rltab.offline", "def save_fit():\n    from rltab.report import page"),
+        ("rltab.core", "import_module('rltab.report.solutions')"),
+        ("rltab.core", "import_module(f'rltab.report.{name}')"),
+        ("rltab.ope", "register('rltab.Estimate', plot='rltab.report.fits:plot')"),
         ("rltab.cli", "def f():\n    import torch"),
         ("rltab_deep.offline", "from rltab.cli.output import print_json"),
     ],
 )
 def test_a_wrong_import_is_noticed(package, source):
     assert faults(package, source)
+
+
+def test_every_registered_job_has_its_class_and_its_function():
+    classes = {
+        f"{path.relative_to(ROOT).parts[0]}.{name}"
+        for path in SOURCES
+        for name in re.findall(r"^class (\w+)", path.read_text("utf-8"), re.M)
+    }
+    assert set(hooks.REGISTERED) <= classes
+    for owner, jobs in hooks.REGISTERED.items():
+        if owner.startswith("rltab."):
+            assert all(map(hooks.resolved, jobs.values()))
+
+
+def test_a_result_is_saved_whichever_module_came_first(tmp_path):
+    program = (
+        "import sys; from rltab.core.policy import Policy\n"
+        "assert not [name for name in sys.modules if name.startswith(('rltab.io', 'rltab.rep'))]\n"
+        "Policy.from_array([1, 0]).save(sys.argv[1])"
+    )
+    subprocess.run([sys.executable, "-c", program, tmp_path / "policy"], check=True)
+    assert rltab.load(tmp_path / "policy").actions.tolist() == [1, 0]

@@ -13,6 +13,7 @@ from rltab.core import checks
 from rltab.core.arrays import Codes, Floats, Mask, freeze_fields, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
+from rltab.core.hooks import delegate
 from rltab.core.jit import lean_kernel
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
@@ -129,15 +130,11 @@ class Policy(Storable):
         A state that the policy does not know gets no action, and a note. `how` takes
         `read_log`'s `labels`, `decimal`, `encoding` and `sheet`.
         """
-        from rltab.io.applying import apply_policy
-
-        return apply_policy(self, states, state=state, step=step, **how)
+        return delegate("apply", self, states, state=state, step=step, **how)
 
     def to_csv(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a table that is safe to open in a spreadsheet. `read_policy` reads it back."""
-        from rltab.io.policy_table import write_policy
-
-        write_policy(self, path, overwrite=overwrite)
+        delegate("to_csv", self, path, overwrite=overwrite)
 
     def details(self) -> dict[str, Any]:
         """Return the columns that follow the action in a table: chances and notes, if any."""

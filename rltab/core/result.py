@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from html import escape
 from typing import TYPE_CHECKING, SupportsInt
 
+from rltab.core.hooks import delegate
+
 if TYPE_CHECKING:
     from os import PathLike
     from pathlib import Path
@@ -27,9 +29,7 @@ class Tabular:
 class Storable(Tabular):
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
         """Write a folder that `rltab.load` reads back, and return its path."""
-        from rltab.io.store.kinds import save
-
-        return save(self, folder, overwrite=overwrite)
+        return delegate("save", self, folder, overwrite=overwrite)
 
 
 def table(*parts: Mapping[str, object]) -> pd.DataFrame:

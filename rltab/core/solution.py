@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rltab.core.arrays import Floats, frozen
 from rltab.core.caching import cached_property
+from rltab.core.hooks import delegate
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, counted, table
 
@@ -53,9 +54,7 @@ class Solution(Storable):
 
     def plot(self, env: Any = None) -> Any:
         """Draw the values and the convergence; on a map, given its environment."""
-        from rltab.report.solutions import plot_solution
-
-        return plot_solution(self, env)
+        return delegate("plot", self, env)
 
     def __repr__(self) -> str:
         settings = f"gamma={self.gamma:g}"

@@ -12,6 +12,7 @@ import numpy as np
 from rltab.core import checks
 from rltab.core.arrays import Counts
 from rltab.core.counting import estimate_model
+from rltab.core.hooks import delegate
 from rltab.core.labels import Labels
 from rltab.core.result import Tabular, counted, table
 from rltab.io.read import read_log
@@ -57,6 +58,11 @@ class Inspection(Tabular):
     notes: tuple[str, ...]
     _pairs: tuple[Labels, Labels, Counts, Any] = field(compare=False)
 
+    @property
+    def counts(self) -> Counts:
+        """How often each state-action pair was seen, (S, A)."""
+        return self._pairs[2]
+
     def to_dict(self) -> dict[str, Any]:
         shown = {f.name: getattr(self, f.name) for f in fields(self) if f.name != "_pairs"}
         memory = self.previous_state
@@ -71,9 +77,7 @@ class Inspection(Tabular):
 
     def plot(self) -> Any:
         """Draw how often each state-action pair was seen."""
-        from rltab.report.fits import plot_coverage
-
-        return plot_coverage(self._pairs[2])
+        return delegate("plot", self)
 
     def __repr__(self) -> str:
         sections = {"Reading": self.notes, **_sections(self)}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, frozen
+from rltab.core.hooks import delegate
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, table
 from rltab.offline.selection import ScoreCurve
@@ -131,20 +132,14 @@ class Fit(Storable):
 
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
         """Write report.html, policy.csv and all that `rltab.load` needs, and return the path."""
-        from rltab.offline.stored_fit import save_fit
-
-        return save_fit(self, folder, overwrite=overwrite)
+        return delegate("save", self, folder, overwrite=overwrite)
 
     def plot(self) -> Any:
         """Draw the values and the gain with their intervals, and each candidate's score."""
-        from rltab.report.fits import plot_fit
-
-        return plot_fit(self)
+        return delegate("plot", self)
 
     def __repr__(self) -> str:
         return summary(self)
 
     def _repr_html_(self) -> str:
-        from rltab.report.page import notebook_view
-
-        return notebook_view(self)
+        return delegate("notebook_view", self)

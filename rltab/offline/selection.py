@@ -11,6 +11,7 @@ import numpy as np
 
 from rltab.core.caching import cached_property
 from rltab.core.estimated import discounted_steps
+from rltab.core.hooks import delegate
 from rltab.core.result import Tabular, table
 from rltab.core.solution import Solution
 from rltab.offline.candidates import LCB, SHRINKAGE, Menu
@@ -55,9 +56,7 @@ class ScoreCurve(Tabular):
 
     def plot(self) -> Any:
         """Draw the scores against cb."""
-        from rltab.report.fits import plot_curve
-
-        return plot_curve(self)
+        return delegate("plot", self)
 
     def __repr__(self) -> str:
         entries = (

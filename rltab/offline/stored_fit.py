@@ -6,6 +6,7 @@ from typing import get_type_hints
 import numpy as np
 
 from rltab.core import checks
+from rltab.core.hooks import delegate
 from rltab.io.policy_table import write_policy
 from rltab.io.store.folder import POLICY_TABLE, Reader, writing
 from rltab.io.store.kinds import get_policy, get_solution, put_policy
@@ -23,8 +24,6 @@ _SETTINGS = (
 
 
 def save_fit(fit: Fit, folder: PathLike, *, overwrite: bool = False) -> Path:
-    from rltab.report.page import report_page
-
     with writing(folder, "fit", overwrite=overwrite) as writer:
         put_policy(writer, fit.policy)
         put_policy(writer, fit.naive_policy, "naive_policy")
@@ -33,7 +32,7 @@ def save_fit(fit: Fit, folder: PathLike, *, overwrite: bool = False) -> Path:
         writer.meta["fit"] = fit.to_dict()
         write_policy(fit.policy, writer.path / POLICY_TABLE, extra=fit.details())
         (writer.path / "summary.txt").write_text(f"{fit!r}\n", "utf-8")
-        (writer.path / "report.html").write_bytes(report_page(fit))
+        (writer.path / "report.html").write_bytes(delegate("page", fit))
     return Path(folder)
 
 

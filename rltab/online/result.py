@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats, frozen
+from rltab.core.hooks import delegate
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.result import Tabular, counted, table
@@ -65,15 +66,11 @@ class Learned(Tabular):
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write a folder that `rltab.load` reads back, and return its path."""
-        from rltab.online.stored import save_learned
-
-        return save_learned(self, folder, overwrite)
+        return delegate("save", self, folder, overwrite)
 
     def plot(self, window: int | None = None) -> Picture:
         """Draw the moving mean and deviation of the returns, and any risk at the start."""
-        from rltab.report.learning import plot_learning
-
-        return plot_learning(self, window)
+        return delegate("plot", self, window)
 
     def __repr__(self) -> str:
         return (

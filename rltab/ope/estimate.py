@@ -6,6 +6,7 @@ import math
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
+from rltab.core.hooks import delegate
 from rltab.core.result import Tabular, counted, table
 
 if TYPE_CHECKING:
@@ -73,9 +74,7 @@ class Estimate(Tabular):
 
     def plot(self) -> Any:
         """Draw the value and its interval."""
-        from rltab.report.fits import plot_estimate
-
-        return plot_estimate(self)
+        return delegate("plot", self)
 
     def __float__(self) -> float:
         return self.value

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from rltab.core.arrays import Counts
+from rltab.offline.inspection import Inspection
 from rltab.offline.result import Fit
 from rltab.offline.selection import ScoreCurve
 from rltab.ope.estimate import Estimate
@@ -55,10 +55,10 @@ def plot_curve(curve: ScoreCurve, *, ax: Axes | None = None) -> Picture:
     return figure
 
 
-def plot_coverage(counts: Counts) -> Picture:
+def plot_coverage(inspection: Inspection) -> Picture:
     """Draw how many pairs were seen how often, in the states that were acted in."""
     figure, ax = axes_or_new(None, 6, 3.2)
-    counts = counts[counts.any(axis=1)].ravel()
+    counts = inspection.counts[inspection.counts.any(axis=1)].ravel()
     edges = 10 ** np.arange(len(str(counts.max())))
     pairs = np.bincount(edges.searchsorted(counts, "right"))
     names = ["never", *(f"{edge:,} to\n{10 * edge - 1:,}" for edge in edges)]

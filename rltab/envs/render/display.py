@@ -11,6 +11,7 @@ import numpy as np
 
 from rltab.core import checks
 from rltab.core.arrays import Codes
+from rltab.core.hooks import delegate
 from rltab.core.mdp import MDP
 from rltab.envs.grid.board import Board
 from rltab.envs.render.text import board_text
@@ -118,13 +119,12 @@ class Displayed(Rendered):
         """Draw a solution or values as a heat map under arrows, a policy, or a log's visits."""
         from rltab.core.log import Log
         from rltab.core.policy import Policy
-        from rltab.report.boards import plot_values, plot_visits
 
         if isinstance(shown, Log):
-            return plot_visits(self, shown, policy)
+            return delegate("plot_visits", self, shown, policy)
         if isinstance(shown, Policy) or (hasattr(shown, "policy") and not hasattr(shown, "V")):
-            return plot_values(self, None, shown)
-        return plot_values(self, shown, policy)
+            return delegate("plot_values", self, None, shown)
+        return delegate("plot_values", self, shown, policy)
 
     def show(self, policy: Any = None) -> Picture | None:
         """Open a window with the policy's arrows to walk in; in a notebook, give its figure."""

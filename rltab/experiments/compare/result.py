@@ -12,6 +12,7 @@ import numpy as np
 
 from rltab.core.arrays import Floats
 from rltab.core.checks import check_choice
+from rltab.core.hooks import delegate
 from rltab.core.result import Tabular, counted, table
 from rltab.experiments.compare.analysis import INTERVALS, Analysis, Settings, ranks
 from rltab.experiments.compare.bands import mean_intervals
@@ -119,21 +120,15 @@ class Comparison(Tabular):
         The last four take `environment`. "bands" also takes `algorithm` and `trials`, and the
         other three take `algorithms`.
         """
-        from rltab.report.comparisons import plot_comparison
-
-        return plot_comparison(self, kind, choices)
+        return delegate("plot", self, kind, choices)
 
     def to_markdown(self, table: str = "aggregate") -> str:
         """Return "aggregate", "means", "iqm", "improvement", or just the "leader"'s rows of it."""
-        from rltab.report.comparison_tables import markdown
-
-        return markdown(self, table)
+        return delegate("as_markdown", self, table)
 
     def to_latex(self, table: str = "aggregate") -> str:
         """Return the same tables as `to_markdown`, for the package booktabs."""
-        from rltab.report.comparison_tables import latex
-
-        return latex(self, table)
+        return delegate("as_latex", self, table)
 
     def to_dict(self) -> dict[str, Any]:
         """Return all but the percentiles as plain lists and dicts."""
@@ -149,9 +144,7 @@ class Comparison(Tabular):
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write every table and plot to a folder, which `rltab.load` reads back."""
-        from rltab.report.comparison_folder import save_comparison
-
-        return save_comparison(self, folder, overwrite)
+        return delegate("save", self, folder, overwrite)
 
     @property
     def title(self) -> str:
@@ -178,10 +171,9 @@ class Comparison(Tabular):
 
     def summary(self, *, full: bool = False) -> str:
         """Return the ranking as text. `full` adds the IQM and the probability of improvement."""
-        from rltab.report.comparison_tables import text
-
         tables = ("aggregate", "iqm", "leader") if full else ("aggregate",)
-        parts = [f"{self.title}\n{self.verdict}", *(text(self, name) for name in tables)]
+        parts = [f"{self.title}\n{self.verdict}"]
+        parts += [delegate("as_text", self, name) for name in tables]
         return "\n\n".join([*parts, "\n".join(self.notes)]).rstrip()
 
     def __repr__(self) -> str:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats, frozen
+from rltab.core.hooks import delegate
 from rltab.core.result import Tabular, counted, table
 from rltab.offline.summary import aligned
 from rltab.ope.estimate import figure
@@ -90,9 +91,7 @@ class Sweep(Tabular):
 
     def plot(self) -> Any:
         """Draw the four panels, with bands over the runs."""
-        from rltab.report.sweeps import plot_sweep
-
-        return plot_sweep(self)
+        return delegate("plot", self)
 
     def spaced(self, count: int) -> list[int]:
         """Return the places of about `count` sizes, evenly spread on a log scale."""
@@ -157,9 +156,7 @@ class Study(Tabular, Sequence[Sweep]):
 
     def plot(self) -> Any:
         """Draw a row of panels for each dataset."""
-        from rltab.report.sweeps import plot_study
-
-        return plot_study(self)
+        return delegate("plot", self)
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self.sweeps))

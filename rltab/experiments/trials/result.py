@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from rltab.core.errors import InputError
+from rltab.core.hooks import delegate
 from rltab.core.result import Tabular, counted
 from rltab.experiments.trials.cells import Cell, Key, pooled_curve, stacked
 from rltab.io.store.publish import PathLike
@@ -110,15 +111,11 @@ class Trials(Tabular):
         band: str = "mean",
     ) -> Picture:
         """Draw the learning curves. `band` is "mean" for its 95% interval, or "std" of trials."""
-        from rltab.report.trials import plot_curves
-
-        return plot_curves(self, algorithms, environments, band)
+        return delegate("plot", self, algorithms, environments, band)
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write a folder, with trials.csv, that `rltab.load` reads back."""
-        from rltab.experiments.trials.stored import save_trials
-
-        return save_trials(self, folder, overwrite=overwrite)
+        return delegate("save", self, folder, overwrite=overwrite)
 
     def summary(self) -> str:
         table = self.means().drop(columns="steps")

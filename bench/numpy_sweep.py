@@ -8,9 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from rltab.experiments.sweep.cells import draw
-from rltab.offline.candidates import Menu
-from rltab.offline.selection import Contest
-from rltab.offline.validation import TWO_ERRORS, error_of_lead
+from rltab.offline.learners.pessimistic import TWO_ERRORS, best_cb, error_of_lead, mild_limit
 from rltab.ope.folds import deal
 from rltab.ope.intervals import ErrorTerms, student_factor
 
@@ -105,8 +103,6 @@ class Model:
 class NumpyFold:
     def __init__(self, whole, train, held, cbs):
         self.whole, self.held = whole, held
-        self.training_size = train.rows, train.endings, train.seen.sum()
-        self.training_returns = train.returns
         self.courses = [held.course(actions) for actions in train.plan(cbs)[1][0]]
 
     def scores(self):
@@ -138,6 +134,16 @@ class NumpyFold:
         return error_of_lead(ErrorTerms(0.0, variance, jolt, (0.0, 0.0), 0.0, 0.0))
 
 
+def chosen_cb(folds, train, cbs, estimand):
+    def error(first, second):
+        return sum(fold.error(first, second) for fold in folds) / 2
+
+    ending = train.endings / train.rows
+    limit = mild_limit(train.rows, train.seen.sum(), ending, train.returns, estimand)
+    scores = np.mean([fold.scores() for fold in folds], axis=0)
+    return cbs[best_cb(scores, error, sum(cb <= limit for cb in cbs))]
+
+
 def numpy_sweep(log, mdp, optimal_V, *, sizes, runs, cbs, gamma, seed):
     """Return the chosen cbs (runs, sizes), and the error of V and mean return of both methods."""
     S, A = log.n_states, log.n_actions
@@ -148,7 +154,7 @@ def numpy_sweep(log, mdp, optimal_V, *, sizes, runs, cbs, gamma, seed):
         log=log, gamma=gamma, key=key, reward=reward.reshape(S, A, -1), episode=log.episode,
         first=log.state[log.offsets[:-1]], returns=log.returns_to_go(gamma),
     )  # fmt: skip
-    menu = Menu(SimpleNamespace(gamma=gamma, horizon=None, delta=DELTA), None, cbs)
+    estimand = SimpleNamespace(gamma=gamma, horizon=None, delta=DELTA)
     P, states = mdp.P.toarray().reshape(S, A, S), np.arange(S)
     chosen, scores = np.empty((runs, len(sizes))), np.empty((runs, len(sizes), 2, 2))
     for run, place in np.ndindex(chosen.shape):
@@ -159,7 +165,7 @@ def numpy_sweep(log, mdp, optimal_V, *, sizes, runs, cbs, gamma, seed):
         )
         halves = [Model(data, episodes[half]) for half in dealt]
         folds = [NumpyFold(whole, *pair, cbs) for pair in (halves, halves[::-1])]
-        chosen[run, place] = cb = cbs[Contest(menu, folds).best_cb]
+        chosen[run, place] = cb = chosen_cb(folds, halves[0], cbs, estimand)
         for method, ((actions,), (V,)) in enumerate(whole.plan([cb])):
             visits = np.linalg.solve(np.eye(S) - P[states, actions].T, mdp.start)
             error = np.abs(V - optimal_V)[~mdp.terminal].mean()

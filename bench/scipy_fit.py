@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from rltab.offline.candidates import CB_GRID
+from rltab.offline.learners.pessimistic import CB_GRID
 
 TOL = 1e-6
 SHRINKAGE = len(CB_GRID)

@@ -7,7 +7,7 @@ import rltab
 from bench.numpy_sweep import numpy_sweep
 from bench.scale import measure
 from rltab.envs import FrozenLake, epsilon_greedy
-from rltab.offline.candidates import CB_GRID
+from rltab.offline.learners.pessimistic import CB_GRID
 
 SIZES, RUNS = tuple(range(25, 2000, 20)), 2  # evenly spread, as in the reference study
 

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from functools import partial
 
-import numpy as np
-
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.log import Log
@@ -52,25 +50,19 @@ def lcb_vi(
         path(mdp, [])  # refuses what is no counted model
         raise InputError("cb='auto' needs the log, which a loaded model lacks; give it, or a cb")
 
-    from rltab.offline.candidates import CB_GRID, Menu
-    from rltab.offline.selection import Contest, TunedSolution
-    from rltab.offline.validation import SCORERS, Part, RobustFold
+    from rltab.offline.learners.pessimistic import CB_GRID, SCORERS, choose_cb
+    from rltab.offline.learners.score_curve import TunedSolution
     from rltab.ope.estimand import Estimand
 
     cbs = CB_GRID if grid is None else _checked_grid(grid)
     checks.check_choice("scorer", scorer, SCORERS)
-    rng = np.random.default_rng(checks.whole_number("seed", seed))
+    seed, folds = checks.whole_number("seed", seed), checks.whole_number("folds", folds, least=2)
     estimand = Estimand.about(
         log, gamma=gamma, horizon=horizon, delta=delta, reward_range=reward_range,
         value_range=value_range,
     )  # fmt: skip
-    menu = Menu(estimand, path, cbs)
-    parts = Part(log, menu).split(checks.whole_number("folds", folds, least=2), rng)
-    if scorer == "dr":
-        parts = [RobustFold(fold.train, fold.held) for fold in parts]
-    contest = Contest(menu, parts)
-    (solution,) = path(mdp, [cbs[contest.best_cb]])
-    return TunedSolution.of(solution, contest.curve(contest.best_cb, scorer))
+    cb, curve = choose_cb(log, estimand, path=path, cbs=cbs, scorer=scorer, folds=folds, seed=seed)
+    return TunedSolution.of(path(mdp, [cb])[0], curve)
 
 
 def _checked_grid(grid: Iterable[float]) -> tuple[float, ...]:

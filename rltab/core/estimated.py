@@ -62,7 +62,7 @@ class EstimatedMDP(MDP):
         return frozen(~(self.terminal | self.unvisited))
 
     @cached_property
-    def _pooled_step(self) -> tuple[float, float]:
+    def pooled_step(self) -> tuple[float, float]:
         """The mean reward of a logged step, and the share of steps that end the episode."""
         share = self.counts.ravel() / self.n_transitions
         outcomes = self.outcomes
@@ -76,7 +76,7 @@ class EstimatedMDP(MDP):
         It is the value of earning the log's mean reward at each step, and ending as often as
         the log does. With gamma = 1 and no endings it may be infinite.
         """
-        reward, ending = self._pooled_step
+        reward, ending = self.pooled_step
         return reward * discounted_steps(gamma * (1 - ending), horizon) if reward else 0.0
 
 

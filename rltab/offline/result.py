@@ -11,7 +11,7 @@ from rltab.core.arrays import Codes, Counts, Floats, frozen
 from rltab.core.hooks import delegate
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, table
-from rltab.offline.selection import ScoreCurve
+from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.summary import ASSUMPTIONS, summary
 from rltab.ope.estimate import Estimate
 

@@ -3,80 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from rltab.core.caching import cached_property
 from rltab.core.estimated import discounted_steps
-from rltab.core.hooks import delegate
-from rltab.core.result import Tabular, table
-from rltab.core.solution import Solution
 from rltab.offline.candidates import LCB, SHRINKAGE, Menu
+from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.validation import Fold
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MARGIN = 0.25  # standard errors within which a larger cb is as good as the best
 MILD = 0.2  # of the range of values: what a mild penalty may take over a typical episode
 # Standard errors by which a rival must beat shrinkage: lcb_vi at a mild cb, and any other.
 MILD_UPSET, UPSET = 1.5, 3.0
-
-
-@dataclass(frozen=True, repr=False, kw_only=True)
-class ScoreCurve(Tabular):
-    """Each candidate's held-out score. `cbs` is None for those that are not `lcb_vi`.
-
-    The chosen one's score flatters it: `fit` gives a value that does not.
-    """
-
-    candidates: tuple[str, ...]
-    cbs: tuple[float | None, ...]
-    scores: tuple[float, ...]
-    chosen: int
-    scorer: str
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.chosen < len(self.candidates) == len(self.cbs) == len(self.scores):
-            raise ValueError("its candidates and their scores do not match")
-
-    def to_frame(self) -> pd.DataFrame:
-        """Return a row for each candidate."""
-        return table(
-            {
-                "candidate": self.candidates,
-                "cb": np.array(self.cbs, float),
-                "score": self.scores,
-                "chosen": np.arange(len(self.scores)) == self.chosen,
-            }
-        )
-
-    def plot(self) -> Any:
-        """Draw the scores against cb."""
-        return delegate("plot", self)
-
-    def __repr__(self) -> str:
-        entries = (
-            f"{name if cb is None else f'cb={cb:g}'}: {score:.4g}{' (chosen)' * (i == self.chosen)}"
-            for i, (name, cb, score) in enumerate(
-                zip(self.candidates, self.cbs, self.scores, strict=True)
-            )
-        )
-        return f"ScoreCurve({', '.join(entries)})"
-
-
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class TunedSolution(Solution):
-    """A `Solution` whose cb was chosen by cross-validation, with the scores that chose it."""
-
-    curve: ScoreCurve
-
-    @classmethod
-    def of(cls, solution: Solution, curve: ScoreCurve) -> Self:
-        return cls(**{f.name: getattr(solution, f.name) for f in fields(solution)}, curve=curve)
 
 
 class Contest:

@@ -12,8 +12,8 @@ from rltab.io.store.folder import POLICY_TABLE, Reader, writing
 from rltab.io.store.kinds import get_policy, get_solution, put_policy
 from rltab.io.store.publish import PathLike
 from rltab.io.store.typed import typed
+from rltab.offline.learners.score_curve import ScoreCurve, TunedSolution
 from rltab.offline.result import ESTIMATES, Fit, StateTable
-from rltab.offline.selection import ScoreCurve, TunedSolution
 from rltab.offline.verdict import BETTER, CANNOT_TELL, WORSE
 
 _COLUMNS = {"visits": np.int64, "counts": np.int64, "usual": np.int32, "advantage": np.float64}

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from rltab.offline.inspection import Inspection
+from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.result import Fit
-from rltab.offline.selection import ScoreCurve
 from rltab.ope.estimate import Estimate
 from rltab.report.figures import BLUE, GREY, Picture, axes_or_new, tidy
 from rltab.report.page_charts import NAMES, Group, Row, Scale, value_groups

@@ -4,7 +4,7 @@ import pytest
 import rltab
 from rltab.envs import FrozenLake, epsilon_greedy, from_gymnasium, models, policy_statistics
 from rltab.experiments.sweep.cells import draw
-from rltab.experiments.sweep.metrics import true_judge
+from rltab.experiments.sweep.metrics import true_model_scorer
 
 
 @pytest.fixture(scope="module")
@@ -44,15 +44,15 @@ def test_scores_are_those_of_a_dense_linear_solve(lake_log):
 @pytest.mark.parametrize("name", ["4x4", "small", "cliff", "maze:5x5", "chain:5"])
 def test_random_policies_get_their_exact_statistics(name):
     env, rng = rltab.envs.make(name), np.random.default_rng(0)
-    _, judge = true_judge(rltab.simulate(env, episodes=1, seed=0), env, 0.95, 0)
+    _, scorer = true_model_scorer(rltab.simulate(env, episodes=1, seed=0), env, 0.95, 0)
     for noise in np.linspace(0, 1, 12):
-        actions = judge.optimal.policy.actions.copy()
+        actions = scorer.optimal.policy.actions.copy()
         changed = rng.random(len(actions)) < noise
         actions[changed] = rng.integers(0, env.mdp.n_actions, changed.sum())
-        limited = policy_statistics(env, actions, max_steps=judge.limit)
+        limited = policy_statistics(env, actions, max_steps=scorer.limit)
         value = env.mdp.start @ rltab.evaluate_policy(env.mdp, actions, gamma=0.95)
         wanted = 0, value, limited.mean_return, limited.endings.get("hole", np.nan)
-        found = judge.metrics(actions, judge.optimal.V, 0)
+        found = scorer.metrics(actions, scorer.optimal.V, 0)
         assert found == pytest.approx((*wanted, limited.mean_length), rel=2e-3, nan_ok=True)
 
 

@@ -6,21 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Floats, Mask
+from rltab.core.arrays import Codes, Floats
 from rltab.core.counting import estimate_model
 from rltab.core.errors import InputError
 from rltab.core.log import Log
-from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
 from rltab.core.solution import Solution
 from rltab.envs.grid.board import HOLE
 from rltab.envs.tabular.behaviour import cut_offs, model_of
 from rltab.envs.tabular.simulator import DEFAULT_MAX_STEPS, simulate, step_limit
 from rltab.envs.tabular.statistics import policy_statistics
-from rltab.experiments.sweep.cells import SMALL_STATES
-from rltab.experiments.sweep.small_scoring import totals
-from rltab.offline.fitting import planned
-from rltab.ope.estimand import Estimand
+from rltab.experiments.sweep.cells import default_estimand
+from rltab.offline.learners.pessimistic import planned
 from rltab.planning.solvers.exact import solve
 
 METRICS = ("value_error", "value", "mean_return", "fall_rate", "episode_length")
@@ -29,7 +26,7 @@ FAR_LIMIT = 10  # a step limit this many mean episodes away is ignored
 REMEMBERED_ACTIONS = 10_000_000
 
 
-class Judge:
+class PolicyScorer:
     """Gives the `METRICS` of a policy and its claimed values, against the `optimal` solution."""
 
     def __init__(self, env: Any, optimal: Solution, limit: int, rollouts: int) -> None:
@@ -40,7 +37,6 @@ class Judge:
         self._holes = board.kinds == HOLE if board is not None and has_holes else None
         live = ~(mdp.terminal | cut_offs(mdp))
         self._weights = live / max(live.sum(), 1)
-        self._tables = _per_step(mdp, self._holes)
         self._known: dict[bytes, tuple[float, ...]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -52,7 +48,7 @@ class Judge:
         if self.rollouts:
             return error, *self._sampled(self._policy(actions), seed)
         if (known := self._known.get(key := actions.tobytes())) is None:
-            known = self._quick(actions) or self._exact(self._policy(actions))
+            known = self._exact(self._policy(actions))
             if len(self._known) * len(actions) < REMEMBERED_ACTIONS:
                 self._known[key] = known
         return error, *known
@@ -65,16 +61,6 @@ class Judge:
             action_labels=mdp.action_labels,
             fallback=~mdp.available[np.arange(mdp.n_states), actions],
         )
-
-    def _quick(self, actions: Codes) -> tuple[float, ...] | None:
-        """Return what `_exact` would, if the model is small and episodes end well in time."""
-        if self._tables is None:
-            return None
-        total = partial(totals, self.mdp.outcomes, np.array(self.mdp.start), actions)
-        mean_return, falls, length = total(1.0, self._tables).tolist()
-        if not 0 < length * FAR_LIMIT <= self.limit:
-            return None
-        return float(total(self.optimal.gamma, self._tables)[0]), mean_return, falls, length
 
     def _exact(self, policy: Policy) -> tuple[float, ...]:
         statistics = partial(policy_statistics, self.env, policy, gamma=self.optimal.gamma)
@@ -93,21 +79,8 @@ class Judge:
         return value, log.returns().mean(), falls, log.lengths.mean()
 
 
-def _per_step(mdp: MDP, holes: Mask | None) -> Floats | None:
-    """Return each pair's reward, chance of a fall and count of steps, for a small, plain model."""
-    is_plain = mdp.available.all() and not (cut_offs(mdp).any() or mdp.start[mdp.terminal].any())
-    if mdp.n_states > SMALL_STATES or not is_plain:
-        return None
-    falls = np.full(mdp.R.size, np.nan)
-    if holes is not None:
-        arrival, ends = mdp.outcome_arrivals()
-        chance = mdp.outcomes.prob * (ends & np.append(holes, False)[arrival])
-        falls = np.bincount(mdp.outcome_pairs(), chance, mdp.R.size)
-    return np.array([mdp.R, falls.reshape(mdp.R.shape), np.ones(mdp.R.shape)])
-
-
-def true_judge(log: Log, env: Any, gamma: float, rollouts: int) -> tuple[Log, Judge]:
-    """Return the log in the environment's codes, and a judge that knows the truth."""
+def true_model_scorer(log: Log, env: Any, gamma: float, rollouts: int) -> tuple[Log, PolicyScorer]:
+    """Return the log in the environment's codes, and a scorer that knows the truth."""
     mdp = model_of(env)
     codes = {}
     for what in ("state", "action"):
@@ -130,20 +103,19 @@ def true_judge(log: Log, env: Any, gamma: float, rollouts: int) -> tuple[Log, Ju
         state_labels=mdp.state_labels,
         action_labels=mdp.action_labels,
     )
-    return log, Judge(env, solve(mdp, gamma=gamma), step_limit(env) or DEFAULT_MAX_STEPS, rollouts)
+    return log, PolicyScorer(
+        env, solve(mdp, gamma=gamma), step_limit(env) or DEFAULT_MAX_STEPS, rollouts
+    )
 
 
-def held_out_judge(log: Log, gamma: float, rollouts: int, seed: int) -> tuple[Log, Judge]:
-    """Return the episodes left to draw from, and a judge that counted the others."""
+def held_out_scorer(log: Log, gamma: float, rollouts: int, seed: int) -> tuple[Log, PolicyScorer]:
+    """Return the episodes left to draw from, and a scorer that counted the others."""
     if log.n_episodes < 2:
         raise InputError("a log of one episode leaves none to score on; give its environment")
     rank = np.random.default_rng(seed).permutation(log.n_episodes)
     is_held = rank < HELD_OUT * log.n_episodes
     model = estimate_model(held := log.select(is_held))
-    estimand = Estimand.about(
-        held, gamma=gamma, horizon=None, delta=0.05, reward_range=None, value_range=None
-    )
-    optimal = replace(planned(partial(solve, model), estimand), gamma=gamma)
+    optimal = replace(planned(partial(solve, model), default_estimand(held, gamma)), gamma=gamma)
     was_cut = len(log.cut_lengths) > 0 and log.given_start is None
     limit = int(log.lengths.max()) if was_cut else DEFAULT_MAX_STEPS
-    return log.select(~is_held), Judge(model, optimal, limit, rollouts)
+    return log.select(~is_held), PolicyScorer(model, optimal, limit, rollouts)

@@ -27,7 +27,7 @@ from rltab.io.store.publish import PathLike, TakenError, as_path
 
 if TYPE_CHECKING:
     from rltab.experiments.sweep.study import StudyConfig
-    from rltab.experiments.sweep.sweeping import Plan
+    from rltab.experiments.sweep.sweeping import SweepPlan
 
 METRICS_FILE, CBS_FILE = "metrics.json", "best_cbs.json"
 PLOTS = ("plots/eval_panels.png", "plots/eval_panels.svg")
@@ -42,7 +42,7 @@ def dataset_folder(id: str) -> str:
 def save_run(
     parent: Path,
     sweep: Sweep,
-    plan: Plan,
+    plan: SweepPlan,
     config: StudyConfig,
     record: Mapping[str, Any],
     lines: list[str],
@@ -58,7 +58,7 @@ def save_run(
 def _write_run(
     folder: Path,
     sweep: Sweep,
-    plan: Plan,
+    plan: SweepPlan,
     config: StudyConfig,
     record: Mapping[str, Any],
     lines: list[str],
@@ -105,11 +105,11 @@ def _cbs_of(sweep: Sweep) -> dict[str, Any]:
     return {"candidates": sweep.candidates, "by_episodes": dict(by_size)}
 
 
-def _save_policies(folder: Path, sweep: Sweep, plan: Plan, places: list[int]) -> None:
+def _save_policies(folder: Path, sweep: Sweep, plan: SweepPlan, places: list[int]) -> None:
     """Learn these cells again from their seeds, which spares every task from carrying them."""
     from rltab.experiments.sweep.cells import draw
 
-    log = plan.learner.log
+    log = plan.solver.log
     with Progress("saving policies", len(places), "sizes") as progress:
         for place in places:
             size = plan.sizes[place]
@@ -117,7 +117,7 @@ def _save_policies(folder: Path, sweep: Sweep, plan: Plan, places: list[int]) ->
                 (cell := folder / f"episodes_{size}" / f"run_{run}").mkdir(parents=True)
                 drawn = draw(log.n_episodes, size, run, plan.seed)
                 model = estimate_model(log.select(drawn.episodes))
-                naive, pessimistic = plan.learner.solutions(model, sweep.cb[run, place])
+                naive, pessimistic = plan.solver.solve(drawn, sweep.cb[run, place])
                 np.savez(cell / "model.npz", episodes=drawn.episodes, **_model_arrays(model))
                 np.savez(cell / "naive_agent.npz", **_agent_arrays(naive))
                 np.savez(cell / "pess_agent.npz", **_agent_arrays(pessimistic))

@@ -23,7 +23,7 @@ from rltab.experiments.runner.record import provenance, sha256_of
 from rltab.experiments.runner.tasks import cluster
 from rltab.experiments.sweep.result import Study
 from rltab.experiments.sweep.stored import dataset_folder, save_run
-from rltab.experiments.sweep.sweeping import Plan
+from rltab.experiments.sweep.sweeping import SweepPlan
 from rltab.io.store.publish import PathLike, as_path
 
 SHIPPED = Path(__file__).with_name("configs")
@@ -125,9 +125,9 @@ def _shipped(name: str) -> Path:
     return SHIPPED / f"{name}.toml"
 
 
-def _plan(id: str, settings: StudyConfig) -> Plan:
+def _plan(id: str, settings: StudyConfig) -> SweepPlan:
     data = settings.data
-    return Plan.checked(
+    return SweepPlan.checked(
         id,
         data.environment,
         episodes=range(data.episodes_min, data.episodes_max + 1, data.episodes_step),
@@ -142,14 +142,14 @@ def _plan(id: str, settings: StudyConfig) -> Plan:
 class _Job:
     """One dataset's sweep, with its record, its journal and the lines of its run.log."""
 
-    def __init__(self, plan: Plan, folder: Path) -> None:
+    def __init__(self, plan: SweepPlan, folder: Path) -> None:
         self.plan, self.folder = plan, folder
-        self.record = provenance({plan.name: plan.dataset, "scoring model": plan.judge.mdp})
-        learner, judge = plan.learner, plan.judge
-        numbers = plan.sizes, plan.seed, learner.gamma, learner.cbs, judge.rollouts, judge.limit
+        self.record = provenance({plan.name: plan.dataset, "scoring model": plan.scorer.mdp})
+        solver, scorer = plan.solver, plan.scorer
+        numbers = plan.sizes, plan.seed, solver.gamma, solver.cbs, scorer.rollouts, scorer.limit
         self.journal = Journal(
             folder,
-            {"numbers": numbers, "log": sha256_of(learner.log)}
+            {"numbers": numbers, "log": sha256_of(solver.log)}
             | {name: self.record[name] for name in ("versions", "data")},
         )
         self.lines: list[str] = []
@@ -157,7 +157,7 @@ class _Job:
     def run(self, progress: Progress, threads: int, client: Any) -> None:
         plan, tasks = self.plan, self.plan.tasks()
         self._note(f"{plan.name}: {plan.dataset!r}")
-        self._note(f"{plan.runs} runs of {len(plan.sizes)} sizes; cb from {plan.learner.cbs}")
+        self._note(f"{plan.runs} runs of {len(plan.sizes)} sizes; cb from {plan.solver.cbs}")
         if kept := sum(self.journal.get(name) is not None for name in tasks):
             self._note(f"resumed with {kept} of {len(tasks)} batches finished")
         started = time.monotonic()

@@ -17,16 +17,21 @@ from rltab.envs.tabular.behaviour import epsilon_greedy, model_of
 from rltab.envs.tabular.simulator import simulate
 from rltab.experiments.runner.journal import Arrays, Journal
 from rltab.experiments.runner.tasks import run_tasks
-from rltab.experiments.sweep.cells import Learner, draw
-from rltab.experiments.sweep.metrics import METRICS, Judge, held_out_judge, true_judge
+from rltab.experiments.sweep.cells import CellSolver, draw
+from rltab.experiments.sweep.metrics import (
+    METRICS,
+    PolicyScorer,
+    held_out_scorer,
+    true_model_scorer,
+)
 from rltab.experiments.sweep.result import Sweep
-from rltab.offline.candidates import CB_GRID
+from rltab.offline.learners.pessimistic import CB_GRID
 from rltab.planning.solvers.exact import solve
 
 DATASET_EPISODES = 2000
 OPTIMAL_SHARE = 0.6
-# Sizes in one task. No number depends on these.
-COMPILED_BATCH, GENERAL_BATCH = 250, 10
+# Sizes in one task, which should take about a second. No result depends on these.
+SMALL_STATES, SMALL_MODEL_BATCH, LARGE_MODEL_BATCH = 128, 250, 10
 
 
 def sweep(
@@ -51,7 +56,7 @@ def sweep(
 
     The pessimistic policy's cb is cross-validated in each draw, with `cb` among the candidates.
     """
-    plan = Plan.checked(
+    plan = SweepPlan.checked(
         data, env, episodes=episodes, runs=runs, gamma=gamma, cb=cb, seed=seed, rollouts=rollouts
     )
     with Progress("sweeping", len(plan.tasks()), "batches") as progress:
@@ -59,13 +64,13 @@ def sweep(
 
 
 @dataclass(frozen=True)
-class Plan:
+class SweepPlan:
     """A sweep that has been checked and is ready to run."""
 
     name: str
     dataset: Log  # as it was read
-    learner: Learner
-    judge: Judge
+    solver: CellSolver
+    scorer: PolicyScorer
     sizes: tuple[int, ...]
     runs: int
     seed: int
@@ -83,30 +88,33 @@ class Plan:
         cb: float,
         seed: int,
         rollouts: int,
-    ) -> "Plan":
+    ) -> "SweepPlan":
         if not isinstance(episodes, Iterable) or not (given := set(episodes)):
             raise InputError(f"episodes must list the sizes to try, got {episodes!r}")
         sizes = tuple(sorted(checks.whole_number("each of episodes", n, least=1) for n in given))
         runs, seed = checks.whole_number("runs", runs, least=1), checks.whole_number("seed", seed)
         gamma, rollouts = checks.check_gamma(gamma), checks.whole_number("rollouts", rollouts)
-        cbs = sorted({*CB_GRID, checks.number("cb", cb, 0)})
+        cbs = tuple(sorted({*CB_GRID, checks.number("cb", cb, 0)}))
         check_dense(2 * len(METRICS) * len(sizes) * runs, "this sweep", "use fewer sizes or runs")
         name, dataset, env = _opened(data, env, sizes[-1], gamma, seed)
         if env is None:
-            log, judge = held_out_judge(dataset, gamma, rollouts, seed)
+            log, scorer = held_out_scorer(dataset, gamma, rollouts, seed)
         else:
-            log, judge = true_judge(dataset, env, gamma, rollouts)
+            log, scorer = true_model_scorer(dataset, env, gamma, rollouts)
         if sizes[-1] > log.n_episodes:
             held = " once a quarter is held out to score on" if env is None else ""
             raise InputError(
                 f"{name} has {log.n_episodes:,} episodes{held}, too few to draw {sizes[-1]:,}; "
                 "lower the largest size (data.episodes_max)"
             )
-        return cls(name, dataset, Learner(log, gamma, cbs), judge, sizes, runs, seed, env is None)
+        return cls(
+            name, dataset, CellSolver(log, gamma, cbs), scorer, sizes, runs, seed, env is None
+        )
 
     def tasks(self) -> dict[str, tuple[Any, ...]]:
-        batch = GENERAL_BATCH if self.learner.pool is None else COMPILED_BATCH
-        shared = self.learner, self.judge, self.seed
+        is_small = self.solver.log.n_states <= SMALL_STATES
+        batch = SMALL_MODEL_BATCH if is_small else LARGE_MODEL_BATCH
+        shared = self.solver, self.scorer, self.seed
         return {
             f"run{run}-sizes{first}+{batch}": (*shared, run, self.sizes[first : first + batch])
             for run in range(self.runs)
@@ -127,8 +135,8 @@ class Plan:
         ).values()  # fmt: skip
         shape = self.runs, len(self.sizes)
         scores = np.concatenate([answer["scores"] for answer in answers]).reshape(*shape, 2, -1)
-        judge, best = self.judge, self.judge.optimal
-        optimal = judge.metrics(best.policy.actions, best.V, self.seed)
+        scorer, best = self.scorer, self.scorer.optimal
+        optimal = scorer.metrics(best.policy.actions, best.V, self.seed)
         return Sweep(
             name=self.name,
             episodes=np.array(self.sizes),
@@ -136,23 +144,23 @@ class Plan:
             pessimistic=dict(zip(METRICS, scores[:, :, 1].transpose(2, 0, 1), strict=True)),
             optimal=dict(zip(METRICS, map(float, optimal), strict=True)),
             cb=np.concatenate([answer["cb"] for answer in answers]).reshape(shape),
-            candidates=self.learner.cbs,
-            gamma=self.learner.gamma,
+            candidates=self.solver.cbs,
+            gamma=self.solver.gamma,
             seed=self.seed,
-            rollouts=judge.rollouts,
+            rollouts=scorer.rollouts,
             is_estimated=self.is_estimated,
         )
 
 
-def run_cells(learner: Learner, judge: Judge, seed: int, run: int, sizes: Iterable[int]) -> Arrays:
+def run_cells(
+    solver: CellSolver, scorer: PolicyScorer, seed: int, run: int, sizes: Iterable[int]
+) -> Arrays:
     cbs, scores = [], []
     for size in sizes:
-        drawn = draw(learner.log.n_episodes, size, run, seed)
-        cell = learner.learn(drawn)
-        cbs.append(cell.cb)
-        scores.append(
-            [judge.metrics(cell.actions[i], cell.V[i], drawn.rollout_seed) for i in (0, 1)]
-        )
+        drawn = draw(solver.log.n_episodes, size, run, seed)
+        both = solver.solve(drawn)
+        cbs.append(both[1].cb)
+        scores.append([scorer.metrics(s.policy.actions, s.V, drawn.rollout_seed) for s in both])
     return {"cb": np.array(cbs), "scores": np.array(scores)}
 
 

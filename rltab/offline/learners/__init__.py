@@ -1,0 +1,1 @@
+"""Learners: each turns a log into a policy."""

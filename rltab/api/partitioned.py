@@ -34,7 +34,7 @@ def estimate_model(
     That, and Parquet of over 30 million rows, is `partitioned`: it is counted piece by piece and
     never held whole. `scheduler` is the address of a Dask scheduler to count on, or a client.
     """
-    found = log_or_counts(log, reading, partitioned, scheduler)
+    found = log_or_counts(log, reading, partitioned, scheduler, keep_columns=False)
     return counting.estimate_model(found) if isinstance(found, Log) else found.model()
 
 
@@ -47,6 +47,7 @@ def log_or_counts(
     groups: int = 1,
     gamma: float | None = None,
     seed: int = 0,
+    keep_columns: bool = True,
 ) -> Log | CountedLog:
     """Read a log into memory, or count it in random `groups`, with its returns at `gamma`."""
     if reading and (unknown := set(reading) - {field.name for field in fields(Options)}):
@@ -60,7 +61,7 @@ def log_or_counts(
         return source
     from rltab.io.partitioned import partitions
     from rltab.io.partitioned.merge import Joiner
-    from rltab.io.read import read_log
+    from rltab.io.read import read_with
 
     is_frame = partitions.is_dask_frame(source)
     spans = [] if partitioned is False else partitions.parquet_spans(source)
@@ -70,7 +71,7 @@ def log_or_counts(
     if not partitioned:
         if scheduler is not None:
             raise InputError("a scheduler counts partitions; drop it, or partitioned=False")
-        return read_log(source, **reading)
+        return read_with(source, Options(**reading), keep_columns=keep_columns)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table"
     if not (is_frame or spans):
         raise InputError(f"{name} has no partitions; give Parquet with rows, or a Dask DataFrame")

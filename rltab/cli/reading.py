@@ -23,15 +23,17 @@ SEVERAL = {
     "next_state": "the state arrived in; by default the episode's next row",
     "episode": "the episode id",
     "step": "the step number, date or time that orders an episode's rows",
+    "cluster": "what groups episodes that are not independent, such as a user or a clinic",
     "ignore": "a column that means nothing here, whatever its name or look",
 }
 SINGLE = {
     "action": "the action taken",
     "reward": "the reward",
+    "cost": "in place of a reward, a column to lower",
     "terminated": "the flag for an ending, after which nothing follows",
     "truncated": "the flag for a cut-off, after which the future goes on unseen",
     "done": "the flag for either; an ending, unless another flag says otherwise",
-    "propensity": "the chance with which the logged action was taken",
+    "propensity": "the chance with which the logged action was taken; or a number, or uniform",
 }
 
 
@@ -48,6 +50,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--{name.replace('_', '-')}", metavar="COLUMN", help=meaning, **several)
     add = parser.add_argument_group("reading (asked for when the file does not say)").add_argument
     switch = argparse.BooleanOptionalAction
+    add("--maximise", action="store_true", help="more is better, though the name says cost")
     add("--one-step", action=switch, help="each row is a whole episode")
     add("--lagged", action=switch, help="a row's action and reward led into its state")
     add("--lagged-reward", action="store_true", help="only the reward comes one row late")

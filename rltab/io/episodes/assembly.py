@@ -37,9 +37,10 @@ def assemble(draft: Draft, order: Order) -> Transitions:
     _fold_bare_rows(draft, rows.next_state, has_arrivals)  # replaces the arrays
     loose = has_arrivals and follow_chain(draft, rows.next_state)
     refuse_flags_inside(draft)
-    rows.ended = endings(draft, rows.next_state)
-    set_aside(draft, (rows.next_state < 0) & ~rows.ended)
-    return Transitions(rows, draft.notes, "loose" if loose else "episodes")
+    rows.ended = endings(draft, rows.next_state, loose=loose)
+    unfinished = set_aside(draft, (rows.next_state < 0) & ~rows.ended)
+    kind = "loose" if loose else "episodes"
+    return Transitions(rows, draft.notes, kind, unfinished, draft.cutoffs_marked)
 
 
 def _is_one_step(draft: Draft) -> bool:
@@ -52,7 +53,7 @@ def _is_one_step(draft: Draft) -> bool:
         return bool(rows.last.all())
     if rows.bare.any() or options.step or options.lagged or options.lagged_reward:
         return False
-    if "propensity" in draft.columns or "state" not in draft.columns:
+    if options.propensity or "propensity" in draft.columns or "state" not in draft.columns:
         return True
     raise unlinked(draft.source)
 

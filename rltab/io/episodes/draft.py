@@ -27,6 +27,17 @@ class Rows:
     place: Counts | None = None
     action_place: Counts | None = None
     reward_place: Counts | None = None
+    episode: Counts | None = None  # its number, once some rows are set aside
+
+    @property
+    def decided(self) -> Counts | None:
+        """Where in the file each row's action lies; None if the file's order stands."""
+        return self.place if self.action_place is None else self.action_place
+
+    def first_places(self) -> Counts:
+        """Return where in the file each episode starts."""
+        firsts = np.flatnonzero(np.roll(self.last, 1))
+        return firsts if self.place is None else self.place[firsts]
 
     def places(self) -> Counts:
         return np.arange(len(self.state)) if self.place is None else self.place
@@ -59,6 +70,8 @@ class Transitions(NamedTuple):
     rows: Rows  # with `next_state` and `ended` filled in
     notes: list[str]
     kind: str  # "episodes", "one step" or "loose"
+    unfinished: Rows | None = None  # decisions that are no transitions
+    cutoffs_marked: bool = True
 
 
 @dataclass
@@ -70,6 +83,7 @@ class Draft:
     labels: Labels
     options: Options
     bounded: bool = False  # whether ids or steps say where episodes stop
+    cutoffs_marked: bool = True
     notes: list[str] = field(default_factory=list)
 
     @property

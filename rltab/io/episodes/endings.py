@@ -1,10 +1,12 @@
 """Whether an episode that stops has ended, or was cut off."""
 
+from copy import copy
+
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Mask
 from rltab.core.result import counted
-from rltab.io.episodes.draft import Draft
+from rltab.io.episodes.draft import Draft, Rows
 from rltab.io.schema.options import option
 from rltab.io.schema.unused_columns import likely_flag
 
@@ -21,7 +23,7 @@ def refuse_flags_inside(draft: Draft) -> None:
             )
 
 
-def endings(draft: Draft, arrival: Codes) -> Mask:
+def endings(draft: Draft, arrival: Codes, *, loose: bool) -> Mask:
     """Return the rows that end their episode, as opposed to cutting it off."""
     rows, ends = draft.rows, draft.options.ends
     ended = np.zeros(len(arrival), bool) if rows.ended is None else rows.ended
@@ -38,7 +40,10 @@ def endings(draft: Draft, arrival: Codes) -> Mask:
     else:
         ended[stops], why = _dead_ends(draft, stops, arrival[stops])
     count = np.count_nonzero(ended[stops])
-    for number, reading in ((count, f"ended{why}"), (len(stops) - count, "cut off")):
+    cut_off = "cut off"
+    if count < len(stops) and ends is None and not loose:
+        draft.cutoffs_marked, cut_off = False, "cut off, and valued over the logged length"
+    for number, reading in ((count, f"ended{why}"), (len(stops) - count, cut_off)):
         if number:
             draft.notes.append(f"With no flag, {counted(number, 'episode')} taken as {reading}.")
     return ended
@@ -85,11 +90,17 @@ def _refuse_unexplained_stops(draft: Draft, stops: Counts) -> None:
     )
 
 
-def set_aside(draft: Draft, unfinished: Mask) -> None:
-    if count := np.count_nonzero(unfinished):
-        draft.notes.append(
-            f"Set aside {counted(count, 'row')} after which an episode was cut off with no "
-            "next state."
-        )
-        draft.rows.last[:-1] |= unfinished[1:]
-        draft.drop(unfinished)
+def set_aside(draft: Draft, unfinished: Mask) -> Rows | None:
+    """Take out the decisions after which nothing is known, and return them."""
+    if not (count := np.count_nonzero(unfinished)):
+        return None
+    draft.notes.append(
+        f"Set aside {counted(count, 'row')} after which an episode was cut off with no next state."
+    )
+    rows = draft.rows
+    rows.episode = np.cumsum(rows.last) - rows.last
+    aside = copy(rows)
+    aside.keep(np.flatnonzero(unfinished))
+    rows.last[:-1] |= unfinished[1:]
+    draft.drop(unfinished)
+    return aside

@@ -36,18 +36,30 @@ def last_of_runs(ids: NDArray[Any]) -> Mask:
     return last
 
 
+def by_first_row(ids: Codes) -> Codes:
+    """Return the codes renumbered in the order in which they first appear."""
+    first = np.full(ids.max() + 1, len(ids))
+    np.minimum.at(first, ids, np.arange(len(ids)))
+    number = np.empty(len(first), np.int32)
+    number[np.argsort(first)] = np.arange(len(first))
+    return number[ids]
+
+
 def _by_episode(ids: Codes, keys: NDArray[Any] | None, steps: Sequence[Column]) -> Order:
     last = last_of_runs(ids)
     together = np.count_nonzero(last) == ids.max() + 1
     if keys is None:
         if together:
             return Order(None, last)
-        rows = np.argsort(ids, kind="stable")
+        rows = np.argsort(by_first_row(ids), kind="stable")
         note = "Episodes were interleaved; each one's rows are taken in the file's order."
         return Order(rows, last_of_runs(ids[rows]), (note,))
     if together and ((keys[1:] > keys[:-1]) | last[:-1]).all():
         return Order(None, last, _gaps(keys, last, steps))
-    rows = _sorted(ids, keys)
+    if not together:
+        rows = np.argsort(by_first_row(ids), kind="stable")
+    if together or not ((np.diff(keys[rows]) > 0) | last_of_runs(ids[rows])[:-1]).all():
+        rows = _sorted(ids, keys)  # a shuffled file's order means nothing, so ids give it
     keys, last = keys[rows], last_of_runs(ids[rows])
     if (repeats := (keys[1:] == keys[:-1]) & ~last[:-1]).any():
         earlier, later = sorted(rows[repeats.argmax() :][:2])

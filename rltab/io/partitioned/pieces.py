@@ -12,13 +12,15 @@ from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
 from rltab.core.log import Log
 from rltab.core.tally import Tally
+from rltab.io.episodes.building import _check_rewards as check_rewards
+from rltab.io.episodes.building import at
 from rltab.io.episodes.chains import follow_chain, refuse_breaks
 from rltab.io.episodes.draft import Draft, Rows, Transitions
 from rltab.io.episodes.endings import refuse_flags_inside
 from rltab.io.episodes.ordering import order_rows
 from rltab.io.formats.table import Column, Source
 from rltab.io.read import load_roles, states_of
-from rltab.io.schema.fields import check_rewards, has_no_action, read_actions, read_flags, read_ids
+from rltab.io.schema.fields import has_no_action, read_actions, read_flags, read_ids
 from rltab.io.schema.options import Options, option
 from rltab.io.schema.roles import Roles
 from rltab.io.schema.times import step_keys
@@ -128,7 +130,7 @@ def arrange(roles: Roles, recipe: Recipe) -> Arranged:
     options = recipe.options
     columns, _ = load_roles(roles, options)
     first = {role: found[0] for role, found in columns.items() if found}
-    reward = numbers(first["reward"], options.decimal)
+    reward = numbers(first["reward"], options.decimal) * (-1 if options.cost else 1)
     if (bare := has_no_action(first["action"], reward)).any():
         problem = f"the action is empty; fill it in, or {IN_MEMORY}"
         raise first["action"].error(int(bare.argmax()), problem)
@@ -161,7 +163,7 @@ def arrange(roles: Roles, recipe: Recipe) -> Arranged:
     action, actions, twins = read_actions(columns["action"], rows.place, roles, options)
     check_pairs(len(states.labels), len(actions))
     found = Transitions(rows, [*notes, *twins], "episodes")
-    return Arranged(found, ids, steps, states.labels, actions, action)
+    return Arranged(found, ids, steps, states.labels, actions, at(action, rows.place))
 
 
 def _stops(rows: Rows, steps: NDArray[Any] | None, column: Column | None, recipe: Recipe) -> Mask:

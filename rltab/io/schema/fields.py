@@ -10,28 +10,24 @@ from rltab.core import checks
 from rltab.core.arrays import Codes, Counts, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
-from rltab.io.episodes.draft import Rows, Transitions
+from rltab.io.episodes.draft import Transitions
 from rltab.io.formats.table import Column
 from rltab.io.schema.labels import code_columns, combine, doubtful_labels
 from rltab.io.schema.options import Options, option
 from rltab.io.schema.roles import Roles
 from rltab.io.schema.states import less_placeholders
-from rltab.io.schema.values import flags, numbers, spells_nothing
-
-
-def file_rows(places: Counts | None, rows: Any) -> Any:
-    """Return where in the file some transitions' cells lie."""
-    return rows if places is None else places[rows]
+from rltab.io.schema.values import flags, spells_nothing
 
 
 def read_ids(
-    columns: list[Column], options: Options
+    columns: list[Column], options: Options, role: str = "episode"
 ) -> tuple[Codes, NDArray[Any]] | tuple[None, None]:
+    """Return each row's code for its episode or cluster, and the ids that the codes stand for."""
     if not columns:
         return None, None
     for column in columns:
         if (empty := less_placeholders(column, column).empty()).any():
-            raise column.error(int(empty.argmax()), "the episode id is missing; give every row one")
+            raise column.error(int(empty.argmax()), f"the {role} id is missing; give every row one")
     parts = [code_columns([column], options) for column in columns]
     doubtful_labels(parts[0].labels, columns[0], options, are_ids=True)
     (ids,), labels = combine(parts, [column.name for column in columns])
@@ -76,49 +72,17 @@ def read_actions(
         columns = [column.only(places) for column in columns]
     parts = [code_columns([column], options) for column in columns]
     (codes,), labels = combine(parts, roles.label_names("action"))
-    codes = codes if places is None else codes[places]
-    if codes.min() < 0:
-        row = file_rows(places, int(codes.argmin()))
+    if (taken := codes if places is None else codes[places]).min() < 0:
+        row = taken.argmin() if places is None else places[taken.argmin()]
         raise columns[0].error(row, "the action is empty; fill it in or remove the row")
     if len(parts) > 1:
         labels = Labels({"action": _single(labels)})
-    if len(labels) > max(100, 0.9 * len(codes)):
+    if len(labels) > max(100, 0.9 * len(taken)):
         raise columns[0].source.error(
-            f"column {columns[0].name!r} has {len(labels):,} actions in {len(codes):,} rows; "
+            f"column {columns[0].name!r} has {len(labels):,} actions in {len(taken):,} rows; "
             f"group them into a few choices, or name another column with {option('action')}"
         )
     return codes, labels, doubtful_labels(parts[0].labels, columns[0], options)
-
-
-def check_rewards(rows: Rows, column: Column) -> None:
-    if (finite := np.isfinite(rows.reward)).all():
-        return
-    row = int(finite.argmin())
-    place = file_rows(rows.place if rows.reward_place is None else rows.reward_place, row)
-    if np.isinf(rows.reward[row]):
-        raise column.error(place, "the reward is infinite; give a finite number")
-    remedy = ""
-    if rows.reward_place is None and np.isnan(rows.reward[np.roll(rows.last, 1)]).all():
-        remedy = f". If rewards are logged on arrival, say {option('lagged_reward', True)}"
-    raise column.error(place, f"the reward is missing; give a number, or 0 for none{remedy}")
-
-
-def read_propensities(
-    columns: list[Column], places: Counts | None, options: Options
-) -> Floats | None:
-    if not columns:
-        return None
-    chance = numbers(columns[0], options.decimal)
-    chance = chance if places is None else chance[places]
-    if not (good := (chance > 0) & (chance <= 1)).all():
-        row = int(good.argmin())
-        problem = "is missing" if np.isnan(chance[row]) else f"{chance[row]:g} is not in (0, 1]"
-        raise columns[0].error(
-            file_rows(places, row),
-            f"the propensity {problem}; give the chance with which the logged action was taken, "
-            f"or do without by saying {option('ignore', columns[0].name)}",
-        )
-    return chance
 
 
 def read_start(given: Any, labels: Labels, found: Transitions) -> tuple[Floats | None, list[str]]:

@@ -13,7 +13,7 @@ _CHOICES: dict[str, tuple[Any, ...]] = {
     "ends": ENDS,
     "labels": LABELS,
     "decimal": (".", ","),
-    **dict.fromkeys(("one_step", "lagged", "lagged_reward", "loose"), (True, False)),
+    **dict.fromkeys(("one_step", "lagged", "lagged_reward", "loose", "maximise"), (True, False)),
 }
 
 
@@ -24,14 +24,17 @@ class Options:
     state: Columns = None
     action: str | None = None
     reward: str | None = None
+    cost: str | None = None
     next_state: Columns = None
     episode: Columns = None
     step: Columns = None
     terminated: str | None = None
     truncated: str | None = None
     done: str | None = None
-    propensity: str | None = None
+    propensity: str | float | None = None
+    cluster: Columns = None
     ignore: Columns = None
+    maximise: bool = False
     one_step: bool | None = None
     lagged: bool | None = None
     lagged_reward: bool = False
@@ -51,6 +54,8 @@ class Options:
             if given is not None and not (isinstance(given, Hashable) and given in choices):
                 shown = " or ".join(map(repr, choices))
                 raise InputError(f"{option(name)} must be {shown}, got {given!r}")
+        if self.reward and self.cost:
+            raise InputError(f"give {option('reward')} or {option('cost')}, not both")
         for name in ("date_format", "encoding", "sheet"):
             if not isinstance(given := getattr(self, name), str | None):
                 raise InputError(f"{option(name)} must be some text, got {given!r}")

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
+from rltab.core.columns import Objective
 from rltab.core.errors import InputError
 from rltab.io.formats.table import Source
 from rltab.io.schema.options import Columns, Options, option
+from rltab.io.schema.propensities import designed_propensity
 
 COUNTERS = "step steps t timestep stepid stepindex stepidx stepnumber stepnum stepno"
 CLOCKS = "timestamp datetime date time ts turn round period day week month"
@@ -31,11 +33,29 @@ USUAL = {
         "done": "done dones isdone",
         "propensity": "propensity propensities propensityscore pscore actionprob actionprobs "
         "actionprobability behaviorprob behaviourprob loggingprob",
+        "cluster": "",
     }.items()
 }
 POLICY_DETAILS = ("note", "value", "count", "visits", "advantage", "usualaction", "naiveaction")
 _RESERVED = {"step", *POLICY_DETAILS}.union(*(USUAL[role] for role in USUAL if role != "step"))
-SEVERAL = ("state", "next_state", "episode", "step", "ignore")
+SEVERAL = ("state", "next_state", "episode", "step", "cluster", "ignore")
+COSTS = {"cost", "costs", "loss", "losses", "penalty", "regret", "expense", "expenses"}
+COSTS |= {"dead", "death", "deaths", "died", "mortality"}
+# Words that turn a cost into a gain, as in `cost_saved` and `profit_loss`.
+GAINS = {
+    "neg",
+    "negative",
+    "minus",
+    "no",
+    "not",
+    "net",
+    "less",
+    "profit",
+    "win",
+    "reward",
+    "weight",
+}
+GAINS |= {"saved", "saving", "savings", "reduction", "avoided", "averted", "prevented"}
 BEFORE = "(?:prev|previous|prior|last|old|from)"
 
 
@@ -71,7 +91,7 @@ def listed(given: Columns) -> list[str]:
 def expected_keys(options: Options) -> dict[str, str]:
     """Return the role of each name that a header might hold."""
     keys = {name: role for role, names in USUAL.items() for name in names}
-    for role in USUAL:
+    for role in (*USUAL, "cost"):
         for name in listed(getattr(options, role)):
             keys |= {key(part): key(part) for part in (name, *name.split(",")) if key(part)}
     return keys
@@ -123,6 +143,10 @@ class Roles:
     places: dict[str, list[int]] = field(default_factory=dict)
     guessed: set[str] = field(default_factory=set)
     spare: list[int] = field(default_factory=list)
+    is_cost: bool = False
+    design: float | str | None = None  # a propensity that is no column: a number or "uniform"
+    clocks: list[int] = field(default_factory=list)  # steps of rows that need no ordering
+    notes: list[str] = field(default_factory=list)
 
     def __contains__(self, role: str) -> bool:
         return bool(self.places.get(role))
@@ -151,18 +175,26 @@ class Roles:
         """A column called `time` or `day` may order the rows, or may be something else."""
         return "step" in self.guessed and any(key(n) in CLOCKS.split() for n in self.names("step"))
 
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.names("reward")[0], self.is_cost)
+
     def describe(self) -> str:
-        parts = [f"{role} {shown(self.names(role))}" for role in USUAL if role in self]
+        titles = {"reward": "cost"} if self.is_cost else {}
+        parts = [f"{titles.get(r, r)} {shown(self.names(r))}" for r in USUAL if r in self]
         unused = shown(self.source.header[place] for place in self.spare)
         return f"Columns: {'; '.join(parts)}." + (f" Not used: {unused}." if unused else "")
 
 
 def assign_roles(source: Source, options: Options) -> Roles:
     """Give each role the columns named for it, or else the column with a usual name."""
-    roles = Roles(source)
+    roles = Roles(source, is_cost=bool(options.cost), design=_design(source, options))
     for role in USUAL:
-        if (given := getattr(options, role)) is not None:
-            roles.places[role] = named(source, role, given)
+        setting = "cost" if role == "reward" and roles.is_cost else role
+        if role == "propensity" and roles.design is not None:
+            roles.places[role] = []
+        elif (given := getattr(options, setting)) is not None:
+            roles.places[role] = named(source, setting, given)
     taken = {*named(source, "ignore", options.ignore)}.union(*roles.places.values())
     roles.spare = [
         place
@@ -177,14 +209,49 @@ def assign_roles(source: Source, options: Options) -> Roles:
         remedy = f". A state may span several columns; for none, say {option('state', '')}"
         raise missing(source, ["state", *absent], remedy)
     if absent:
-        raise missing(source, absent)
+        raise missing(
+            source, absent, f", or one to lower with {option('cost')}" * ("reward" in absent)
+        )
     _check_shapes(roles)
+    if not (roles.is_cost or options.maximise) and _sounds_costly(name := roles.names("reward")[0]):
+        raise source.error(
+            f"rewards are maximised, but {name!r} sounds like something to lower. If it is, say "
+            f"{option('cost', name)} instead; if more is better, add {option('maximise', True)}"
+        )
     if options.loose and not options.one_step and "next_state" not in roles:
         raise source.error(f"loose transitions need {option('next_state')}")
+    if options.one_step and "episode" in roles and "cluster" not in roles:
+        roles.places["cluster"] = roles.places.pop("episode")
+        roles.notes.append(
+            f"Rows that share {shown(roles.names('cluster'))} are a cluster, not an episode: they "
+            "need not be independent."
+        )
     if options.one_step or options.loose:
+        roles.clocks = roles.places.get("step", [])
         for role in ("episode", "step"):
             roles.spare += roles.places.pop(role, [])
     return roles
+
+
+def _design(source: Source, options: Options) -> float | str | None:
+    design = designed_propensity(options)
+    if design is None or (
+        isinstance(options.propensity, str) and options.propensity in source.header
+    ):
+        return None
+    if design == "uniform" and find(source, "uniform"):
+        return None
+    if isinstance(design, float) and not 0 < design <= 1:
+        raise InputError(
+            f"{option('propensity')} takes a column, 'uniform' or a chance in (0, 1], "
+            f"got {design:g}"
+        )
+    return design
+
+
+def _sounds_costly(name: str) -> bool:
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    return bool(words & COSTS and not words & GAINS)
 
 
 def _usual(roles: Roles, role: str) -> list[str]:

@@ -26,13 +26,14 @@ class States(NamedTuple):
     next_state: Codes | None  # -1 where it is empty
     labels: Labels
     notes: list[str]
+    binned: list[Column]
 
 
 def read_states(
     columns: Sequence[Column], arrivals: Sequence[Column], names: Sequence[str], options: Options
 ) -> States:
     notes: list[str] = []
-    parts = []
+    parts, binned = [], []
     settings = _bins_by_column(options.bins, columns, names)
     for place, (column, bins) in enumerate(zip(columns, settings, strict=True)):
         if (empty := column.empty()).any():
@@ -45,11 +46,12 @@ def read_states(
             notes += doubtful_labels(parts[-1].labels, column, options)
         else:
             parts.append(_binned(pair, bins, options.decimal))
+            binned.append(column)
             notes.append(f"Binned {column.name!r} into {shown(parts[-1].labels, 12)}.")
     codes, labels = combine(parts, names)
     if not any(map(_is_off, settings)):
         _refuse_nearly_unique(codes[0], labels, parts, columns)
-    return States(codes[0], codes[1] if arrivals else None, labels, notes)
+    return States(codes[0], codes[1] if arrivals else None, labels, notes, binned)
 
 
 def less_placeholders(column: Column, like: Column) -> Column:

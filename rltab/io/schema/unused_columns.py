@@ -49,7 +49,7 @@ def refuse_suspects(roles: Roles, source: Source, found: Transitions, options: O
     unnamed = "episode" not in roles or (unchained and found.kind == "episodes")
     if not (unordered or unflagged or unnamed):
         return
-    for column in _first_rows(source, roles.spare):
+    for column in first_rows(source, roles.spare):
         head = _head(found, len(column))
         if len(head.place) < 2:
             continue
@@ -69,7 +69,7 @@ def likely_flag(draft: Draft) -> str | None:
     used = {key(column.name) for column in draft.columns.values()}
     used |= set(map(key, listed(draft.options.ignore) + listed(draft.options.state)))
     inside = rows.places()[~rows.last]
-    for column in _first_rows(
+    for column in first_rows(
         source, [p for p, n in enumerate(source.header) if key(n) not in used]
     ):
         flag = flags_if_any(column)
@@ -78,7 +78,8 @@ def likely_flag(draft: Draft) -> str | None:
     return None
 
 
-def _first_rows(source: Source, places: list[int]) -> Iterator[Column]:
+def first_rows(source: Source, places: list[int]) -> Iterator[Column]:
+    """Yield the head of each column at `places`, less the rows that are empty in the log."""
     places = places[:MOST_COLUMNS]
     for place, cells in zip(places, source.load(places, (), True) if places else (), strict=True):
         cells = cells[:HEAD_ROWS]

@@ -1,0 +1,50 @@
+"""The chance with which each logged action was taken: from a column, or from the design."""
+
+from math import lgamma
+
+import numpy as np
+
+from rltab.core.arrays import Counts, Floats
+from rltab.core.log import Log
+from rltab.io.schema.options import Options, option
+
+FALSE_ALARM = 1e-3  # the chance of concluding that actions differ by state when they do not
+
+
+def designed_propensity(options: Options) -> float | str | None:
+    """Return the number or "uniform" that `propensity=` gives, if it is no column's name."""
+    if options.propensity == "uniform":
+        return "uniform"
+    try:
+        return None if isinstance(options.propensity, bool) else float(options.propensity)
+    except (TypeError, ValueError):
+        return None
+
+
+def pair_counts(log: Log) -> Counts:
+    """Return how often each action was taken in each state, (S, A), unfinished rows included."""
+    counts = np.zeros(log.n_states * log.n_actions, np.int64)
+    for part in (log, log.unfinished):
+        if part is not None:
+            pairs = part.state.astype(np.int64) * log.n_actions + part.action
+            np.add.at(counts, pairs[part.action >= 0], 1)
+    return counts.reshape(log.n_states, log.n_actions)
+
+
+def uniform_propensities(counts: Counts) -> tuple[Floats, str]:
+    """Return each state's propensity under a uniform choice among the actions on offer, and a note.
+
+    If all A actions are on offer, n visits to a state show only k of them with a chance of at
+    most C(A, k) (k / A)^n. Where that is too small for any of the S states, by Bonferroni's
+    inequality, the actions on offer in a state are taken to be those seen in it.
+    """
+    (n_states, n_actions), visits = counts.shape, counts.sum(axis=1)
+    seen = np.maximum(np.count_nonzero(counts, axis=1), 1)
+    log_factorial = np.array([lgamma(k + 1) for k in range(n_actions + 1)])
+    log_ways = log_factorial[n_actions] - log_factorial[seen] - log_factorial[n_actions - seen]
+    if (log_ways + visits * np.log(seen / n_actions)).min() > np.log(FALSE_ALARM / n_states):
+        return np.full(n_states, 1 / n_actions), f"Each action had a propensity of 1/{n_actions}."
+    return 1 / seen, (
+        f"The actions on offer differ by state, so {option('propensity', 'uniform')} is taken as "
+        "1 / the number of actions seen in the row's state."
+    )

@@ -20,7 +20,8 @@ from threadpoolctl import threadpool_limits
 
 import rltab
 from bench.numpy_compare import NumpyBootstrap
-from rltab.experiments.compare import bootstrap, game, resampling
+from rltab.experiments.compare import bootstrap, game
+from rltab.experiments.compare import percentiles as resampling
 
 PAPER = 11, 15, 10_000
 

@@ -30,9 +30,9 @@ from .online.learning import learn as learn
 from .ope.doubly_robust import doubly_robust as doubly_robust
 from .ope.estimate import Estimate as Estimate
 from .ope.evaluate import evaluate as evaluate
+from .planning.bellman import bellman as bellman
 from .planning.evaluation import evaluate_policy as evaluate_policy
 from .planning.evaluation import occupancy as occupancy
-from .planning.operators.backup import bellman as bellman
 from .planning.solvers.exact import modified_policy_iteration as modified_policy_iteration
 from .planning.solvers.exact import policy_iteration as policy_iteration
 from .planning.solvers.exact import solve as solve

@@ -8,7 +8,7 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
-from rltab.planning.operators.penalty import Range
+from rltab.planning.solvers.penalty import Range
 from rltab.planning.solvers.pessimistic import lcb_path
 
 

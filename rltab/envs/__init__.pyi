@@ -1,6 +1,4 @@
 from . import models as models
-from .benchmarks import standard_task as standard_task
-from .benchmarks import tasks as tasks
 from .catalogue import make as make
 from .continuous.continuous_env import ContinuousEnv as ContinuousEnv
 from .grid.datasets import lake_of_dataset as lake_of_dataset
@@ -12,6 +10,8 @@ from .grid.worlds import Maze as Maze
 from .gym.collecting import collect as collect
 from .gym.tables import from_gymnasium as from_gymnasium
 from .instances import Dynamics as Dynamics
+from .standard_tasks import standard_task as standard_task
+from .standard_tasks import tasks as tasks
 from .tabular.behaviour import epsilon_greedy as epsilon_greedy
 from .tabular.model_env import ModelEnv as ModelEnv
 from .tabular.simulator import simulate as simulate

@@ -10,8 +10,8 @@ import gymnasium
 from rltab.core.errors import InputError
 from rltab.envs import models
 from rltab.envs.grid import worlds
-from rltab.envs.grid.boards import read_board, size_in
 from rltab.envs.grid.datasets import NAMESPACE, lake_of_dataset
+from rltab.envs.grid.lookup import read_board, size_in
 from rltab.envs.grid.maps import MAPS
 from rltab.envs.grid.worlds import CliffWalking, FrozenLake, GridWorld, Maze
 from rltab.envs.gym.registration import IDS, TASK_IDS, TASK_NAMES
@@ -39,9 +39,9 @@ def make(name: str | os.PathLike[str], **settings: Any) -> Any:
     """
     name = os.fspath(name)
     if (task := TASK_IDS.get(name, name)) in TASK_NAMES and not os.path.isfile(name):
-        from rltab.envs.gym.benchmark_envs import benchmark_env
+        from rltab.envs.gym.task_envs import task_env
 
-        return benchmark_env(task, **settings)
+        return task_env(task, **settings)
     if (found := _world(name)) is None:
         return with_settings(_model_env(name), name, settings)
     world, given = found

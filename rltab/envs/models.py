@@ -11,7 +11,7 @@ from rltab.core.limits import check_pairs, check_rows
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy, as_policy
 from rltab.envs.grid.board_model import board_model
-from rltab.envs.grid.boards import Map, board_of, lake_board
+from rltab.envs.grid.lookup import Map, board_of, lake_board
 from rltab.envs.grid.random_boards import Size, cliff_board
 from rltab.envs.tabular.sampling import Seed, generator
 

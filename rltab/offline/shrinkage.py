@@ -17,7 +17,7 @@ from rltab.ope.intervals import dot
 from rltab.ope.policy_evaluation import PolicyEvaluation
 from rltab.planning.chain import Chain
 from rltab.planning.operators.backup import target_moments
-from rltab.planning.solvers.problem import TIE, Problem
+from rltab.planning.operators.problem import TIE, Problem
 from rltab.planning.solvers.spibb import mixed_policy
 
 PRIOR_COUNT = 30.0  # the most rows that the patterns count for, where outcomes are all noise

@@ -22,7 +22,7 @@ from rltab.online.traces import (
     overlap,
 )
 from rltab.online.world import World, begin, move, playing
-from rltab.planning.operators.rows import inner
+from rltab.planning.linalg.products import inner
 
 LEAST_UNSETTLED_STEPS = 100
 SQUARE_DRIFT = 100.0  # by which a running sum of squares may grow or shrink before it is redone

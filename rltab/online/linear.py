@@ -5,7 +5,7 @@ from typing import Any
 from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel, vector_kernel
 from rltab.online.compiling import either
-from rltab.planning.operators.rows import inner
+from rltab.planning.linalg.products import inner
 
 
 @vector_kernel

@@ -18,7 +18,7 @@ from rltab.ope.policy_evaluation import PolicyEvaluation
 from rltab.planning.chain import Chain
 from rltab.planning.operators.backup import target_moments
 from rltab.planning.operators.moves import Moves
-from rltab.planning.solvers.problem import padded
+from rltab.planning.operators.problem import padded
 
 JOLTS_IN_A_REACH = 4  # about z²: how many extreme observations a score interval allows for
 

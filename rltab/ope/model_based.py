@@ -15,7 +15,7 @@ from rltab.ope.policy_evaluation import PolicyEvaluation
 from rltab.ope.raw_estimate import RawEstimate
 from rltab.ope.weights import pair_of
 from rltab.planning.operators.backup import target_means
-from rltab.planning.solvers.problem import padded
+from rltab.planning.operators.problem import padded
 
 
 def model_value(log: Log, policy: Policy, estimand: Estimand, *, by_episode: bool) -> RawEstimate:

@@ -11,7 +11,7 @@ from rltab.core.policy import Policy
 from rltab.core.threads import parallel_map, spans
 from rltab.ope.estimand import Estimand
 from rltab.ope.intervals import dot
-from rltab.planning.operators.rows import ONE, TWO
+from rltab.planning.linalg.products import ONE, TWO
 
 ROWS_PER_TASK = 200_000
 

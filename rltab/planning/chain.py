@@ -13,12 +13,12 @@ from rltab.core.jit import kernel
 from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.threads import Workers, in_turn, together
+from rltab.planning import reachability
 from rltab.planning.linalg.dense import DENSE_STATES, solve_densely
 from rltab.planning.linalg.linear import LinearSolver, as_matrix
 from rltab.planning.linalg.locality import is_local
-from rltab.planning.operators.rounding import COARSEST, TOO_LONG, rounding_unit
-from rltab.planning.operators.rows import ONE, dot
-from rltab.planning.solvers import reach
+from rltab.planning.linalg.products import ONE, dot
+from rltab.planning.linalg.rounding import COARSEST, TOO_LONG, rounding_unit
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -55,7 +55,7 @@ class Chain(NamedTuple):
 
     def leading_to(self, states: Mask) -> Mask:
         everywhere = np.ones(len(states), bool)
-        return reach.distances(self.indptr, self.columns, everywhere, states)[:-1] >= 0
+        return reachability.distances(self.indptr, self.columns, everywhere, states)[:-1] >= 0
 
     def reachable_from(self, states: Mask) -> Mask:
         return self.transposed().leading_to(states)

@@ -16,7 +16,7 @@ from rltab.core.policy import Policy, allowed_probs, as_policy
 from rltab.core.progress import Progress
 from rltab.planning.chain import Chain
 from rltab.planning.operators.moves import Moves
-from rltab.planning.solvers.problem import Problem, as_model
+from rltab.planning.operators.problem import Problem, as_model
 from rltab.planning.solvers.undiscounted import net_rewards, not_finite
 
 

@@ -9,8 +9,8 @@ from scipy.sparse.linalg import spsolve
 import rltab
 from rltab import MDP, ConvergenceError, InputError, Log, evaluate_policy, solve
 from rltab.envs import models
-from rltab.planning.linalg.renumbering import renumbered
-from rltab.planning.solvers.problem import Problem
+from rltab.planning.operators.problem import Problem
+from rltab.planning.solvers.renumbering import renumbered
 from tests.planning.references import best_value, dense_model, discounts, linear_value, seeds
 
 SOLVERS = [solve, rltab.value_iteration, rltab.policy_iteration, rltab.modified_policy_iteration]

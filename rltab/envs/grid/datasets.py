@@ -15,7 +15,7 @@ from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.envs.grid.board import Board
-from rltab.envs.grid.boards import Map, board_of
+from rltab.envs.grid.lookup import Map, board_of
 from rltab.envs.grid.worlds import FrozenLake
 from rltab.envs.render.text import board_text
 from rltab.envs.tabular.behaviour import epsilon_greedy

@@ -10,7 +10,7 @@ from rltab.core import checks
 from rltab.core.mdp import MDP
 from rltab.envs import models
 from rltab.envs.grid.board import Board
-from rltab.envs.grid.boards import Map, board_of, lake_board
+from rltab.envs.grid.lookup import Map, board_of, lake_board
 from rltab.envs.grid.observations import LocalWindow, Observer, Position
 from rltab.envs.grid.random_boards import Size, cliff_board, random_grid, random_lake, random_maze
 from rltab.envs.tabular.model_env import ModelEnv

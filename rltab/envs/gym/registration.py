@@ -46,9 +46,7 @@ def _register() -> None:
             )
     for id, name in TASK_IDS.items():
         if id not in gymnasium.registry:
-            gymnasium.register(
-                id, "rltab.envs.gym.benchmark_envs:benchmark_env", kwargs={"name": name}
-            )
+            gymnasium.register(id, "rltab.envs.gym.task_envs:task_env", kwargs={"name": name})
 
 
 class _Watcher:

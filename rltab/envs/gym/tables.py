@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from rltab.core.errors import InputError
 from rltab.core.mdp import MDP
 from rltab.envs.grid.board import Board
-from rltab.envs.grid.boards import board_of
+from rltab.envs.grid.lookup import board_of
 from rltab.envs.grid.random_boards import cliff_board
 from rltab.envs.tabular.behaviour import unwrapped
 from rltab.envs.tabular.model_env import ModelEnv

@@ -65,7 +65,7 @@ def uniform(mdp: MDP) -> Floats:
     return mdp.available / np.maximum(mdp.available.sum(axis=1, keepdims=True), 1)
 
 
-def stand_in(mdp: MDP) -> Floats:
+def replacement_probs(mdp: MDP) -> Floats:
     """Return what is done in place of an action that is not available, (S, A)."""
     if isinstance(mdp, EstimatedMDP):
         return mdp.behaviour_policy * mdp.available
@@ -84,11 +84,11 @@ def behaviour(mdp: MDP, policy: Policy) -> Behaviour:
         if not isinstance(mdp, EstimatedMDP):
             for step in np.flatnonzero(~(allowed | mdp.terminal).all(axis=1)):
                 allowed_probs(policy, mdp, int(step))  # refuses, unless the policy only guessed
-        plan, probs = np.where(allowed, policy.schedule, -1), stand_in(mdp)
+        plan, probs = np.where(allowed, policy.schedule, -1), replacement_probs(mdp)
     else:
         probs = effective_probs(mdp, policy)
         if (idle := ~probs.any(axis=1)).any():  # an episode may still start in such a state
-            probs[idle] = stand_in(mdp)[idle]
+            probs[idle] = replacement_probs(mdp)[idle]
         plan = np.where((probs > 0).sum(axis=1) == 1, probs.argmax(axis=1), -1)[None]
     return Behaviour(frozen(plan.astype(np.int32)), frozen(np.ascontiguousarray(probs)))
 

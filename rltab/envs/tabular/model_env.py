@@ -18,7 +18,7 @@ from rltab.core.mdp import MDP
 from rltab.envs.grid.board import CELL_NAMES, HOLE, Board
 from rltab.envs.instances import TabularInstance
 from rltab.envs.render.display import Displayed
-from rltab.envs.tabular.behaviour import model_of, policy_in, stand_in
+from rltab.envs.tabular.behaviour import model_of, policy_in, replacement_probs
 from rltab.envs.tabular.repeating import repeated
 from rltab.envs.tabular.sampling import sampler_of
 
@@ -193,12 +193,12 @@ class ModelEnv(Displayed):
                 f"action {np.ravel(wanted)[0]} is not available in state {states[0]}; "
                 "choose among those in info['action_mask']"
             )
-        totals = self._stand_in_totals[states]
+        totals = self._replacement_totals[states]
         return (totals > rng.random((len(states), 1)) * totals[:, -1:]).argmax(axis=1)
 
     @cached_property
-    def _stand_in_totals(self) -> Floats:
-        return stand_in(self.move_model).cumsum(axis=1)
+    def _replacement_totals(self) -> Floats:
+        return replacement_probs(self.move_model).cumsum(axis=1)
 
     @cached_property
     def ending_names(self) -> Any:

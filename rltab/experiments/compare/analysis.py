@@ -7,8 +7,8 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats, frozen
 from rltab.experiments.compare import bands, bootstrap, game
+from rltab.experiments.compare.percentiles import Percentiles
 from rltab.experiments.compare.propagation import propagate
-from rltab.experiments.compare.resampling import Percentiles
 from rltab.experiments.compare.scores import Scores
 
 INTERVALS = {

@@ -8,7 +8,7 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats
 from rltab.experiments.compare import game
-from rltab.experiments.compare.resampling import (
+from rltab.experiments.compare.percentiles import (
     InterquartileMean,
     Percentiles,
     Streams,

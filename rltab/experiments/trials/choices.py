@@ -11,7 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from rltab.core.errors import InputError
-from rltab.envs.benchmarks import CONTINUOUS, DISCRETE, tasks
+from rltab.envs.standard_tasks import CONTINUOUS, DISCRETE, tasks
 from rltab.envs.task import Task
 from rltab.experiments.trials.cells import check_text
 from rltab.online.catalogue import Definition, definition, definitions

@@ -9,7 +9,7 @@ from typing import Any
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.result import counted
-from rltab.envs.benchmarks import CONTINUOUS, DISCRETE
+from rltab.envs.standard_tasks import CONTINUOUS, DISCRETE
 from rltab.envs.task import Task
 from rltab.experiments.runner.config import whole
 from rltab.experiments.runner.journal import Journal

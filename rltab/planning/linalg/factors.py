@@ -9,7 +9,7 @@ import numpy as np
 
 from rltab.core.arrays import Floats, Indices, signed, unsigned
 from rltab.core.jit import kernel, lean_kernel
-from rltab.planning.operators.rows import ONE, dot
+from rltab.planning.linalg.products import ONE, dot
 
 FILL = 4  # exact factors may be this many times the size of the matrix,
 WORK = 16  # and take this many operations for each of its entries,

@@ -12,7 +12,7 @@ import numpy as np
 from rltab.core.arrays import Floats, Indices, signed, unsigned
 from rltab.core.jit import kernel, lean_kernel, vector_kernel
 from rltab.planning.linalg.factors import Factors, substitute, successors_first
-from rltab.planning.operators.rows import dot, inner
+from rltab.planning.linalg.products import dot, inner
 
 Matrix = tuple[Indices, Indices, Floats, float]  # a chain's rows, and gamma
 

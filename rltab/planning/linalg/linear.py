@@ -16,8 +16,8 @@ from rltab.core.jit import lean_kernel
 from rltab.core.threads import Workers, spans
 from rltab.planning.linalg import factors
 from rltab.planning.linalg.krylov import Krylov
-from rltab.planning.operators.rounding import TOO_LONG
-from rltab.planning.operators.rows import dot
+from rltab.planning.linalg.products import dot
+from rltab.planning.linalg.rounding import TOO_LONG
 
 THREADS_PAY = 300_000  # entries
 ENTRIES_PER_CALL = 100_000_000  # keeps a call short enough for Ctrl-C

@@ -4,7 +4,8 @@ import numpy as np
 
 from rltab.core.arrays import Indices, frozen, signed
 from rltab.core.jit import kernel
-from rltab.planning.operators.kernels import BLOCK_BITS
+
+BLOCK_BITS = 4  # a block is 16 neighbouring states
 
 
 def is_local(indptr: Indices, target: Indices, n_states: int) -> bool:

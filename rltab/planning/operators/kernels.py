@@ -13,15 +13,14 @@ import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, signed, unsigned
 from rltab.core.jit import lean_kernel
-from rltab.planning.operators.rows import ONE, dot
+from rltab.planning.linalg.locality import BLOCK_BITS
+from rltab.planning.linalg.products import ONE, Links, dot
 
 Rows = tuple[Indices, Indices, Floats, Floats, float]  # indptr, target, prob, pair_reward, gamma
 # Outcome rewards, pair noise, pair counts, cb·L, H, extra, shares.
 Penalty = tuple[Floats, Floats, Counts, float, float, float, float]
-Links = tuple[Indices, Indices, Floats, Floats]  # the fields of a Chain
 
 STOP = -1  # in place of an action: take the state's floor
-BLOCK_BITS = 4
 HOLD_VISITS = 6
 
 

@@ -4,10 +4,10 @@ from rltab.core import checks
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
+from rltab.planning.operators.problem import Problem, as_model
 from rltab.planning.solvers import strategies
 from rltab.planning.solvers.fixed_point import Accuracy, fixed_point
 from rltab.planning.solvers.horizon import backward_induction
-from rltab.planning.solvers.problem import Problem, as_model
 
 
 def solve(

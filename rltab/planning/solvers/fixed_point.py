@@ -12,13 +12,14 @@ from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.solution import Solution
 from rltab.core.threads import Workers
-from rltab.planning.linalg.dense import DENSE_STATES, ROUNDS, settle
+from rltab.planning.linalg.dense import DENSE_STATES
 from rltab.planning.linalg.locality import is_local
-from rltab.planning.linalg.renumbering import renumbered
+from rltab.planning.linalg.rounding import COARSEST, TOO_LONG, check_size
 from rltab.planning.operators.kernels import STOP
-from rltab.planning.operators.rounding import COARSEST, TOO_LONG, check_size
+from rltab.planning.operators.problem import NO_PENALTY, Problem
 from rltab.planning.solvers.iterate import Change, Iterate
-from rltab.planning.solvers.problem import NO_PENALTY, Problem
+from rltab.planning.solvers.renumbering import renumbered
+from rltab.planning.solvers.small import ROUNDS, dense_policy_iteration
 from rltab.planning.solvers.strategies import Adaptive, PolicyIteration, ValueIteration
 from rltab.planning.solvers.undiscounted import ShortestPath
 
@@ -78,7 +79,7 @@ def _densely(
     V = np.zeros(n) if guess is None else guess.copy()
     actions, residuals = np.empty(n, np.int32), np.empty(ROUNDS)
     ceiling = residuals[:0] if problem.ceiling is None else problem.ceiling
-    rounds, bound, scale = settle(
+    rounds, bound, scale = dense_policy_iteration(
         *problem.arguments(NO_PENALTY), ceiling, problem.least_q, problem.tie, V, actions, residuals
     )
     history += residuals[:rounds].tolist()

@@ -10,8 +10,8 @@ from rltab.core.limits import check_dense
 from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.solution import Solution
-from rltab.planning.operators.rounding import rounding_unit
-from rltab.planning.solvers.problem import Problem
+from rltab.planning.linalg.rounding import rounding_unit
+from rltab.planning.operators.problem import Problem
 
 
 def check_plan_size(mdp: MDP, horizon: int) -> None:

@@ -13,11 +13,11 @@ from rltab.core.threads import Workers
 from rltab.planning.chain import Chain
 from rltab.planning.linalg.linear import LinearSolver, state_spans
 from rltab.planning.linalg.locality import is_local
+from rltab.planning.linalg.products import ONE
+from rltab.planning.linalg.rounding import check_size, rounding_unit
 from rltab.planning.operators import kernels
 from rltab.planning.operators.kernels import STOP
-from rltab.planning.operators.rounding import check_size, rounding_unit
-from rltab.planning.operators.rows import ONE
-from rltab.planning.solvers.problem import Problem
+from rltab.planning.operators.problem import Problem
 
 SKIPPING_PAYS = 64  # outcomes for each state
 

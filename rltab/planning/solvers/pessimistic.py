@@ -12,9 +12,9 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
-from rltab.planning.operators.penalty import Pessimism, Range
 from rltab.planning.solvers.fixed_point import fixed_point
 from rltab.planning.solvers.horizon import backward_induction, check_plan_size
+from rltab.planning.solvers.penalty import Pessimism, Range
 from rltab.planning.solvers.strategies import Adaptive
 
 METHOD = "pessimistic value iteration"

@@ -17,9 +17,9 @@ from rltab.core.progress import Progress
 from rltab.core.solution import Solution
 from rltab.planning.chain import Chain
 from rltab.planning.evaluation import effective_probs, evaluate_policy, values_by_step
+from rltab.planning.linalg.rounding import rounding_unit
 from rltab.planning.operators.backup import target_means
-from rltab.planning.operators.rounding import rounding_unit
-from rltab.planning.solvers.problem import TIE, Problem, as_model
+from rltab.planning.operators.problem import TIE, Problem, as_model
 
 MIN_COUNT = 10
 

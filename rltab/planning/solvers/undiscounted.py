@@ -12,10 +12,10 @@ from rltab.core.arrays import Codes, Floats, Mask
 from rltab.core.errors import InfiniteValueError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.mdp import MDP
+from rltab.planning import reachability
 from rltab.planning.chain import Chain
 from rltab.planning.operators.kernels import STOP
-from rltab.planning.solvers import reach
-from rltab.planning.solvers.problem import Problem
+from rltab.planning.operators.problem import Problem
 
 GAINS = "a policy can loop through it for ever, gaining reward each time round"
 
@@ -58,8 +58,8 @@ class ShortestPath:
     def _closed(self, pairs: Mask) -> Mask:
         """Return those of the pairs that a policy can keep to for ever."""
         if pairs.any():
-            links = reach.incoming(*self.mdp.outcomes[:2], pairs, self.mdp.n_states)
-            reach.keep_closed(*links, self.mdp.n_states, pairs)
+            links = reachability.incoming(*self.mdp.outcomes[:2], pairs, self.mdp.n_states)
+            reachability.keep_closed(*links, self.mdp.n_states, pairs)
         return pairs
 
     def _refuse_free_gains(self, costless: Mask, pays: Mask) -> None:
@@ -100,8 +100,10 @@ class ShortestPath:
     def _head_for_end(self, chosen: Mask, sinks: Mask, policy: Codes) -> Mask:
         """Steer the states that can end by chosen pairs, and mark those that cannot."""
         indptr, target, prob = self.mdp.outcomes[:3]
-        distance = reach.distances(indptr, target, chosen, sinks)
-        reach.head_for_end(indptr, target, prob, self.problem.counts, chosen, distance, policy)
+        distance = reachability.distances(indptr, target, chosen, sinks)
+        reachability.head_for_end(
+            indptr, target, prob, self.problem.counts, chosen, distance, policy
+        )
         return distance[:-1] < 0
 
     def false_loops(self, chain: Chain, income: Floats) -> Mask:

@@ -8,8 +8,8 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats, Indices, signed, unsigned
 from rltab.core.jit import kernel
+from rltab.planning.linalg.locality import BLOCK_BITS
 from rltab.planning.operators import kernels
-from rltab.planning.operators.kernels import BLOCK_BITS
 from rltab.planning.solvers.iterate import Iterate
 
 

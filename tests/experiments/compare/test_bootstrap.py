@@ -4,7 +4,7 @@ from scipy import stats
 
 import rltab
 from bench import compare_coverage
-from rltab.experiments.compare import resampling
+from rltab.experiments.compare import percentiles as resampling
 from tests.experiments.compare import plain
 
 

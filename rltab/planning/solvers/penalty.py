@@ -15,8 +15,8 @@ from rltab.core.jit import lean_kernel
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
+from rltab.planning.operators.problem import Bernstein, Problem, as_model, padded
 from rltab.planning.solvers.fixed_point import Accuracy, fixed_point
-from rltab.planning.solvers.problem import Bernstein, Problem, as_model, padded
 from rltab.planning.solvers.strategies import Adaptive
 
 Range = tuple[float, float]

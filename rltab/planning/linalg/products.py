@@ -3,6 +3,7 @@
 from rltab.core.arrays import Floats, Indices, unsigned
 from rltab.core.jit import lean_kernel, vector_kernel
 
+Links = tuple[Indices, Indices, Floats, Floats]  # the fields of a Chain
 ONE, TWO, THREE, FOUR = (unsigned(n) for n in (1, 2, 3, 4))  # a signed index would be checked
 
 

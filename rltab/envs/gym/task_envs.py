@@ -6,12 +6,12 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from rltab.core.errors import InputError
-from rltab.envs.benchmarks import build
 from rltab.envs.continuous import physics, pinball
 from rltab.envs.continuous.continuous_env import ContinuousEnv
+from rltab.envs.grid.lattices import Slippery
 from rltab.envs.grid.worlds import BoardEnv
 from rltab.envs.instances import Dynamics, TabularInstance
-from rltab.envs.tabular.lattices import Slippery
+from rltab.envs.standard_tasks import build
 from rltab.envs.tabular.model_env import Step
 
 OWN_LIMIT: Any = "its own"
@@ -38,7 +38,7 @@ class LatticeEnv(BoardEnv):
         return super().instance()._replace(last_reward=self.last_reward)
 
 
-def benchmark_env(
+def task_env(
     name: str, *, max_steps: int | None = OWN_LIMIT, render_mode: str | None = None, **settings: Any
 ) -> LatticeEnv | ContinuousEnv:
     """Return a task's environment with these settings, and the nominal value of every other."""
@@ -58,4 +58,4 @@ def benchmark_env(
     return env
 
 
-benchmark_env.metadata = ContinuousEnv.metadata  # type: ignore[attr-defined]
+task_env.metadata = ContinuousEnv.metadata  # type: ignore[attr-defined]

@@ -13,9 +13,9 @@ from rltab.core.jit import kernel
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
+from rltab.planning.linalg.products import ONE
 from rltab.planning.operators import kernels
 from rltab.planning.operators.kernels import Rows
-from rltab.planning.operators.rows import ONE
 
 # Values from a log this close, relative to the largest, are a tie.
 TIE = 1e-10

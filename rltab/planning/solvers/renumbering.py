@@ -14,7 +14,7 @@ from rltab.core.jit import kernel
 from rltab.core.labels import Labels
 from rltab.core.outcomes import Outcomes
 from rltab.planning.linalg.locality import is_local
-from rltab.planning.solvers.problem import Problem
+from rltab.planning.operators.problem import Problem
 
 # A model is spatial if meeting this many states takes this many steps: a grid needs 22.
 PROBE_STATES, PROBE_DEPTH = 1_000, 16

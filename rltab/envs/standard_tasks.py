@@ -12,8 +12,8 @@ from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.envs.continuous import physics
 from rltab.envs.continuous.pinball import pinball
+from rltab.envs.grid import lattices
 from rltab.envs.instances import ContinuousInstance, Instance
-from rltab.envs.tabular import lattices
 from rltab.envs.task import Parameters, Task
 
 SUITES = ("jordan2020",)

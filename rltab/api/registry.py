@@ -5,7 +5,28 @@ See `core/hooks.py`.
 
 from rltab.core.hooks import register
 
-register("rltab.Storable", save="rltab.io.store.kinds:save")
+LOADERS: list[tuple[str, str, str]] = []  # of two for one kind, the later is tried first
+
+
+def _stored(owner: str, kind: str, declaration: str, marker: str = "") -> None:
+    """Name the `Kind` that stores a class. The setting `marker` tells a subclass's folders."""
+    register(owner, stored=declaration)
+    LOADERS.append((kind, marker, declaration))
+
+
+_stored("rltab.Log", "log", "rltab.io.store.kinds:LOG")
+_stored("rltab.MDP", "model", "rltab.io.store.kinds:MODEL")
+_stored("rltab.EstimatedMDP", "model", "rltab.io.store.kinds:COUNTED_MODEL", "reward_range")
+_stored("rltab.Policy", "policy", "rltab.io.store.kinds:POLICY")
+_stored("rltab.Solution", "solution", "rltab.io.store.kinds:SOLUTION")
+_stored("rltab.TunedSolution", "solution", "rltab.offline.stored:TUNED_SOLUTION", "curve")
+_stored("rltab.Fit", "fit", "rltab.offline.stored:FIT")
+_stored("rltab.Learned", "learned", "rltab.online.stored:LEARNED")
+_stored("rltab.Trials", "trials", "rltab.experiments.trials.stored:TRIALS")
+_stored("rltab.Comparison", "comparison", "rltab.experiments.compare.stored:COMPARISON")
+LOADERS.append(("sweep", "", "rltab.experiments.sweep.stored:read_sweep"))  # `bench` writes it
+
+register("rltab.Storable", save="rltab.io.store.layout:save")
 register(
     "rltab.Policy",
     apply="rltab.io.applying:apply_policy",
@@ -17,7 +38,6 @@ register("rltab.Inspection", plot="rltab.report.fits:plot_coverage")
 register("rltab.ScoreCurve", plot="rltab.report.fits:plot_curve")
 register(
     "rltab.Fit",
-    save="rltab.offline.stored_fit:save_fit",
     plot="rltab.report.fits:plot_fit",
     page="rltab.report.page:report_page",
     notebook_view="rltab.report.page:notebook_view",
@@ -27,22 +47,14 @@ register(
     plot_values="rltab.report.boards:plot_values",
     plot_visits="rltab.report.boards:plot_visits",
 )
-register(
-    "rltab.Learned",
-    save="rltab.online.stored:save_learned",
-    plot="rltab.report.learning:plot_learning",
-)
+register("rltab.Learned", plot="rltab.report.learning:plot_learning")
 register("rltab.Sweep", plot="rltab.report.sweeps:plot_sweep")
 register("rltab.Study", plot="rltab.report.sweeps:plot_study")
-register(
-    "rltab.Trials",
-    save="rltab.experiments.trials.stored:save_trials",
-    plot="rltab.report.trials:plot_curves",
-)
+register("rltab.Trials", plot="rltab.report.trials:plot_curves")
 register(
     "rltab.Comparison",
-    save="rltab.report.comparison_folder:save_comparison",
     plot="rltab.report.comparisons:plot_comparison",
+    write_report="rltab.report.comparison_folder:write_report",
     as_text="rltab.report.comparison_tables:text",
     as_markdown="rltab.report.comparison_tables:markdown",
     as_latex="rltab.report.comparison_tables:latex",

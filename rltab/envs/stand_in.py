@@ -11,7 +11,7 @@ from rltab.envs.tabular.behaviour import epsilon_greedy
 from rltab.envs.tabular.simulator import simulate
 from rltab.io.challenge import FILES, MASKS
 from rltab.io.store.folder import writing
-from rltab.io.store.kinds import put_model
+from rltab.io.store.kinds import MODEL
 from rltab.io.store.publish import PathLike
 from rltab.planning.solvers.exact import solve
 
@@ -37,7 +37,7 @@ def write_stand_in(folder: PathLike, *, seed: int = 0, overwrite: bool = False) 
     challenge[:, 1:3] = MASKS["action"], MASKS["reward"]
     with writing(folder, "model", overwrite=overwrite) as writer:
         numbered = {"state_labels": Labels.range(maze.n_states, "state")}  # as in the files
-        put_model(writer, MDP.trusting(**vars(maze) | numbered))
+        MODEL.write(writer, MDP.trusting(**vars(maze) | numbered))
         for name, part in zip(FILES, (train, challenge, solution), strict=True):
             np.savetxt(writer.path / name, part, "%g", ",", header=HEADER, comments="")
     return Path(folder)

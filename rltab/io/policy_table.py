@@ -35,7 +35,7 @@ from rltab.io.schema.roles import (
 )
 from rltab.io.schema.values import numbers
 from rltab.io.store.folder import POLICY_TABLE, reading, was_edited
-from rltab.io.store.kinds import get_policy
+from rltab.io.store.kinds import POLICY
 from rltab.io.store.publish import PathLike, as_path, publish_file
 
 # What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
@@ -147,7 +147,7 @@ def _saved_policy(folder: Path) -> Policy:
     reader = reading(folder)
     for name in ("policy", "solution.policy"):
         if reader.has(f"{name}.action"):
-            return get_policy(reader, name)
+            return POLICY._replace(part=name)(reader)
     if reader.has(POLICY_TABLE):
         return read_policy(folder / POLICY_TABLE)
     raise InputError(f"{folder} holds a saved {reader.kind}, which has no policy")

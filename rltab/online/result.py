@@ -13,23 +13,20 @@ from rltab.core.arrays import Counts, Floats, frozen
 from rltab.core.hooks import delegate
 from rltab.core.log import Log
 from rltab.core.policy import Policy
-from rltab.core.result import Tabular, counted, table
+from rltab.core.result import Storable, counted, table
 from rltab.online.learner import Learner
 from rltab.online.policies import LinearPolicy, policy_of
 from rltab.online.running import Run
 from rltab.online.world import LENGTH, MEAN_RISK, RETURN
 
 if TYPE_CHECKING:
-    from pathlib import Path
-
     import pandas as pd
 
-    from rltab.io.store.publish import PathLike
     from rltab.report.figures import Picture
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Learned(Tabular):
+class Learned(Storable):
     """`returns` and `lengths` have an entry for each episode of learning.
 
     `policy` is greedy, or the softmax. `final` is the mean return of further episodes with
@@ -63,10 +60,6 @@ class Learned(Tabular):
         if self.start_risk is not None:
             risk = {"mean_risk": self.start_risk[:, 0], "least_risk": self.start_risk[:, 1]}
         return table(curve, {"steps": self.lengths}, risk)
-
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
-        """Write a folder that `rltab.load` reads back, and return its path."""
-        return delegate("save", self, folder, overwrite)
 
     def plot(self, window: int | None = None) -> Picture:
         """Draw the moving mean and deviation of the returns, and any risk at the start."""

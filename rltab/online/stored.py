@@ -1,18 +1,15 @@
-"""What a learner learned, in a stored folder, as docs/stored-formats.md lays out."""
+"""How what a learner learned is stored, as docs/stored-formats.md lays out."""
 
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
-from rltab.core import checks
-from rltab.core.arrays import frozen
+from rltab.core.arrays import Floats
 from rltab.core.policy import Policy
-from rltab.io.policy_table import write_policy
-from rltab.io.store.folder import POLICY_TABLE, Reader, writing
-from rltab.io.store.kinds import get_log, get_policy, put_log, put_policy
-from rltab.io.store.publish import PathLike
-from rltab.io.store.typed import typed
+from rltab.io.store.folder import Writer
+from rltab.io.store.kinds import LOG, POLICY, write_policy_table
+from rltab.io.store.layout import Codec, Kind, Layout, Part, array, nested, require
+from rltab.io.store.rules import finite
+from rltab.io.store.typed import plain, typed
 from rltab.online.catalogue import LEARNERS
 from rltab.online.fourier import Fourier
 from rltab.online.learner import Learner
@@ -20,64 +17,59 @@ from rltab.online.policies import LinearPolicy
 from rltab.online.result import Learned
 
 
-def save_learned(result: Learned, folder: PathLike, overwrite: bool) -> Path:
-    policy, learner = result.policy, result.learner
-    with writing(folder, "learned", overwrite=overwrite) as writer:
-        tables = {name: list(table.shape) for name, table in result.tables.items()}
-        meta: dict[str, Any] = {"learner": str(learner), "final": result.final, "tables": tables}
-        for name, kind in LEARNERS.items():
-            if isinstance(learner, Learner) and type(learner) is kind:
-                meta |= {"name": name, "settings": vars(learner) | {"basis": vars(learner.basis)}}
-        for column in ("returns", "lengths", "start_risk"):
-            writer.array(f"learned.{column}", getattr(result, column))
-        for number, table in enumerate(result.tables.values()):
-            writer.array(f"learned.table{number}", table.astype(float))
-        if isinstance(policy, Policy):
-            put_policy(writer, policy)
-            write_policy(policy, writer.path / POLICY_TABLE)
-        else:
-            for column in ("weights", "low", "high"):
-                writer.array(f"linear.{column}", getattr(policy, column))
-            rule = {"softmax": policy.softmax, "logit_limit": policy.logit_limit}
-            writer.meta["linear"] = {"basis": vars(policy.basis), **rule}
-        if result.log is not None:
-            put_log(writer, result.log)
-        writer.meta["learned"] = meta
-    return Path(folder)
+def _write_learner(part: Part, name: str, learner: Learner | str) -> None:
+    """A built-in learner is kept by name and settings, and any other only in words."""
+    part.settings[name] = str(learner)
+    for known, cls in LEARNERS.items():
+        if type(learner) is cls:
+            part.settings.update(name=known, settings=plain(vars(learner)))
 
 
-def get_learned(reader: Reader) -> Learned:
-    with reader.checking():
-        meta = reader.meta["learned"]
-        learner: Any = typed("learner", str, meta["learner"])
-        if "name" in meta:
-            basis = typed("basis", Fourier, meta["settings"]["basis"])
-            learner = LEARNERS[meta["name"]](**meta["settings"] | {"basis": basis})
-        returns = reader.array("learned.returns", float, (None,))
-        episodes = checks.whole_number("the number of episodes", len(returns), least=1)
-        risk = reader.optional("learned.start_risk", float, (episodes, 2))
-        return Learned(
-            learner=learner,
-            policy=_get_linear(reader) if "linear" in reader.meta else get_policy(reader),
-            returns=frozen(checks.finite_floats("returns", returns, returns.shape)),
-            lengths=frozen(reader.array("learned.lengths", np.int64, returns.shape)),
-            final=typed("final", float, meta["final"]),
-            tables={
-                name: frozen(reader.array(f"learned.table{number}", float, tuple(shape)))
-                for number, (name, shape) in enumerate(meta["tables"].items())
-            },
-            start_risk=None if risk is None else frozen(risk),
-            log=get_log(reader) if reader.has("log.state") else None,
-        )
+def _read_learner(part: Part, name: str, _: Any) -> Learner | str:
+    if "name" not in part.settings:
+        return typed(name, str, part.settings[name])
+    settings = part.settings["settings"]
+    basis = typed("basis", Fourier, settings["basis"])
+    return LEARNERS[part.settings["name"]](**settings | {"basis": basis})
 
 
-def _get_linear(reader: Reader) -> LinearPolicy:
-    meta, low = reader.meta["linear"], reader.array("linear.low", float, (None,))
-    return LinearPolicy(
-        weights=reader.array("linear.weights", float, (None, None)),
-        basis=typed("basis", Fourier, meta["basis"]),
-        low=frozen(low),
-        high=frozen(reader.array("linear.high", float, low.shape)),
-        softmax=typed("softmax", bool, meta["softmax"]),
-        logit_limit=typed("logit_limit", float, meta["logit_limit"]),
-    )
+def _write_tables(part: Part, name: str, tables: Mapping[str, Floats]) -> None:
+    part.settings[name] = {key: table.shape for key, table in tables.items()}
+    for number, table in enumerate(tables.values()):
+        part.folder.array(part.file(f"table{number}"), table.astype(float))
+
+
+def _read_tables(part: Part, name: str, _: Any) -> dict[str, Floats]:
+    shapes = typed(name, dict[str, list[int]], part.settings[name])
+    return {
+        key: part.array(f"table{number}", float, " ".join(map(str, shape)))
+        for number, (key, shape) in enumerate(shapes.items())
+    }
+
+
+def _write_table(result: Learned, writer: Writer) -> None:
+    if isinstance(result.policy, Policy):
+        write_policy_table(result.policy, writer)
+
+
+_TABULAR = nested(POLICY.layout, "policy")
+_LINEAR = nested(
+    Layout(LinearPolicy, {"weights": array("A F"), "low": array("D"), "high": array("D")}), "linear"
+)
+_LEARNED = {
+    "learner": Codec(_write_learner, _read_learner),
+    "policy": Codec(
+        lambda part, name, p: (_TABULAR if isinstance(p, Policy) else _LINEAR).write(part, name, p),
+        lambda part, *how: (_LINEAR if "linear" in part.folder.meta else _TABULAR).read(part, *how),
+    ),
+    "returns": array("E", finite),
+    "lengths": array("E"),
+    "start_risk": array("E 2"),
+    "tables": Codec(_write_tables, _read_tables),
+    "log": nested(LOG.layout, "log", shares=""),
+}
+LEARNED = Kind(
+    "learned",
+    Layout(Learned, _LEARNED, lambda found: require(len(found.returns), "it has no episode")),
+    _write_table,
+)

@@ -6,20 +6,15 @@ from typing import Any
 
 from rltab.core.progress import Progress
 from rltab.experiments.compare.result import Comparison
-from rltab.experiments.compare.stored import KIND, put_comparison
 from rltab.io.policy_table import safe_cell
-from rltab.io.store.folder import writing
-from rltab.io.store.publish import PathLike
 
 TABLES = ("aggregate", "iqm", "improvement", "means")
 
 
-def save_comparison(comparison: Comparison, folder: PathLike, overwrite: bool) -> Path:
-    with writing(folder, KIND, overwrite=overwrite) as writer:
-        put_comparison(writer, comparison)
-        _write_tables(comparison, writer.path)
-        _write_plots(comparison, writer.path)
-    return Path(folder).expanduser()
+def write_report(comparison: Comparison, folder: Path) -> None:
+    """Write every table and plot into a folder that is being staged."""
+    _write_tables(comparison, folder)
+    _write_plots(comparison, folder)
 
 
 def _write_tables(comparison: Comparison, folder: Path) -> None:

@@ -6,13 +6,14 @@ import tarfile
 from pathlib import Path
 
 # One folder of each kind, as rltab 0.1.0 first wrote them, from walks on a 2x2 lake. Pictures
-# that can be drawn again are left out. Never write this file anew: add another beside it.
-FORMAT_1 = Path(__file__).with_name("data") / "format-1.tar.xz"
+# that can be drawn again are left out. Never write these files anew: add another beside them.
+FORMAT_1 = sorted(Path(__file__).with_name("data").glob("format-1*.tar.xz"))
 
 
 def unpacked(parent):
-    with tarfile.open(FORMAT_1) as archive:
-        archive.extractall(parent, filter="data")
+    for path in FORMAT_1:
+        with tarfile.open(path) as archive:
+            archive.extractall(parent, filter="data")
     return parent
 
 

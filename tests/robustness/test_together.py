@@ -14,7 +14,7 @@ from rltab.experiments import bench
 from rltab.io.formats import text
 from rltab.io.store import publish
 from rltab.io.store.folder import reading, writing
-from rltab.io.store.kinds import get_policy
+from rltab.io.store.kinds import POLICY
 from tests.robustness.children import forked, in_own_process
 
 
@@ -71,7 +71,7 @@ def test_a_reader_never_mixes_two_saves(tmp_path):
     reader = reading(policy(0).save(tmp_path / "p"))
     policy(1).save(tmp_path / "p", overwrite=True)
     with pytest.raises(rltab.InputError, match="saved anew"):
-        get_policy(reader)
+        POLICY(reader)
 
 
 def test_two_studies_share_a_folder(tmp_path):

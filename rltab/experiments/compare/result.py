@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from rltab.core.arrays import Floats
 from rltab.core.checks import check_choice
 from rltab.core.hooks import delegate
-from rltab.core.result import Tabular, counted, table
+from rltab.core.result import Storable, counted, table
 from rltab.experiments.compare.analysis import INTERVALS, Analysis, Settings, ranks
 from rltab.experiments.compare.bands import mean_intervals
 from rltab.experiments.compare.scores import Scores
@@ -21,11 +20,9 @@ from rltab.experiments.compare.scores import Scores
 if TYPE_CHECKING:
     import pandas as pd
 
-    from rltab.io.store.publish import PathLike
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Tabular):
+class Comparison(Storable):
     """Algorithms ranked by their aggregate score: a weighted chance of beating a rival.
 
     Arrays follow the order of `algorithms`, and tables are sorted by rank.
@@ -141,10 +138,6 @@ class Comparison(Tabular):
             "settings": asdict(self.settings),
             "notes": list(self.notes),
         }
-
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
-        """Write every table and plot to a folder, which `rltab.load` reads back."""
-        return delegate("save", self, folder, overwrite)
 
     @property
     def title(self) -> str:

@@ -22,7 +22,7 @@ from rltab.core.solution import Solution
 from rltab.experiments.runner.config import as_toml, flag, listed, number, text, whole
 from rltab.experiments.runner.record import recording
 from rltab.experiments.sweep.result import METHODS, TITLES, Study, Sweep
-from rltab.io.store.folder import as_damage, update_checksums, was_edited
+from rltab.io.store.folder import Reader, as_damage, update_checksums, was_edited
 from rltab.io.store.publish import PathLike, TakenError, as_path
 
 if TYPE_CHECKING:
@@ -152,6 +152,10 @@ def load_study(root: PathLike) -> Study:
     if not latest:
         raise InputError(f"{root} holds no finished run of `rltab bench`")
     return Study(tuple(load_sweep(folder) for folder in latest.values()))
+
+
+def read_sweep(reader: Reader) -> Sweep:
+    return load_sweep(reader.path)
 
 
 def load_sweep(folder: Path) -> Sweep:

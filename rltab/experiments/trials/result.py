@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from rltab.core.errors import InputError
 from rltab.core.hooks import delegate
-from rltab.core.result import Tabular, counted
+from rltab.core.result import Storable, counted
 from rltab.experiments.trials.cells import Cell, Key, pooled_curve, stacked
 from rltab.io.store.publish import PathLike
 
@@ -26,7 +26,7 @@ NAMED = 8  # cells, in a message
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Trials(Tabular):
+class Trials(Storable):
     """Trials of algorithms on environments.
 
     `tasks` holds a fingerprint of each environment, and `bounds` the range of its returns where
@@ -112,10 +112,6 @@ class Trials(Tabular):
     ) -> Picture:
         """Draw the learning curves. `band` is "mean" for its 95% interval, or "std" of trials."""
         return delegate("plot", self, algorithms, environments, band)
-
-    def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
-        """Write a folder, with trials.csv, that `rltab.load` reads back."""
-        return delegate("save", self, folder, overwrite=overwrite)
 
     def summary(self) -> str:
         table = self.means().drop(columns="steps")

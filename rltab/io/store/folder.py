@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tokenize import TokenError
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ from rltab.io.store.publish import (
     refuse_added,
 )
 
-FORMAT, VERSION = "rltab", 1
+FORMAT, VERSION = "rltab", 2
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # which JSON can spell, but no encoding can
 META = "meta.json"
 POLICY_TABLE = "policy.csv"
@@ -48,6 +49,7 @@ class Writer:
 
     path: Path
     meta: dict[str, Any] = field(default_factory=dict)
+    version: int = 1  # the earliest format whose readers would not be misled
 
     def array(self, name: str, array: NDArray[Any] | None) -> None:
         if array is not None:
@@ -74,28 +76,24 @@ class Reader:
     def has(self, name: str) -> bool:
         return bool({name, f"{name}.npy", f"{name}.json"} & self.files)
 
-    def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
-        """Return an array of this type and shape, where None stands for any length."""
-        with self.checking():
-            # Mapped first, so that a header that claims too much allocates nothing.
-            stored = npy.open_memmap(self._file(f"{name}.npy"), "r")
-            fits = stored.ndim == len(shape) and all(
-                wanted in (None, size) for wanted, size in zip(shape, stored.shape, strict=True)
-            )
-            if not fits or not np.can_cast(stored.dtype, dtype, "equiv"):
-                raise ValueError(f"{name}.npy is {stored.dtype} {stored.shape}, not as expected")
-            if stored.dtype == bool:  # a kernel may count on a true being exactly 1
-                return np.array(stored.view(np.uint8) != 0, order="C")
-            return np.array(stored, dtype, order="C")
-
-    def optional(
-        self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]
-    ) -> NDArray[Any] | None:
-        return self.array(name, dtype, shape) if self.has(name) else None
+    def array(self, name: str, dtype: DTypeLike) -> NDArray[Any]:
+        """Return a copy of an array, which must be of this type."""
+        with (file := self._file(f"{name}.npy")).open("rb") as handle:
+            version = npy.read_magic(handle)
+            read_header = npy.read_array_header_1_0 if version[0] < 2 else npy.read_array_header_2_0
+            shape, _, found = read_header(handle)
+            # The header first, so that one that claims too much allocates nothing.
+            fits = math.prod(shape) * found.itemsize <= file.stat().st_size - handle.tell()
+            if not fits or not np.can_cast(found, dtype, "equiv"):
+                raise ValueError(f"{name}.npy is {found} {shape}, not as expected")
+            handle.seek(0)
+            stored = npy.read_array(handle, allow_pickle=False)
+        if found.kind == "b":  # a kernel may count on a true being exactly 1
+            stored = stored.view(np.uint8) != 0
+        return np.asarray(stored, dtype, order="C")
 
     def labels(self, name: str, *, distinct: bool = True) -> Labels:
-        with self.checking():
-            return labels_from_json(_read_json(self._file(f"{name}.json")), distinct=distinct)
+        return labels_from_json(_read_json(self._file(f"{name}.json")), distinct=distinct)
 
     def _file(self, name: str) -> Path:
         if name not in self.files:
@@ -154,7 +152,7 @@ def writing(folder: PathLike, kind: str, *, overwrite: bool = False) -> Iterator
         _write_json(staged / META, writer.meta)
         manifest = {
             "format": FORMAT,
-            "version": VERSION,
+            "version": writer.version,
             "kind": kind,
             "written_by": f"rltab {__version__}",
             "files": {name: {"sha256": file_sha256(staged / name)} for name in files_under(staged)},
@@ -264,8 +262,11 @@ def _read_json(file: Path) -> Any:
 
 
 def storable_ids(ids: NDArray[Any]) -> NDArray[Any]:
-    """JSON has no times and no bytes, so such episode ids are kept as text."""
-    return ids.astype(str) if ids.dtype.kind in "MmS" else ids
+    """JSON has no times, bytes or other objects, so such ids are kept as text."""
+    if ids.dtype.kind != "O":
+        return ids.astype(str) if ids.dtype.kind in "MmS" else ids
+    kept = (str, int, float, tuple, np.number, NoneType)
+    return np.fromiter((id if isinstance(id, kept) else str(id) for id in ids), object, len(ids))
 
 
 def labels_to_json(labels: Labels) -> dict[str, Any]:

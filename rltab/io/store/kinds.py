@@ -1,267 +1,272 @@
-"""Logs, models, policies and solutions in a stored folder, as docs/stored-formats.md lays out.
-
-A checksum shows only that a file is as written. Kernels check no bounds, so every `get_` also
-checks what the file holds.
-"""
+"""How logs, models, policies and solutions are stored, as docs/stored-formats.md lays out."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rltab.core import checks
-from rltab.core.arrays import Codes, Floats, frozen
+from rltab.core.arrays import Counts
+from rltab.core.columns import Clusters, RawColumn
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
-from rltab.core.labels import Labels
-from rltab.core.limits import check_pairs, check_rows
+from rltab.core.hooks import delegate
+from rltab.core.limits import check_rows
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.outcomes import Outcomes
 from rltab.core.policy import Policy
 from rltab.core.solution import Solution
-from rltab.io.store.folder import POLICY_TABLE, Reader, Writer, reading, storable_ids, writing
+from rltab.io.store.folder import POLICY_TABLE, Writer, reading
+from rltab.io.store.layout import (
+    Codec,
+    Kind,
+    Layout,
+    Part,
+    array,
+    ids,
+    labels,
+    nested,
+    require,
+    setting,
+    unstored,
+)
 from rltab.io.store.publish import PathLike
+from rltab.io.store.rules import chances, codes, each, finite, not_negative
 from rltab.io.store.typed import typed
 
+_LABELS = {"state_labels": labels("states", "S"), "action_labels": labels("actions", "A")}
 
-def save(thing: Any, folder: PathLike, *, overwrite: bool = False) -> Path:
-    kind, put = next((kind, put) for kind, cls, put in _WRITERS if isinstance(thing, cls))
-    with writing(folder, kind, overwrite=overwrite) as writer:
-        put(writer, thing)
-        if isinstance(thing, Policy | Solution):
-            from rltab.io.policy_table import write_policy
+# A log
 
-            policy = thing if isinstance(thing, Policy) else thing.policy
-            extra = None if isinstance(thing, Policy) else {"value": thing.V}
-            write_policy(policy, writer.path / POLICY_TABLE, extra=extra)
-    return Path(folder)
+
+def _read_offsets(part: Part, *_: Any) -> Counts:
+    lengths, rows = part.array("episode_length", np.int64, "E"), part.sizes["N"]
+    whole = (lengths > 0) & (lengths <= rows) & (lengths.sum() == rows)
+    require(len(lengths) and whole, "the episodes' lengths do not add up to the rows")
+    return np.append(0, np.cumsum(lengths))
+
+
+def _write_columns(part: Part, name: str, columns: dict[str, RawColumn]) -> None:
+    part.settings[name] = [[own, column.role] for own, column in columns.items()]
+    for number, (values, _, levels) in enumerate(columns.values()):
+        if levels is not None and not len(levels):  # it holds nothing but gaps
+            values, levels = np.full(len(values), np.nan), None
+        dtype = np.float64 if levels is None else np.int32
+        part.folder.array(part.file(f"column{number}"), values.astype(dtype, copy=False))
+        ids(f"levels{number}", "").write(part, name, levels)
+
+
+def _read_columns(part: Part, name: str, _: Any) -> dict[str, RawColumn]:
+    columns, role = {}, RawColumn.__annotations__["role"]
+    for number, entry in enumerate(part.settings.get(name, ())):
+        own, kind = typed(name, tuple[str, role], entry)  # type: ignore[valid-type]
+        file, size = f"column{number}", f"levels{number}"
+        if part.folder.has(part.file(size)):
+            levels = ids(size, size).read(part, name, None)
+            columns[own] = RawColumn(part.array(file, np.int32, "N", codes(size, -1)), kind, levels)
+        else:
+            columns[own] = RawColumn(part.array(file, np.float64, "N"), kind)
+    return columns
+
+
+def _check_episodes(log: Log) -> None:
+    """Each row must start where the last arrived, and only a last row may be an ending."""
+    checks.arrivals(log.next_state, log.terminated, log.n_states)
+    goes_on = ~log.terminated[:-1] & (log.next_state[:-1] == log.state[1:])
+    goes_on[log.offsets[1:-1] - 1] = True
+    require(goes_on, "an episode's rows do not follow each other")
+
+
+def _with_marks(*, cutoffs_marked: bool = False, **fields: Any) -> Log:
+    """A folder that does not say whether cut-offs were marked is no evidence that they were."""
+    return Log(cutoffs_marked=cutoffs_marked, **fields)
+
+
+_CLUSTERS = Layout(Clusters, {"labels": ids("labels", "C"), "codes": array("E", codes("C"))})
+_ROWS = {
+    **_LABELS,
+    "state": array("N", codes("S")),
+    "action": array("N", codes("A")),
+    "reward": array("N", finite),
+    "next_state": array("N", codes("S", -1)),
+    "terminated": array("N"),
+    "propensity": array("N", each(lambda p: (p > 0) & (p <= 1), "is not in (0, 1]")),
+    "weight": array("N", not_negative),
+    "offsets": Codec(
+        lambda part, _, offsets: part.folder.array(part.file("episode_length"), np.diff(offsets)),
+        _read_offsets,
+    ),
+    "episode_labels": ids("episodes", "E", "episode"),
+    "episode_numbers": array("E", not_negative),
+    "given_start": array("S", chances, file="start"),
+    "clusters": nested(_CLUSTERS),
+    "columns": Codec(_write_columns, _read_columns),
+}
+_UNFINISHED = Layout(
+    Log,
+    {
+        **_ROWS,
+        "action": array("N", codes("A", -1)),
+        "reward": array("N", each(lambda reward: ~np.isinf(reward), "is infinite")),
+        "propensity": array("N", each(lambda p: ~((p < 0) | (p > 1)), "is not a chance")),
+        "unfinished": unstored(lambda _: None),
+    },
+    check=lambda log: require(log.lengths == 1, "an unfinished decision has several rows"),
+)
+LOG = Kind(
+    "log",
+    Layout(
+        Log,
+        {**_ROWS, "unfinished": nested(_UNFINISHED, shares="S A")},
+        check=_check_episodes,
+        build=_with_marks,
+        needs_version_2=lambda log: log.weight is not None or log.clusters is not None,
+    ),
+)
 
 
 def load_log(folder: PathLike) -> Log:
-    if (reader := reading(folder)).kind != "log":
+    """Return the log that was saved in a folder, and refuse any other kind."""
+    if (reader := reading(folder)).kind != LOG.name:
         raise InputError(f"{folder} holds a saved {reader.kind}, not a log")
-    return get_log(reader)
+    return LOG(reader)
 
 
-def _put_labels(writer: Writer, name: str, owner: Log | MDP | Policy) -> None:
-    writer.labels(f"{name}.states", owner.state_labels)
-    writer.labels(f"{name}.actions", owner.action_labels)
+# A model
+
+_SUMS = ("mean_reward", "ending_probability", "reward_noise")  # of each pair
 
 
-def _get_labels(reader: Reader, name: str) -> tuple[Labels, Labels]:
-    states, actions = reader.labels(f"{name}.states"), reader.labels(f"{name}.actions")
-    check_pairs(len(states), len(actions))
-    return states, actions
-
-
-def _get_codes(reader: Reader, name: str, shape: tuple[int | None, ...], count: int) -> Codes:
-    codes = reader.array(name, np.int32, shape)
-    checks.codes(name, codes.ravel(), codes.size, count)
-    return codes
-
-
-def _get_finite(reader: Reader, name: str, shape: tuple[int, ...]) -> Floats:
-    return checks.finite_floats(name, reader.array(name, np.float64, shape), shape)
-
-
-def _get_chances(reader: Reader, name: str, shape: tuple[int, ...]) -> Floats:
-    chances = reader.array(name, np.float64, shape)
-    checks.distribution(name, chances, shape)  # not its rescaled copy, so that no digit changes
-    return chances
-
-
-def _require(good: Any, problem: str) -> None:
-    if not np.all(good):
-        raise ValueError(problem)
-
-
-def put_log(writer: Writer, log: Log) -> None:
-    _put_labels(writer, "log", log)
-    for column in ("state", "action", "reward", "next_state", "terminated", "propensity"):
-        writer.array(f"log.{column}", getattr(log, column))
-    writer.array("log.episode_length", log.lengths)
-    writer.array("log.start", log.given_start)
-    if log.episode_labels is not None:
-        writer.labels("log.episodes", Labels({"episode": storable_ids(log.episode_labels)}))
-    writer.meta["log"] = {"notes": log.notes}
-
-
-def get_log(reader: Reader) -> Log:
-    with reader.checking():
-        states, actions = _get_labels(reader, "log")
-        state = reader.array("log.state", np.int32, (None,))
-        lengths = reader.array("log.episode_length", np.int64, (None,))
-        whole = (lengths > 0) & (lengths <= len(state)) & (lengths.sum() == len(state))
-        _require(len(lengths) and whole, "the episodes' lengths do not add up to the rows")
-        log = Log.from_arrays(
-            state,
-            reader.array("log.action", np.int32, state.shape),
-            reader.array("log.reward", np.float64, state.shape),
-            reader.array("log.next_state", np.int32, state.shape),
-            terminated=reader.array("log.terminated", bool, state.shape),
-            propensity=reader.optional("log.propensity", np.float64, state.shape),
-            episode=np.repeat(np.arange(len(lengths), dtype=np.int32), lengths),
-            state_labels=states,
-            action_labels=actions,
-        )
-        rest: dict[str, Any] = {"episode_labels": None}
-        if reader.has("log.episodes"):
-            ids = reader.labels("log.episodes", distinct=False).columns()["episode"]
-            _require(len(ids) == len(lengths), "there is not one id for each episode")
-            rest["episode_labels"] = ids
-        if reader.has("log.start"):
-            rest["given_start"] = _get_chances(reader, "log.start", (len(states),))
-        return replace(log, **rest, notes=tuple(map(str, reader.meta["log"]["notes"])))
-
-
-def put_model(writer: Writer, mdp: MDP) -> None:
-    _put_labels(writer, "model", mdp)
+def _write_outcomes(mdp: MDP, writer: Writer) -> None:
     outcomes, shape = mdp.outcomes, mdp.available.shape
     next_state, ends = mdp.outcome_arrivals()
-    arrays: dict[str, NDArray[Any]] = {
-        "outcome_count": np.diff(outcomes.indptr).astype(np.int32).reshape(shape),
-        "next_state": next_state.astype(np.int32, copy=False),
-        "terminated": ends,
-        "probability": outcomes.prob,
-        "reward": outcomes.reward,
-        "mean_reward": mdp.R,
-        "ending_probability": outcomes.pair_ending.reshape(shape),
-        "reward_noise": outcomes.pair_noise.reshape(shape),
-        "terminal": mdp.terminal,
-        "start": mdp.start,
-    }
-    writer.meta["model"] = {}
-    if isinstance(mdp, EstimatedMDP):
-        arrays["counts"] = mdp.counts
-        writer.meta["model"]["reward_range"] = mdp.reward_range
-    for column, array in arrays.items():
-        writer.array(f"model.{column}", array)
+    sums = outcomes.pair_reward, outcomes.pair_ending, outcomes.pair_noise
+    for name, values in (
+        ("outcome_count", np.diff(outcomes.indptr).astype(np.int32).reshape(shape)),
+        ("next_state", next_state.astype(np.int32, copy=False)),
+        ("terminated", ends),
+        ("probability", outcomes.prob),
+        ("reward", outcomes.reward),
+        *((name, values.reshape(shape)) for name, values in zip(_SUMS, sums, strict=True)),
+    ):
+        writer.array(f"model.{name}", values)
 
 
-def get_model(reader: Reader) -> MDP:
-    with reader.checking():
-        states, actions = _get_labels(reader, "model")
-        shape = len(states), len(actions)
-        sizes = reader.array("model.outcome_count", np.int32, shape)
-        _require(sizes >= 0, "a number of outcomes is negative")
-        terminal = reader.array("model.terminal", bool, shape[:1])
-        fields = {
-            "outcomes": _get_outcomes(reader, sizes),
-            "available": sizes > 0,
-            "terminal": terminal,
-            "start": _get_chances(reader, "model.start", shape[:1]),
-            "state_labels": states,
-            "action_labels": actions,
-        }
-        if not reader.has("model.counts"):
-            _require(terminal | sizes.any(axis=1), "a state has no action and is not terminal")
-            return MDP.trusting(**fields)
-        counts = reader.array("model.counts", np.int64, shape)
-        fits = (counts >= sizes) & ((counts > 0) == (sizes > 0)) & counts.any()
-        _require(fits, "the counts do not fit the outcomes")
-        bounds = checks.check_range("reward_range", tuple(reader.meta["model"]["reward_range"]))
-        return EstimatedMDP.trusting(**fields, counts=counts, reward_range=bounds, log=None)
+def _outcome_counts(part: Part) -> Any:
+    return part.array("outcome_count", np.int32, "S A", not_negative)
 
 
-def _get_outcomes(reader: Reader, sizes: Codes) -> Outcomes:
-    n_states, total = len(sizes), int(sizes.sum(dtype=np.int64))
-    check_rows(total, "outcomes")
-    ends = reader.array("model.terminated", bool, (total,))
-    target = checks.arrivals(reader.array("model.next_state", np.int32, (total,)), ends, n_states)
+def _read_outcomes(part: Part) -> Outcomes:
+    sizes, n_states = _outcome_counts(part).ravel(), part.sizes["S"]
+    part.sizes["K"] = int(sizes.sum(dtype=np.int64))
+    check_rows(part.sizes["K"], "outcomes")
+    ends = part.array("terminated", bool, "K")
+    target = checks.arrivals(part.array("next_state", np.int32, "K"), ends, n_states)
     target[ends] += n_states + 1
-    prob, reward = (_get_finite(reader, f"model.{n}", (total,)) for n in ("probability", "reward"))
-    mean, ending, noise = (
-        _get_finite(reader, f"model.{column}", sizes.shape).ravel()
-        for column in ("mean_reward", "ending_probability", "reward_noise")
-    )
-    _require((prob >= 0).all() and noise >= 0, "a probability or a variance is negative")
-    pair = np.repeat(np.arange(sizes.size), sizes.ravel())
+    prob = part.array("probability", np.float64, "K", not_negative)
+    reward = part.array("reward", np.float64, "K", finite)
+    mean, ending, noise = (part.array(name, np.float64, "S A", finite).ravel() for name in _SUMS)
+    require(noise >= 0, "a variance is negative")
+    pair = np.repeat(np.arange(sizes.size), sizes)
     for weights, stated, what in (
-        (prob, sizes.ravel() > 0, "probabilities do not sum to 1"),
+        (prob, sizes > 0, "probabilities do not sum to 1"),
         (prob * ends, ending, "chance of ending does not fit its outcomes"),
         (prob * reward, mean, "mean reward does not fit its outcomes"),
     ):
         gap = np.abs(np.bincount(pair, weights, sizes.size) - stated)
         slack = 1e-8 * np.bincount(pair, np.abs(weights), sizes.size) + 1e-12
-        _require(gap <= slack, f"a pair's {what}")
+        require(gap <= slack, f"a pair's {what}")
     indptr = np.append(0, np.cumsum(sizes)).astype(np.uint32)
     return Outcomes(indptr, target.view(np.uint32), prob, reward, mean, ending, noise).freeze()
 
 
-def put_policy(writer: Writer, policy: Policy, name: str = "policy") -> None:
-    _put_labels(writer, name, policy)
-    writer.array(f"{name}.action", policy.actions.astype(np.int32, copy=False))
-    writer.array(f"{name}.probability", policy.mixture)
-    for column in ("schedule", "fallback", "terminal"):
-        writer.array(f"{name}.{column}", getattr(policy, column))
+def _check_actions(mdp: MDP) -> None:
+    require(mdp.terminal | mdp.available.any(axis=1), "a state has no action and is not terminal")
 
 
-def get_policy(reader: Reader, name: str = "policy") -> Policy:
-    with reader.checking():
-        states, actions = _get_labels(reader, name)
-        size, width = len(states), len(actions)
-        chosen, mixture, schedule = _get_codes(reader, f"{name}.action", (size,), width), None, None
-        if reader.has(f"{name}.probability"):
-            mixture = _get_chances(reader, f"{name}.probability", (size, width))
-            likeliest = mixture[np.arange(size), chosen] >= mixture.max(axis=1) - 1e-9
-            _require(likeliest, "an action is not its state's likeliest")
-        if reader.has(f"{name}.schedule"):
-            schedule = _get_codes(reader, f"{name}.schedule", (None, size), width)
-            _require(len(schedule) and schedule[0] == chosen, "the schedule does not start right")
-        return Policy(
-            actions=chosen,
-            state_labels=states,
-            action_labels=actions,
-            mixture=mixture,
-            schedule=schedule,
-            fallback=reader.optional(f"{name}.fallback", bool, (size,)),
-            terminal=reader.optional(f"{name}.terminal", bool, (size,)),
-        )
+def _check_counts(mdp: EstimatedMDP) -> None:
+    counts, sizes = mdp.counts.ravel(), np.diff(mdp.outcomes.indptr)
+    fits = (counts >= sizes) & ((counts > 0) == (sizes > 0)) & counts.any()
+    require(fits, "the counts do not fit the outcomes")
+    checks.check_range("reward_range", mdp.reward_range)
 
 
-_SETTINGS = ("method", "gamma", "iterations", "error_bound", "history", "horizon", "cb")
-
-
-def put_solution(writer: Writer, solution: Solution) -> None:
-    put_policy(writer, solution.policy, "solution.policy")
-    for column in ("V", "Q", "start", "V_by_step"):
-        writer.array(f"solution.{column}", getattr(solution, column))
-    writer.meta["solution"] = {key: getattr(solution, key) for key in (*_SETTINGS, "value_range")}
-    if curve := getattr(solution, "curve", None):  # `rltab.load` restores it
-        writer.meta["solution"]["curve"] = vars(curve)
-
-
-def get_solution(reader: Reader) -> Solution:
-    with reader.checking():
-        policy, meta = get_policy(reader, "solution.policy"), reader.meta["solution"]
-        size = policy.n_states
-        Q = reader.array("solution.Q", np.float64, (size, policy.n_actions))
-        by_step = reader.optional("solution.V_by_step", np.float64, (None, size))
-        _require(~np.isnan(Q) & ~np.isposinf(Q), "an action value is neither a number nor -inf")
-        return Solution(
-            policy=policy,
-            V=frozen(_get_finite(reader, "solution.V", (size,))),
-            start=frozen(_get_chances(reader, "solution.start", (size,))),
-            compute_Q=Q.view,
-            V_by_step=None if by_step is None else frozen(by_step),
-            method=typed("method", str, meta["method"]),
-            gamma=checks.check_gamma(meta["gamma"]),
-            iterations=checks.whole_number("iterations", meta["iterations"]),
-            error_bound=float(meta["error_bound"]),
-            history=tuple(map(float, meta["history"])),
-            horizon=checks.check_horizon(meta["horizon"]),
-            cb=None if meta["cb"] is None else float(meta["cb"]),
-            value_range=checks.check_range("value_range", meta["value_range"]),
-        )
-
-
-_WRITERS: tuple[tuple[str, type, Any], ...] = (
-    ("log", Log, put_log),
-    ("model", MDP, put_model),
-    ("policy", Policy, put_policy),
-    ("solution", Solution, put_solution),
+_MODEL = {
+    **_LABELS,
+    "outcomes": unstored(_read_outcomes),  # `_write_outcomes` needs the whole model
+    "available": unstored(lambda part: _outcome_counts(part) > 0),
+    "terminal": array("S"),
+    "start": array("S", chances),
+}
+_COUNTED = {**_MODEL, "counts": array("S A"), "log": unstored(lambda _: None)}
+MODEL = Kind("model", Layout(MDP, _MODEL, _check_actions, MDP.trusting), _write_outcomes)
+COUNTED_MODEL = MODEL._replace(
+    layout=Layout(EstimatedMDP, _COUNTED, _check_counts, EstimatedMDP.trusting)
 )
-READERS = {"log": get_log, "model": get_model, "policy": get_policy, "solution": get_solution}
+
+# A policy, and a solution
+
+
+def _check_policy(policy: Policy) -> None:
+    if (mixture := policy.mixture) is not None:
+        chosen = mixture[np.arange(policy.n_states), policy.actions]
+        require(chosen >= mixture.max(axis=1) - 1e-9, "an action is not its state's likeliest")
+    if (schedule := policy.schedule) is not None:
+        require(
+            len(schedule) and schedule[0] == policy.actions, "the schedule does not start right"
+        )
+
+
+def write_policy_table(policy: Policy, writer: Writer, extra: Any = None) -> None:
+    """Add policy.csv, with any `extra` columns, to a folder that is being written."""
+    delegate("to_csv", policy, writer.path / POLICY_TABLE, extra=extra)
+
+
+_POLICY = {
+    **_LABELS,
+    "actions": array("S", codes("A"), file="action"),
+    "mixture": array("S A", chances, file="probability"),
+    "schedule": array("steps S", codes("A")),
+    "fallback": array("S"),
+    "terminal": array("S"),
+}
+POLICY = Kind("policy", Layout(Policy, _POLICY, _check_policy), write_policy_table)
+
+
+def policy_part(name: str | None = None) -> Codec:
+    """A policy inside a result. Two of them have the same states and actions, but not steps."""
+    codec = nested(POLICY.layout, name)
+
+    def read(part: Part, own: str, hint: Any) -> Any:
+        part.sizes.pop("steps", None)
+        return codec.read(part, own, hint)
+
+    return codec._replace(read=read)
+
+
+_is_action_value = each(lambda Q: np.inf > Q, "is neither a number nor -inf")
+_SOLUTION = {
+    "policy": policy_part(),
+    "V": array("S", finite),
+    "start": array("S", chances),
+    "V_by_step": array("stages S"),
+    "compute_Q": unstored(lambda part: part.array("Q", np.float64, "S A", _is_action_value).view),
+    "gamma": setting(checks.check_gamma),
+    "iterations": setting(lambda count: checks.whole_number("iterations", count)),
+    "horizon": setting(checks.check_horizon),
+    "value_range": setting(lambda bounds: checks.check_range("value_range", bounds)),
+}
+
+
+def _write_values(solution: Solution, writer: Writer) -> None:
+    writer.array("solution.Q", solution.Q)
+    write_policy_table(solution.policy, writer, {"value": solution.V})
+
+
+SOLUTION = Kind("solution", Layout(Solution, _SOLUTION), _write_values)
+
+
+def solution_kind(cls: type[Solution]) -> Kind:
+    """Return the kind of a subclass of `Solution`, whose further fields are stored by type."""
+    return SOLUTION._replace(layout=replace(SOLUTION.layout, cls=cls))

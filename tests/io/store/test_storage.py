@@ -9,7 +9,7 @@ import pytest
 
 import rltab
 from rltab.io.store import publish
-from rltab.io.store.kinds import save
+from rltab.io.store.layout import save
 from tests.io.folders import seal, unpacked
 from tests.io.views import choices, episodes
 
@@ -94,8 +94,8 @@ def test_damage_to_any_file_is_found(things, tmp_path):
         with pytest.raises(rltab.InputError, match=file.name):
             rltab.load(folder)
         file.write_bytes(whole)
-    seal(folder, version=2)
-    with pytest.raises(rltab.InputError, match=r"version 2, newer.*upgrade"):
+    seal(folder, version=3)
+    with pytest.raises(rltab.InputError, match=r"version 3, newer.*upgrade"):
         rltab.load(folder)
 
 

@@ -1,11 +1,11 @@
 """Tabular reinforcement learning from logged decisions.
 
-The names in `__init__.pyi` load on first use, so that importing the package costs nothing.
+The names in `__init__.pyi` load on first use, so that importing the package costs little.
 """
 
 import lazy_loader
 
-from rltab import envs as envs  # light, and registers the environments with Gymnasium
+from rltab import envs as envs  # registers the environments with Gymnasium
 from rltab.api import registry as _registry  # noqa: F401
 
 __version__ = "0.1.0"

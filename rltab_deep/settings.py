@@ -5,16 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any, Self, TypeVar
 
 from rltab.core.errors import InputError
-from rltab.experiments.runner.config import (
-    choice,
-    configured,
-    flag,
-    keys_of,
-    listed,
-    number,
-    setting,
-    whole,
-)
+from rltab.core.settings import choice, flag, listed, number, setting, whole
+from rltab.experiments.runner.config import configured, keys_of
 from rltab_deep.names import ALGORITHMS, DEVICES, ONLINE_ALGORITHMS
 
 SHARE, POSITIVE = number(0, 1), number(0, 1e30, above=True)

@@ -23,7 +23,7 @@ def test_every_public_name_loads(name):
 def test_a_second_process_solves_without_heavy_imports():
     assert run(f"import rltab; {SOLVE}") == ["2.0"]  # fills the cache
     value, *loaded = run(f"import rltab, sys; {SOLVE}; print(*sys.modules)")
-    heavy = {"argparse", "gymnasium", "matplotlib", "pandas", "pyarrow", "scipy.linalg", "torch"}
+    heavy = {"argparse", "matplotlib", "pandas", "pyarrow", "scipy.linalg", "torch"}
     assert value == "2.0"
     assert not heavy & set(loaded)
 
@@ -43,7 +43,7 @@ def test_threads_work_after_a_fork():
 def test_help_loads_no_library(program):
     loaded = run(
         "import io, sys; from contextlib import redirect_stdout, suppress\n"
-        "before = set(sys.modules)\n"
+        "before, sys.argv = set(sys.modules), ['bin/rltab']\n"
         f"from {program.__name__} import COMMANDS, main\n"
         "for words in ([], *([name] for name in COMMANDS)):\n"
         "    with suppress(SystemExit), redirect_stdout(out := io.StringIO()):\n"
@@ -53,3 +53,15 @@ def test_help_loads_no_library(program):
     )
     foreign = {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names
     assert foreign - {"rltab_deep"} == {"lazy_loader", "rltab"}
+
+
+def test_help_as_a_module_does_not_wait_for_gymnasium():
+    command = [sys.executable, "-X", "importtime", "-m", "rltab", "solve", "--help"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "rltab.envs" in imports
+    assert "gymnasium" not in imports
+
+
+def test_a_command_finds_our_gymnasium_ids():
+    command = [sys.executable, "-m", "rltab", "solve", "rltab/Model-v0"]
+    assert "Value from the start" in subprocess.check_output(command, text=True)

@@ -6,10 +6,15 @@ from typing import Any
 from rltab.cli.output import add_json_flag
 
 
+def steps(text: str) -> float:
+    """Read a horizon: a whole number, or inf."""
+    return float(text) if text.lower() == "inf" else int(text)
+
+
 def add_question_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--gamma", type=float, default=0.99, help="the discount, from 0 to 1 (default 0.99)")
-    add("--horizon", type=int, metavar="STEPS", help="count only this many steps")
+    add("--horizon", type=steps, metavar="STEPS", help="count only this many steps")
     add("--delta", type=float, default=0.05, help="an interval's chance of missing (default 0.05)")
     for name, what in (("reward", "one reward"), ("value", "a return")):
         meaning = f"the least and most that {what} can be"

@@ -6,6 +6,7 @@ import argparse
 import math
 from typing import TYPE_CHECKING, Any
 
+from rltab.cli.estimating import steps
 from rltab.cli.output import add_json_flag, print_json
 from rltab.cli.problems import MODELS, add_rule_arguments, environment
 from rltab.core.errors import ConvergenceError, InputError
@@ -27,7 +28,9 @@ MOST_ROWS, MOST_COLUMNS, MOST_STATES, MOST_ITERATIONS = 100, 160, 20, 8
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("map", metavar="MAP", help=MODELS)
     add_rule_arguments(parser)
-    parser.add_argument("--horizon", type=int, metavar="N", help="plan for this many steps")
+    parser.add_argument(
+        "--horizon", type=steps, metavar="N", help="plan for this many steps, or inf"
+    )
     parser.add_argument("--tol", type=float, default=1e-6, help="the largest error (default 1e-6)")
     parser.add_argument(
         "--method", choices=METHODS, default="auto",
@@ -140,8 +143,8 @@ def _policy_text(env: ModelEnv, solution: Solution) -> str:
 def _summary(env: ModelEnv, solution: Solution, statistics: PolicyStatistics | None) -> list[str]:
     from rltab.core.estimated import EstimatedMDP
 
-    steps = "" if solution.horizon is None else f", {solution.horizon:,} steps, first step shown"
-    lines = [f"Value from the start  {solution.start_value:.6f}  (gamma {solution.gamma:g}{steps})"]
+    shown = "" if solution.horizon is None else f", {solution.horizon:,} steps, first step shown"
+    lines = [f"Value from the start  {solution.start_value:.6f}  (gamma {solution.gamma:g}{shown})"]
     if statistics is None:
         lines.append("Episodes              last too long for their statistics to be worked out")
     else:

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from rltab.core.arrays import Codes, Floats, Mask
 from rltab.core.errors import InputError, RowError
-from rltab.core.limits import MAX_PAIRS
+from rltab.core.limits import MAX_EPISODE_STEPS, MAX_EPISODES, MAX_PAIRS, MIN_DELTA
 
 SUM_TOLERANCE = 1e-6  # chances that once passed through float32 sum to 1 no better
 
@@ -34,29 +34,57 @@ def _is_finite(value: Any) -> bool:
 
 
 def positive(name: str, value: Any) -> float:
+    """Return a finite number above 0."""
     if (checked := number(name, value)) <= 0:
         raise InputError(f"{name} must be above 0, got {value!r}")
     return checked
 
 
-def whole_number(name: str, value: Any, *, least: int = 0) -> int:
+def whole_number(name: str, value: Any, *, least: int = 0, most: int | None = None) -> int:
+    """Return an integer in [least, most]. A bool or a float is refused."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, got {value!r}")
+    if most is not None and int(value) > most:
+        raise InputError(f"{name} must be at most {most:,}, got {value!r}")
     return int(value)
 
 
 def check_gamma(gamma: Any) -> float:
+    """Return a discount in [0, 1]."""
     return number("gamma", gamma, 0, 1)
 
 
 def check_delta(delta: Any) -> float:
+    """Return a chance of missing, from `MIN_DELTA` to just below 1."""
     if not 0 < (checked := number("delta", delta)) < 1:
         raise InputError(f"delta must be above 0 and below 1, got {delta!r}")
+    if checked < MIN_DELTA:
+        raise InputError(f"delta must be at least {MIN_DELTA:g}, got {delta!r}; 0.05 is usual")
     return checked
 
 
+def is_endless(horizon: Any) -> bool:
+    """Tell whether a horizon is `math.inf`."""
+    return horizon is not None and isinstance(horizon, Real) and horizon == math.inf
+
+
 def check_horizon(horizon: Any) -> int | None:
-    return None if horizon is None else whole_number("horizon", horizon, least=1)
+    """Return a number of steps, or None if the horizon is None or `math.inf`."""
+    if horizon is None or is_endless(horizon):
+        return None
+    if (steps := whole_number("horizon", horizon, least=1)) > MAX_EPISODE_STEPS:
+        raise InputError(
+            f"horizon={steps:,} is past the limit of {MAX_EPISODE_STEPS:,}; to count every step, "
+            "give math.inf (inf on the command line)"
+        )
+    return steps
+
+
+def check_episodes(episodes: Any, name: str = "episodes") -> int:
+    """Return how many episodes to run, from 1 to `MAX_EPISODES`."""
+    if (count := whole_number(name, episodes, least=1)) > MAX_EPISODES:
+        raise InputError(f"{name}: {count:,} is past the limit of {MAX_EPISODES:,}; use fewer")
+    return count
 
 
 def check_range(name: str, bounds: Any) -> tuple[float, float] | None:
@@ -72,6 +100,7 @@ def check_range(name: str, bounds: Any) -> tuple[float, float] | None:
 
 
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> str:
+    """Return one of the `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}; got {value!r}")
     return value
@@ -155,6 +184,7 @@ def start_distribution(start: ArrayLike, n_states: int) -> Floats:
 
 
 def optional_flags(name: str, values: ArrayLike | None, shape: tuple[int, ...]) -> Mask:
+    """Return `flags`, or all false if none are given."""
     return np.zeros(shape, bool) if values is None else flags(name, values, shape)
 
 

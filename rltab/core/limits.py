@@ -6,11 +6,14 @@ MAX_PAIRS = 100_000_000
 MAX_ROWS = 2**31 - 1
 MAX_DENSE_CELLS = 250_000_000
 MAX_FEATURES = 1_000_000
-MAX_EPISODE_STEPS = 10_000_000  # for an online learner
+MAX_EPISODE_STEPS = 10_000_000  # for a horizon, and for an online learner
+MAX_EPISODES = 100_000_000  # to simulate or learn from
+MIN_DELTA = 1e-12  # below this, 1 - delta loses the digits that a quantile needs
 MAX_PERCENTILES = 250_000  # in a comparison: algorithms x environments x algorithms
 
 
 def check_pairs(n_states: int, n_actions: int) -> None:
+    """Refuse a model with more than `MAX_PAIRS` state-action pairs."""
     if int(n_states) * int(n_actions) > MAX_PAIRS:
         raise InputError(
             f"{n_states:,} states x {n_actions:,} actions is past the limit of {MAX_PAIRS:,} "
@@ -20,11 +23,13 @@ def check_pairs(n_states: int, n_actions: int) -> None:
 
 
 def check_rows(count: int, what: str) -> None:
+    """Refuse more rows than a 32-bit index can number. `what` names them."""
     if count > MAX_ROWS:
         raise InputError(f"{count:,} {what} is past the limit of {MAX_ROWS:,}; use fewer")
 
 
 def check_dense(cells: int, what: str, remedy: str) -> None:
+    """Refuse to allocate an array of more than `MAX_DENSE_CELLS` numbers."""
     if cells > MAX_DENSE_CELLS:
         raise InputError(
             f"{what} needs {cells:,} numbers, past the limit of {MAX_DENSE_CELLS:,}; {remedy}"
@@ -32,6 +37,7 @@ def check_dense(cells: int, what: str, remedy: str) -> None:
 
 
 def check_game(algorithms: int, environments: int) -> None:
+    """Refuse a comparison with more than `MAX_PERCENTILES` percentiles."""
     if algorithms**2 * environments > MAX_PERCENTILES:
         raise InputError(
             f"{algorithms:,} algorithms on {environments:,} environments is past the limit of "

@@ -183,6 +183,12 @@ class MDP(Storable):
         """The expected reward of each pair, (S, A)."""
         return self.outcomes.pair_reward.reshape(self.available.shape)
 
+    @cached_property
+    def reward_scale(self) -> float:
+        """The largest size of a pair's expected reward."""
+        rewards = self.outcomes.pair_reward
+        return float(max(rewards.max(), -rewards.min()))
+
     @property
     def reward_std(self) -> Floats:
         """The standard deviation of each pair's reward, (S, A)."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -95,6 +96,7 @@ class Policy(Storable):
 
     @cached_property
     def probs(self) -> Floats:
+        """Each action's chance in each state, (S, A); at the first step of a plan."""
         if self.mixture is not None:
             return self.mixture
         return self._sure_of(self.actions)
@@ -185,11 +187,14 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
     """Return a policy in a log's or a model's codes.
 
     An array is taken as it is. A `Policy` is matched by label; in a state that it does not know
-    it takes its commonest action, and marks the state as `fallback`.
+    it takes its commonest action, and marks the state as `fallback`. A dict or a function of the
+    state's label may leave out the states in which no action is taken, and they are marked too.
     """
     states, actions = problem.state_labels, problem.action_labels
     policy = getattr(policy, "policy", policy)  # a result stands for its policy
     if not isinstance(policy, Policy):
+        if isinstance(policy, Mapping) or callable(policy):
+            return _tabulated(policy, problem)
         policy = _spelled_out(policy, states, actions)
         if (shape := checks.numeric("policy", policy).shape)[:1] != (len(states),):
             raise InputError(
@@ -244,20 +249,44 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
     )
 
 
+def _tabulated(rule: Mapping[Any, Any] | Callable[[Any], Any], problem: Log | MDP) -> Policy:
+    """Ask a dict or a function for each state's action, unless it has none where none is taken."""
+    states, actions = problem.state_labels, problem.action_labels
+    codes, needed = np.full(len(states), -1, np.int32), _acted_in(problem)
+    for state, label in enumerate(states):
+        if not isinstance(rule, Mapping):
+            with suppress(*() if needed[state] else (LookupError, InputError)):
+                codes[state] = actions.code(rule(label))
+        elif label in rule and (needed[state] or rule[label] is not None):
+            codes[state] = actions.code(rule[label])
+        elif needed[state]:
+            raise InputError(f"the policy has no action for state {label!r}; add one")
+    missing = codes < 0
+    codes[missing] = np.bincount(codes[~missing], minlength=1).argmax()
+    return Policy(
+        actions=codes,
+        state_labels=states,
+        action_labels=actions,
+        fallback=missing if missing.any() else None,
+    )
+
+
+def _acted_in(problem: Any) -> Mask:
+    """Mark the states in which a model allows an action, or a log shows one."""
+    if hasattr(problem, "available"):
+        return np.asarray(problem.available.any(axis=1) & ~problem.terminal)
+    acted = np.zeros(len(problem.state_labels), bool)
+    acted[problem.state] = True
+    return acted
+
+
 def _spelled_out(policy: Any, states: Labels, actions: Labels) -> Any:
-    """Turn "uniform", or a dict, function or list of action labels, into an array."""
+    """Turn "uniform", or a list of action labels, into an array."""
     if isinstance(policy, str):
         checks.check_choice(
             "a policy given by name (read_policy reads files)", policy, ("uniform",)
         )
         return np.full((len(states), len(actions)), 1 / len(actions))
-    if isinstance(policy, Mapping):
-        for label in states:
-            if label not in policy:
-                raise InputError(f"the policy has no action for state {label!r}; add one")
-        return [actions.code(policy[label]) for label in states]
-    if callable(policy):
-        return [actions.code(policy(label)) for label in states]
     if isinstance(policy, list | tuple) and any(isinstance(label, str) for label in policy):
         return [actions.code(label) for label in policy]
     return policy

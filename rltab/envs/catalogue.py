@@ -82,7 +82,7 @@ def _model_env(name: str) -> ModelEnv:
         return ModelEnv(models.sepsis()[0])
     if name.startswith(f"{NAMESPACE}/"):
         return lake_of_dataset(name)
-    if name in gymnasium.registry:
+    if name in IDS or name in gymnasium.registry:
         return from_gymnasium(name)
     raise InputError(f"{name!r} is no file and no known environment; give {NAMES}")
 

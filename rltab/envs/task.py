@@ -38,7 +38,7 @@ class Task:
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name:
             raise InputError(f"a task's first argument is its name, got {self.name!r}")
-        vars(self)["episodes"] = checks.whole_number("episodes", self.episodes, least=1)
+        vars(self)["episodes"] = checks.check_episodes(self.episodes)
         vars(self)["bounds"] = checks.check_range("bounds", self.bounds)
         if self.max_steps is not None:
             checks.whole_number("max_steps", self.max_steps, least=1)

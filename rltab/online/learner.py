@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
+from rltab.core.settings import choice, number, setting, whole
 from rltab.online.acting import Actor, new_actor
 from rltab.online.fourier import Fourier
 from rltab.online.world import World
@@ -30,21 +31,16 @@ class Agent(NamedTuple):
     finish: Callable[[], None] | None = None
 
 
-def setting(default: Any, check: Callable[[str, Any], Any]) -> Any:
-    """Declare a field that `check(name, value)` refuses, or turns into its plain type."""
-    return field(default=default, metadata={"check": check})
-
-
 def share(default: float) -> Any:
-    return setting(default, lambda name, value: checks.number(name, value, 0, 1))
+    return setting(number(0, 1), default)
 
 
 def count(default: int, least: int = 0) -> Any:
-    return setting(default, lambda name, value: checks.whole_number(name, value, least=least))
+    return setting(whole(least), default)
 
 
 def one_of(*choices: str) -> Any:
-    return setting(choices[0], lambda name, value: checks.check_choice(name, value, choices))
+    return setting(choice(*choices), choices[0])
 
 
 def _positive_or_none(name: str, value: Any) -> float | None:
@@ -59,7 +55,7 @@ def step_size(*, adaptive: bool = False) -> Any:
             return checks.check_choice(f"{name}, unless it is a number,", value, (PARL2,))
         return _positive_or_none(name, value)
 
-    return setting(None, check)
+    return setting(check, None)
 
 
 def step_in(world: World, given: Any, usual: float = USUAL_STEP) -> float:
@@ -151,7 +147,7 @@ class SoftLearner(Learner):
     """
 
     lam: float = share(0.8)
-    logit_limit: float | None = setting(None, _positive_or_none)
+    logit_limit: float | None = setting(_positive_or_none, None)
 
     def actor(self, world: World) -> Actor:
         weights = world.zeros(world.n_actions)

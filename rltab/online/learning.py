@@ -9,7 +9,6 @@ import numpy as np
 from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.errors import ConvergenceError, InputError
-from rltab.core.limits import check_rows
 from rltab.core.progress import Progress
 from rltab.envs.instances import Instance, TabularInstance
 from rltab.envs.tabular.sampling import Seed, generator
@@ -84,7 +83,8 @@ def learn(
         math.inf if budget is None else checks.whole_number(name, budget, least=1)
         for name, budget in (("episodes", episodes), ("steps", steps))
     ]
-    check_rows(episodes or 0, "episodes")
+    if episodes is not None:
+        checks.check_episodes(episodes)
     if bins is not None and (not log or isinstance(instance, TabularInstance)):
         raise InputError(
             "bins are for the log of a continuous state, with log=True; leave them out"

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltab.core import checks
 from rltab.core.arrays import Counts, Floats
 from rltab.core.jit import lean_kernel, vector_kernel
 from rltab.core.limits import check_dense
+from rltab.core.settings import number, setting
 from rltab.online.acting import Actor, draw, score, weigh_softly
 from rltab.online.batches import batch_add, batch_values, keep
-from rltab.online.learner import Agent, SoftLearner, count, setting, share, step_in, step_size
+from rltab.online.learner import Agent, SoftLearner, count, share, step_in, step_size
 from rltab.online.linear import value
 from rltab.online.world import World, begin, move, playing
 
@@ -156,7 +156,7 @@ class PPO(SoftLearner):
 
     alpha: float | None = step_size()
     clip: float = share(0.2)
-    entropy: float = setting(0.0, lambda name, value: checks.number(name, value, 0))
+    entropy: float = setting(number(0), 0.0)
     rollout: int = count(128, least=1)
     epochs: int = count(4, least=1)
     batch: int = count(32, least=1)

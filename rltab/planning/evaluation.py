@@ -95,14 +95,15 @@ def income(problem: Problem, probs: Floats) -> Floats:
 def _checked(
     source: MDP | Log, policy: Policy | ArrayLike, gamma: float, horizon: int | None
 ) -> tuple[MDP, Policy, float, int | None]:
-    gamma, horizon = checks.check_gamma(gamma), checks.check_horizon(horizon)
+    gamma, steps = checks.check_gamma(gamma), checks.check_horizon(horizon)
     mdp = as_model(source)
     policy = as_policy(policy, mdp)
     if policy.schedule is not None:
         planned = len(policy.schedule)
-        if (horizon := horizon or planned) > planned:
+        if (horizon or planned) > planned:
             raise InputError(f"the policy plans {planned} steps, fewer than horizon={horizon}")
-    return mdp, policy, gamma, horizon
+        steps = steps or planned
+    return mdp, policy, gamma, steps
 
 
 def _steps(

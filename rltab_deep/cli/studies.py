@@ -45,7 +45,7 @@ def add_output_arguments(parser: argparse.ArgumentParser, flag: str) -> None:
 
 
 def destination(args: argparse.Namespace, prefix: str) -> Path:
-    from rltab.experiments.runner.config import folder_name
+    from rltab.core.settings import folder_name
 
     name = f"{prefix}-{datetime.now():%Y-%m-%d-%H%M%S}" if args.name is None else args.name
     return Path(args.output_dir) / folder_name("the name", name)

@@ -15,8 +15,8 @@ from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
 from rltab.core.relabelling import relabelled
 from rltab.core.result import Tabular, table
+from rltab.core.settings import listed
 from rltab.envs.tabular.behaviour import model_of
-from rltab.experiments.runner.config import listed
 from rltab.experiments.runner.record import provenance
 from rltab.io.challenge import FILES, Split, is_challenge, read_challenge, split_log
 from rltab.io.read import read_log

@@ -115,7 +115,7 @@ class Agent(Tabular):
 
     def test(self, episodes: int = 100, *, seed: int = 0) -> Floats:
         """Return the undiscounted returns of greedy episodes. Testing does not affect training."""
-        episodes = checks.whole_number("episodes", episodes, least=1)
+        episodes = checks.check_episodes(episodes)
         seed, returns = checks.whole_number("seed", seed), np.zeros(episodes)
         copies = 1024 if isinstance(self.env, ModelEnv) else 32
         with repeatable():
@@ -134,7 +134,7 @@ class Agent(Tabular):
         seen = self.learner.encoder.one(observation)
         if self.learner.encoder.is_code and not 0 <= seen < self.learner.encoder.width:
             raise InputError(f"{observation!r} is not in {self.env.observation_space}")
-        return int(self.learner.greedy(seen[None], available)[0] + self.env.action_space.start)
+        return int(self.learner.greedy(seen[None], available)[0]) + int(self.env.action_space.start)
 
     @property
     def policy(self) -> Policy | None:

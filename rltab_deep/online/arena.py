@@ -61,12 +61,12 @@ class Encoder:
 
     def one(self, observation: Any) -> Seen:
         if self.is_code:
-            return np.asarray(observation - self.space.start, self.dtype)
+            return np.asarray(int(observation) - int(self.space.start), self.dtype)
         return np.asarray(spaces.flatten(self.space, observation), self.dtype)
 
     def many(self, observations: Any, batch_space: Any) -> Seen:
         if self.is_code:
-            return observations - self.space.start
+            return observations.astype(self.dtype, copy=False) - int(self.space.start)
         if isinstance(self.space, spaces.Box):
             return observations.reshape(len(observations), -1).astype(self.dtype)
         return np.stack([self.one(each) for each in iterate(batch_space, observations)])
@@ -113,7 +113,8 @@ class Arena:
         else:
             makers = [lambda: deepcopy(env)] * copies
             self.envs = SyncVectorEnv(makers, autoreset_mode=AutoresetMode.SAME_STEP)
-        self.encoder, self._first_action = Encoder(env.observation_space), env.action_space.start
+        self.encoder = Encoder(env.observation_space)
+        self._first_action = int(env.action_space.start)
         self._anything = np.ones((copies, int(env.action_space.n)), bool)
         self._may_mask = not isinstance(env, ModelEnv) or not env.masks.all()
         self._earned = np.zeros(copies)
@@ -142,5 +143,8 @@ class Arena:
     def _mask(self, info: dict[str, Any]) -> Mask:
         if not self._may_mask or "action_mask" not in info:
             return self._anything
-        mask = info["action_mask"] != 0
+        mask = info["action_mask"]
+        if mask.dtype == object:  # Gymnasium's batch of lists, with None where a copy gave none
+            mask = np.array([self._anything[0] if each is None else each for each in mask])
+        mask = mask != 0
         return mask | ~mask.any(axis=1, keepdims=True)

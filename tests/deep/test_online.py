@@ -13,6 +13,7 @@ from rltab_deep import train_online
 from rltab_deep.names import ONLINE_ALGORITHMS
 from rltab_deep.online.arena import Arena, Step
 from rltab_deep.online.rollouts import advantages
+from tests.envs.support import Foreign
 
 
 def quick(algorithm, steps):
@@ -95,3 +96,14 @@ def test_divergence_and_bad_input_are_reported(tmp_path):
         rltab_deep.load(folder)
     with pytest.raises(InputError, match="does not fit this environment"):
         rltab_deep.load(folder, env="4x4")
+
+
+def test_small_integer_types_and_a_list_for_a_mask():
+    env = gymnasium.wrappers.TimeLimit(Foreign(), 5)
+    arena = Arena(env, 2, 0)
+    step = arena.step(np.array([0, 2]))
+    assert step.arrival.dtype == np.int64
+    assert step.arrival.tolist() == [100, 126]
+    assert step.next_available.tolist() == [[True, False, True]] * 2
+    agent = train_online(env, "dqn", **quick("dqn", 200))
+    assert agent(np.int8(26), [1, 0, 0]) == 0

@@ -2,7 +2,9 @@
 
 from collections import Counter
 
+import gymnasium
 import numpy as np
+from gymnasium import spaces
 from scipy import stats
 
 from rltab import MDP, Log, estimate_model
@@ -59,3 +61,17 @@ def rows_of(log):
 
 def assert_mean(samples, expected):
     assert abs(np.mean(samples) - expected) <= 4 * stats.sem(samples) + 1e-9
+
+
+class Foreign(gymnasium.Env):
+    """Never ends. It has small integer types, a list for a mask, and its own `action_taken`."""
+
+    observation_space = spaces.Discrete(127, start=-100, dtype=np.int8)
+    action_space = spaces.Discrete(3, dtype=np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        return np.int8(-100), {"action_mask": [1, 0, 1]}
+
+    def step(self, action):
+        info = {"action_mask": [1, 0, 1], "action_taken": "sticky"}
+        return np.int8(13 * action), 1.0, False, False, info

@@ -4,10 +4,12 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
 
-from rltab import MDP, InputError, solve
-from rltab.envs import Maze, ModelEnv, collect, epsilon_greedy, from_gymnasium
-from tests.envs.support import assert_mean, fit_to_model, masked_model, rows_of
+from rltab import MDP, InputError, simulate, solve
+from rltab.envs import Maze, ModelEnv, Task, VectorEnv, collect, epsilon_greedy, from_gymnasium
+from rltab.envs.gym.collecting import SpaceCodes
+from tests.envs.support import Foreign, assert_mean, fit_to_model, masked_model, rows_of
 
 
 @pytest.mark.parametrize(
@@ -132,3 +134,88 @@ def test_spaces_need_not_start_at_zero():
 def test_continuous_spaces_are_refused():
     with pytest.raises(InputError, match="must be discrete"):
         collect("CartPole-v1")
+
+
+def test_a_time_limit_applied_by_hand_is_kept():
+    bare = gymnasium.envs.toy_text.FrozenLakeEnv()
+    best = solve(from_gymnasium(bare).mdp, gamma=1)
+    for source in (
+        TimeLimit(bare, 10),
+        TimeLimit(TimeLimit(bare, 10), 500),
+        TimeLimit(gymnasium.make("FrozenLake-v1", max_episode_steps=10), 500),
+        TimeLimit(gymnasium.make("FrozenLake-v1"), 10),
+    ):
+        env = from_gymnasium(source)
+        assert env.max_steps == 10
+    chance = np.eye(16)[0]
+    for _ in range(10):
+        chance = chance @ env.P_sas[np.arange(16), best.policy.actions]
+    assert_mean(simulate(env, best, episodes=20_000, seed=0).returns(), chance[15])
+
+
+def test_a_time_limit_around_our_environment_is_kept():
+    env = TimeLimit(TimeLimit(Maze(), 7), 50)
+    assert set(simulate(env, episodes=5, seed=0).lengths) == {7}
+    assert Task("short", env).environment.max_steps == 7
+    many = VectorEnv(env, 1)
+    many.reset(seed=0)
+    assert [many.step([0])[3][0] for _ in range(7)] == [False] * 6 + [True]
+
+
+def test_a_long_limit_and_foreign_habits_are_kept():
+    log = collect(TimeLimit(Foreign(), 3000), episodes=1, seed=0)
+    table = log.to_frame()
+    assert len(log) == 3000
+    assert set(table.action) == {0, 2}
+    assert (table.next_state == 13 * table.action).all()
+    assert (table.propensity == 0.5).all()
+
+
+@pytest.mark.parametrize("value", [np.int8(-100), np.int8(100), np.array(27, np.int8)])
+def test_a_small_integer_type_does_not_overflow(value):
+    space = spaces.Discrete(201, start=-100)
+    assert SpaceCodes(space, "state").code(value) == int(value) + 100
+
+
+def test_a_mask_may_be_given_for_each_part():
+    codes = SpaceCodes(spaces.MultiDiscrete([2, 3]), "action")
+    allowed = np.flatnonzero(codes.allowed(([0, 1], [1, 0, 1])))
+    assert [codes.value(code).tolist() for code in allowed] == [[1, 0], [1, 2]]
+
+
+def test_a_dict_need_not_name_the_states_where_episodes_end():
+    lake = gymnasium.make("FrozenLake-v1", is_slippery=False)
+    route = {0: 1, 4: 1, 8: 2, 9: 1, 13: 2, 14: 2}
+    assert collect(lake, route, episodes=2).returns().tolist() == [1, 1]
+    with pytest.raises(InputError, match="no action for state 1;"):
+        collect(lake, {0: 2}, episodes=1)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("id", "settings"),
+    [("rltab/FrozenLake-v0", {}), ("rltab/chain10d-v0", {}), ("rltab/Model-v0", {"mdp": "queue"})],
+)
+def test_minari_records_our_infos(tmp_path, monkeypatch, id, settings):
+    minari = pytest.importorskip("minari")
+    pytest.importorskip("jax")  # which DataCollector needs
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    env = gymnasium.make(id, max_episode_steps=50, **settings)
+    env, infos = minari.DataCollector(env, record_infos=True), []
+    infos.append(env.reset(seed=0)[1])
+    while True:
+        *_, ended, cut, info = env.step(1)
+        infos.append(info)
+        if ended or cut:
+            break
+    (episode,) = env.create_dataset("ours/infos-v0").iterate_episodes()
+    for key in ("state", "action_taken"):
+        assert list(episode.infos[key]) == [info[key] for info in infos]
+    assert len(episode.infos["ending"]) == len(infos)
+
+
+def test_every_info_has_the_same_keys():
+    env = ModelEnv(masked_model())
+    keys = {frozenset(env.reset(seed=0)[1]), *(frozenset(env.step(2)[4]) for _ in range(200))}
+    assert env.replacements
+    assert keys == {frozenset({"state", "action_mask", "action_taken", "ending"})}

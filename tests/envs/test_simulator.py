@@ -133,10 +133,10 @@ def test_bad_settings_are_refused(setting):
         simulate(models.lake(), **setting)
 
 
-def test_simulating_loads_neither_gymnasium_nor_matplotlib():
+def test_simulating_loads_no_drawing_library():
     code = (
         "import sys; from rltab import simulate; from rltab.envs import models;"
-        "simulate(models.lake()); print({'gymnasium', 'matplotlib', 'pygame'} & set(sys.modules))"
+        "simulate(models.lake()); print({'matplotlib', 'pygame'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 

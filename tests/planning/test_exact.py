@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -215,3 +217,14 @@ def test_a_grid_numbered_at_random_has_the_same_solution(gamma):
     log = rltab.simulate(shuffled, episodes=40_000, max_steps=5, seed=0)
     cautious = rltab.lcb_vi(log, gamma=gamma, cb=1e-4).V
     assert_allclose(rltab.bellman(log, cautious, gamma=gamma, cb=1e-4), cautious, atol=1e-7)
+
+
+@pytest.mark.parametrize("solver", [rltab.solve, rltab.value_iteration, rltab.policy_iteration])
+@pytest.mark.parametrize(("gamma", "horizon"), [(0.5, None), (1.0, None), (0.5, 2)])
+def test_the_bound_holds_for_a_poor_action_that_dwarfs_the_values(solver, gamma, horizon):
+    """From state 0, both actions lead to state 1, which pays 0.3 and ends."""
+    mdp = rltab.MDP([[[0, 1]] * 2, [[0, 0]] * 2], [[0, -1e15], [0.3, 0.3]])
+    found = solver(mdp, gamma=gamma, horizon=horizon)
+    error = abs(Fraction(found.Q[0, 1]) - (-(10**15) + Fraction(gamma) * Fraction(0.3)))
+    assert 0.01 < error <= found.error_bound < 1
+    assert found.V.tolist() == pytest.approx([gamma * 0.3, 0.3])

@@ -17,6 +17,7 @@ from rltab.core.log import Log
 from rltab.envs.grid.board import Board
 from rltab.envs.grid.lookup import Map, board_of
 from rltab.envs.grid.worlds import FrozenLake
+from rltab.envs.gym.registration import register_with_gymnasium
 from rltab.envs.render.text import board_text
 from rltab.envs.tabular.behaviour import epsilon_greedy
 from rltab.envs.tabular.simulator import simulate
@@ -52,6 +53,7 @@ def write_lake_datasets(
     from rltab.io.formats.write import write_log
 
     board, seed = board_of(map, "lake"), checks.whole_number("seed", seed)
+    episodes = checks.check_episodes(episodes)
     name, env = map_name(board), FrozenLake(board)
     for percent in percents:
         checks.number("a percentage", checks.whole_number("a percentage", percent), 0, 100)
@@ -59,6 +61,7 @@ def write_lake_datasets(
     for id in ids.values():
         place = _root(root) / id
         check_destination(place, overwrite=overwrite, folder=True, marker="data/metadata.json")
+    register_with_gymnasium()
     spec = gymnasium.spec("rltab/FrozenLake-v0")
     spec = replace(spec, kwargs={**spec.kwargs, "map": _rows(board)})
     optimal, written = solve(env.mdp, gamma=GAMMA), []

@@ -1,7 +1,8 @@
 """Logs collected by stepping any Gymnasium environment that has discrete spaces."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import reduce
 from math import prod
 from types import SimpleNamespace
 from typing import Any
@@ -10,10 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 from rltab.core import checks
-from rltab.core.arrays import Floats
+from rltab.core.arrays import Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
-from rltab.core.limits import check_pairs, check_rows
+from rltab.core.limits import check_pairs
 from rltab.core.log import Log
 from rltab.core.policy import Policy, as_policy
 from rltab.core.progress import Progress
@@ -35,19 +36,20 @@ def collect(
     """Step an environment, or a Gymnasium id, and return the log with its propensities.
 
     Spaces may be `Discrete`, `MultiDiscrete`, `MultiBinary` or a `Tuple` of `Discrete`. The
-    policy is a `Policy`, a solution, an array, or a function of the observation. A function
+    policy is a `Policy`, a solution, an array, a dict, or a function of the observation. A function
     should return each action's chance: if it returns an action, its propensities cannot be known
     and the log has none. With chance `epsilon`, or with no policy, the action is uniform among
     those in `info["action_mask"]`, or all.
     """
     env, rng = made(env), generator(seed)
-    episodes = checks.whole_number("episodes", episodes, least=1)
-    check_rows(episodes, "episodes")
-    states, actions = Coder(env.observation_space, "state"), Coder(env.action_space, "action")
+    episodes = checks.check_episodes(episodes)
+    states = SpaceCodes(env.observation_space, "state")
+    actions = SpaceCodes(env.action_space, "action")
     check_pairs(states.size, actions.size)
     labels = _labels(env, states, actions)
-    chooser = _Chooser(policy, labels, actions, checks.number("epsilon", epsilon, 0, 1))
+    chooser = _ActionChances(policy, labels, actions, checks.number("epsilon", epsilon, 0, 1))
     limit, rows = episode_limit(env, chooser.table, max_steps), []
+    ours = env.unwrapped if isinstance(env.unwrapped, ModelEnv) else None
     with Progress("collecting", episodes, "episodes") as progress:
         for episode in range(episodes):
             observation, info = env.reset(seed=None if episode else int(rng.integers(2**63)))
@@ -56,8 +58,9 @@ def collect(
                 chances = chooser.chances(observation, state, step, info.get("action_mask"))
                 totals = chances.cumsum()
                 action = int(totals.searchsorted(rng.random() * totals[-1], "right"))
+                replaced = ours.replacements if ours else 0
                 observation, reward, ended, cut, info = env.step(actions.value(action))
-                if "action_taken" in info:
+                if ours and ours.replacements > replaced:
                     raise InputError(
                         f"the policy took action {action} in state {state}, where it is not "
                         "available; simulate(env, policy) knows what is done instead"
@@ -79,7 +82,7 @@ def collect(
     return replace(log, episode_labels=None)
 
 
-class Coder:
+class SpaceCodes:
     """Numbers the values of a discrete space from 0, with the last part running fastest."""
 
     def __init__(self, space: Any, name: str) -> None:
@@ -101,8 +104,10 @@ class Coder:
         self.size = prod(self.sizes)
 
     def code(self, value: Any) -> int:
+        """Return the number of a value of the space."""
         code = 0
-        parts = [value] if self.is_single else np.ravel(value).tolist()
+        # As Python numbers, since a small integer type would overflow.
+        parts = [value] if type(value) is int else np.ravel(value).tolist()
         for part, size, start in zip(parts, self.sizes, self.starts, strict=True):
             if not 0 <= part - start < size or part % 1:
                 raise InputError(f"the {self.name} {value!r} is outside its space, {self.space}")
@@ -110,6 +115,7 @@ class Coder:
         return code
 
     def value(self, code: int) -> Any:
+        """Return the value that has this number."""
         if self.is_single:
             return code + self.starts[0]
         parts = np.add(np.unravel_index(code, self.sizes), self.starts)
@@ -117,7 +123,17 @@ class Coder:
             return tuple(parts.tolist())
         return parts.astype(self.space.dtype).reshape(self.space.shape)
 
+    def allowed(self, mask: Any) -> Mask:
+        """Mark the values that a mask allows. It may be flat, or a mask for each part."""
+        if isinstance(mask, list | tuple) and [np.shape(part) for part in mask] == [
+            (size,) for size in self.sizes
+        ]:
+            mask = reduce(np.logical_and.outer, mask[1:], np.asarray(mask[0])).ravel()
+        usable = mask is not None and np.shape(mask) == (self.size,) and np.any(mask)
+        return np.asarray(mask, bool) if usable else np.ones(self.size, bool)
+
     def labels(self) -> Labels:
+        """Return each value as a label, with a column for each part."""
         if self.is_single and not self.starts[0]:
             return Labels.range(self.size, self.name)
         parts = np.unravel_index(np.arange(self.size), self.sizes)
@@ -125,7 +141,7 @@ class Coder:
         return Labels({n: p + s for n, p, s in zip(names, parts, self.starts, strict=True)})
 
 
-def _labels(env: Any, states: Coder, actions: Coder) -> Any:
+def _labels(env: Any, states: SpaceCodes, actions: SpaceCodes) -> Any:
     """Return what has the state and action labels: a model's own, if its codes are observed."""
     inner = env.unwrapped
     if (
@@ -134,13 +150,14 @@ def _labels(env: Any, states: Coder, actions: Coder) -> Any:
         and env.action_space is inner.action_space
     ):
         return inner.move_model
-    return SimpleNamespace(state_labels=states.labels(), action_labels=actions.labels())
+    # An empty log: no state is known to be acted in before it is reached.
+    return SimpleNamespace(state_labels=states.labels(), action_labels=actions.labels(), state=[])
 
 
-class _Chooser:
+class _ActionChances:
     """Gives the chance of each action, whatever form the policy came in."""
 
-    def __init__(self, policy: Any, labels: Any, actions: Coder, epsilon: float) -> None:
+    def __init__(self, policy: Any, labels: Any, actions: SpaceCodes, epsilon: float) -> None:
         policy = getattr(policy, "policy", policy)
         self.actions, self.epsilon = actions, 1.0 if policy is None else epsilon
         self.knows_chances = True
@@ -150,11 +167,12 @@ class _Chooser:
             self.function = policy
         elif policy is not None:
             self.table = as_policy(policy, labels)
+        self.unnamed = self.table.fallback if self.table and isinstance(policy, Mapping) else None
 
     def chances(self, observation: Any, state: int, step: int, mask: Any) -> Floats:
-        count = self.actions.size
-        usable = mask is not None and np.shape(mask) == (count,) and np.any(mask)
-        allowed = np.asarray(mask, bool) if usable else np.ones(count, bool)
+        if self.unnamed is not None and self.unnamed[state]:
+            raise InputError(f"the policy has no action for state {observation!r}; add one")
+        count, allowed = self.actions.size, self.actions.allowed(mask)
         chances = allowed * (self.epsilon / np.count_nonzero(allowed))
         if self.table is not None and self.table.schedule is None:
             chances += (1 - self.epsilon) * self.table.probs[state]

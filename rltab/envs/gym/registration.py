@@ -1,8 +1,5 @@
-"""Registering the environments with Gymnasium, without being the one to import it."""
+"""The ids under which Gymnasium makes the environments."""
 
-import sys
-from importlib.machinery import ModuleSpec
-from types import ModuleType
 from typing import Any
 
 # For each id: its class, its settings and its step limit.
@@ -24,14 +21,7 @@ TASK_IDS = {f"rltab/{name}-v0": name for name in TASK_NAMES}
 
 
 def register_with_gymnasium() -> None:
-    """Register now if Gymnasium is loaded, or else as soon as someone imports it."""
-    if hasattr(sys.modules.get("gymnasium"), "register"):
-        _register()
-    else:
-        sys.meta_path.insert(0, _Watcher())
-
-
-def _register() -> None:
+    """Add every id to Gymnasium's registry, unless it is there. No environment is imported."""
     import gymnasium
 
     for id, (name, settings, limit) in IDS.items():
@@ -47,29 +37,3 @@ def _register() -> None:
     for id, name in TASK_IDS.items():
         if id not in gymnasium.registry:
             gymnasium.register(id, "rltab.envs.gym.task_envs:task_env", kwargs={"name": name})
-
-
-class _Watcher:
-    """An import hook that finds nothing itself. It only follows Gymnasium's own loading."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != "gymnasium":
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
-                spec.loader = spec.loader and _ThenRegister(spec.loader)  # type: ignore[assignment]
-                return spec
-        return None
-
-
-class _ThenRegister:
-    def __init__(self, loader: Any) -> None:
-        self._loader = loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vars(self).get("_loader"), name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader  # type: ignore[union-attr]
-        self._loader.exec_module(module)
-        _register()

@@ -11,6 +11,7 @@ from rltab.core.mdp import MDP
 from rltab.envs.grid.board import Board
 from rltab.envs.grid.lookup import board_of
 from rltab.envs.grid.random_boards import cliff_board
+from rltab.envs.gym.registration import register_with_gymnasium
 from rltab.envs.tabular.behaviour import unwrapped
 from rltab.envs.tabular.model_env import ModelEnv
 from rltab.envs.tabular.simulator import step_limit
@@ -42,6 +43,7 @@ def from_gymnasium(
 def made(env: gymnasium.Env[Any, Any] | str, **settings: Any) -> gymnasium.Env[Any, Any]:
     """Return the environment, making it if an id is given."""
     if isinstance(env, str):
+        register_with_gymnasium()
         try:
             return gymnasium.make(env, **settings)
         except gymnasium.error.Error as error:

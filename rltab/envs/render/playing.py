@@ -90,7 +90,7 @@ class Game:
     def _move(self, action: int) -> None:
         state, reward, _, _, info = self.env.step(action)
         steps, total = self.walk.steps + 1, self.walk.total_reward + reward
-        self.walk = Walk(steps, total, state, info.get("ending"))
+        self.walk = Walk(steps, total, state, info.get("ending") or None)
 
     def status(self) -> str:
         steps, total, _, ending = self.walk

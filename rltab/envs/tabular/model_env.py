@@ -34,14 +34,17 @@ DRAWS_AHEAD = 128  # random numbers cost a tenth as much in bulk
 class ModelEnv(Displayed):
     """Steps by drawing from `mdp`: a known or estimated model, or a name such as "chain".
 
-    Observations and actions are the model's codes. Each `info` holds the `state` and its
-    `action_mask`. An action that is not available is replaced by a random one that is (by logged
-    practice, in an estimated model), given as `info["action_taken"]`; with `strict` it is
-    refused. An episode is truncated at `max_steps`, and where an estimated model has no data.
+    Observations and actions are the model's codes. An action that is not available is replaced by
+    a random one that is (by logged practice, in an estimated model); with `strict` it is refused.
+    An episode is truncated at `max_steps`, and where an estimated model has no data.
+
+    Every `info` has the same keys, as recorders such as Minari's need: the `state`, its
+    `action_mask`, the `action_taken` (-1 if none was), and the `ending` ("" until there is one).
     """
 
     observer: Observer | None = None
     repeat = 1
+    replacements = 0  # how many actions have been replaced
 
     def __init__(
         self,
@@ -96,9 +99,10 @@ class ModelEnv(Displayed):
         self._recent = [state] * self.repeat
         if self.render_mode == "human":
             self.render()
-        return self._observe(), {"state": state, "action_mask": self.masks[state].copy()}
+        return self._observe(), self._idle_info()
 
     def step(self, action: Any) -> Step:
+        """Take an action, by code or by name, and return Gymnasium's five values."""
         # One flat function, since a call to a helper would be a tenth of its time.
         if not self._is_live:
             return self._step_outside_episode()
@@ -107,14 +111,13 @@ class ModelEnv(Displayed):
             action = self.action_code(action)
         indptr, total, target, pay, cut_off, noise, _, _ = self._tables or self._open_tables()
         state: Any = self.state
-        info: dict[str, Any] = {}
         reward, moves, arrival = 0.0, self.repeat, 0
         while moves and arrival < n_states:
             pair = state * n_actions + action
             first, stop = indptr[pair], indptr[pair + 1]
             if first == stop and self.masks[state].any():
-                (code,) = self.replace(np.array([state]), action, self._rng).tolist()
-                action = info["action_taken"] = code
+                (action,) = self.replace(np.array([state]), action, self._rng).tolist()
+                self.replacements += 1
                 continue
             arrival = n_states  # what a start with no action comes to
             if first < stop:
@@ -128,10 +131,10 @@ class ModelEnv(Displayed):
             if self.observer:
                 self._recent = [*self._recent[1:], state]
             moves -= 1
-        self.state = info["state"] = state
+        self.state = state
         self.steps = steps = self.steps + 1
-        mask = self._common_mask
-        info["action_mask"] = (self.masks[state] if mask is None else mask).copy()
+        mask = (self.masks[state] if self._common_mask is None else self._common_mask).copy()
+        info = {"state": state, "action_mask": mask, "action_taken": action, "ending": ""}
         if self.render_mode == "human":
             self.render()
         observation = self._observe() if self.observer else state
@@ -148,8 +151,11 @@ class ModelEnv(Displayed):
     def _step_outside_episode(self) -> Step:
         if self.state is None:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
-        info = {"state": self.state, "action_mask": self.action_masks().view(np.int8)}
-        return self._observe(), 0.0, True, False, info
+        return self._observe(), 0.0, True, False, self._idle_info()
+
+    def _idle_info(self) -> dict[str, Any]:
+        mask = self.masks[self.state].copy()
+        return {"state": self.state, "action_mask": mask, "action_taken": -1, "ending": ""}
 
     def _observe(self) -> Any:
         return self.state if self.observer is None else self.observer(np.array(self._recent))

@@ -1,5 +1,6 @@
 """Logs simulated from a model."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,7 @@ def simulate(
     an episode is cut off on reaching a state that the log says nothing about.
     """
     model = model_of(mdp)
-    episodes = checks.whole_number("episodes", episodes, least=1)
-    check_rows(episodes, "episodes")
+    episodes = checks.check_episodes(episodes)
     aligned = policy_in(model, policy)
     limit = episode_limit(mdp, aligned, max_steps)
     sampler, rule = sampler_of(model), behaviour(model, aligned)
@@ -64,10 +64,14 @@ def simulate(
 
 
 def step_limit(problem: Any) -> int | None:
-    """Return an environment's step limit: its own or its wrapper's, whichever comes first."""
-    own = getattr(getattr(problem, "unwrapped", None), "max_steps", None)
-    wrapped = getattr(getattr(problem, "spec", None), "max_episode_steps", None)
-    return min(filter(None, (own, wrapped)), default=None)
+    """Return an environment's step limit: the least of its own and every `TimeLimit` around it."""
+    own = getattr(inner := getattr(problem, "unwrapped", None), "max_steps", None)
+    limits: list[Any] = [own] if isinstance(own, Integral) else []
+    while problem is not inner and hasattr(problem, "env"):
+        # Not `spec`, which shows only the outermost limit, and none if there is no id.
+        limits.append(vars(problem).get("_max_episode_steps"))
+        problem = problem.env
+    return min((int(limit) for limit in limits if limit), default=None)
 
 
 def episode_limit(problem: Any, policy: Policy | None, max_steps: int | None) -> int:

@@ -11,6 +11,7 @@ import numpy as np
 from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.errors import ConvergenceError
+from rltab.core.limits import MAX_EPISODE_STEPS
 from rltab.core.mdp import MDP
 from rltab.core.result import Tabular, table
 from rltab.envs.grid.board import GOAL, HOLE
@@ -67,7 +68,7 @@ def policy_statistics(
     mdp, gamma = model_of(env), checks.check_gamma(gamma)
     aligned = policy_in(mdp, policy)
     if max_steps is not None:
-        max_steps = checks.whole_number("max_steps", max_steps, least=1)
+        max_steps = checks.whole_number("max_steps", max_steps, least=1, most=MAX_EPISODE_STEPS)
     elif aligned.schedule is not None:
         max_steps = len(aligned.schedule)
     try:

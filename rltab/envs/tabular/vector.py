@@ -13,6 +13,7 @@ from rltab.core import checks
 from rltab.core.arrays import Counts, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.limits import check_dense
+from rltab.envs.tabular.behaviour import unwrapped
 from rltab.envs.tabular.model_env import ModelEnv
 from rltab.envs.tabular.sampling import sampler_of, step_all
 from rltab.envs.tabular.simulator import step_limit
@@ -33,7 +34,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
     def __init__(
         self, env: Any, num_envs: int = 1, *, autoreset_mode: str | AutoresetMode = "NextStep"
     ) -> None:
-        single = getattr(env, "unwrapped", None)
+        single = unwrapped(env)
         self.single = single = single if isinstance(single, ModelEnv) else ModelEnv(env)
         self.num_envs = n = checks.whole_number("num_envs", num_envs, least=1)
         cells = max(single.repeat, single.masks.shape[1], *(single.observation_space.shape or ()))

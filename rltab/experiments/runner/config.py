@@ -2,25 +2,16 @@
 
 import difflib
 import json
-import re
 import tomllib
-from collections.abc import Callable, Mapping
-from dataclasses import MISSING, asdict, field, fields, is_dataclass
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import MISSING, asdict, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
-from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.io.store.publish import PathLike, as_path
 
-Check = Callable[[str, Any], Any]  # takes a key's name and value, and returns the clean value
 Config = TypeVar("Config")
-
-
-def setting(check: Check, default: Any = MISSING) -> Any:
-    """Declare a key. With no default, it must be given."""
-    return field(default=default, metadata={"check": check})
 
 
 def configured(
@@ -106,64 +97,3 @@ def _unknown(key: str, known: list[str], origin: str) -> InputError:
     close = misplaced or difflib.get_close_matches(key, known + tables, 1, 0.75)
     hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
     return InputError(f"{origin}unknown key {key!r}; {hint}")
-
-
-def whole(least: int = 0, most: int | None = None) -> Check:
-    def check(name: str, value: Any) -> int:
-        number = checks.whole_number(name, value, least=least)
-        if most is not None and number > most:
-            raise InputError(f"{name} must be at most {most:,}, got {value!r}")
-        return number
-
-    return check
-
-
-def number(least: float, most: float = float("inf"), *, above: bool = False) -> Check:
-    """Check a number in [least, most], or in (least, most] if it must be `above` the least."""
-
-    def check(name: str, value: Any) -> float:
-        if (found := checks.number(name, value, least, most)) == least and above:
-            raise InputError(f"{name} must be above {least:g}, got {value!r}")
-        return found
-
-    return check
-
-
-def choice(*choices: str) -> Check:
-    return partial(checks.check_choice, choices=choices)
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"{name} must be true or false, got {value!r}")
-    return value
-
-
-def text(name: str, value: Any) -> str:
-    if not isinstance(value, str | Path) or not re.fullmatch(
-        r"\s*+[^\0\ud800-\udfff]+", str(value)
-    ):
-        raise InputError(f"{name} must be some text, got {value!r}")
-    return str(value)
-
-
-def folder_name(name: str, value: Any) -> str:
-    """Check a name that becomes one folder, and so cannot lead out of its parent."""
-    found = text(name, value)
-    if found.startswith(".") or set(found) & set('/\\:*?"<>|') or len(found.encode()) > 200:
-        raise InputError(f"{name} must be a plain folder name with no slash, got {value!r}")
-    return found
-
-
-def listed(check: Check, *, distinct: bool = True) -> Check:
-    """Check a list that is not empty, entry by entry, and return it as a tuple."""
-
-    def check_all(name: str, values: Any) -> tuple[Any, ...]:
-        if not isinstance(values, list | tuple) or not values:
-            raise InputError(f"{name} must be a list with at least one entry, got {values!r}")
-        found = tuple(check(f"{name}[{place}]", value) for place, value in enumerate(values))
-        if distinct and len(set(found)) < len(found):
-            raise InputError(f"{name} has a repeated entry; remove it")
-        return found
-
-    return check_all

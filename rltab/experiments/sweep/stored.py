@@ -18,8 +18,9 @@ from rltab.core.counting import estimate_model
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.progress import Progress
+from rltab.core.settings import flag, listed, number, text, whole
 from rltab.core.solution import Solution
-from rltab.experiments.runner.config import as_toml, flag, listed, number, text, whole
+from rltab.experiments.runner.config import as_toml
 from rltab.experiments.runner.record import recording
 from rltab.experiments.sweep.result import METHODS, TITLES, Study, Sweep
 from rltab.io.store.folder import Reader, as_damage, update_checksums, was_edited

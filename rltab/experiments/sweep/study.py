@@ -8,16 +8,8 @@ from typing import Any
 
 from rltab.core.errors import InputError
 from rltab.core.progress import Progress
-from rltab.experiments.runner.config import (
-    choice,
-    configured,
-    folder_name,
-    listed,
-    number,
-    setting,
-    text,
-    whole,
-)
+from rltab.core.settings import choice, folder_name, listed, number, setting, text, whole
+from rltab.experiments.runner.config import configured
 from rltab.experiments.runner.journal import Journal
 from rltab.experiments.runner.record import provenance, sha256_of
 from rltab.experiments.runner.tasks import cluster

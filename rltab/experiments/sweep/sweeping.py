@@ -3,13 +3,14 @@
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from rltab.core import checks
 from rltab.core.errors import InputError
-from rltab.core.limits import check_dense
+from rltab.core.limits import MAX_EPISODES, check_dense
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
@@ -30,6 +31,7 @@ from rltab.planning.solvers.exact import solve
 
 DATASET_EPISODES = 2000
 OPTIMAL_SHARE = 0.6
+MAX_SIZES = 100_000
 # Sizes in one task, which should take about a second. No result depends on these.
 SMALL_STATES, SMALL_MODEL_BATCH, LARGE_MODEL_BATCH = 128, 250, 10
 
@@ -89,11 +91,10 @@ class SweepPlan:
         seed: int,
         rollouts: int,
     ) -> "SweepPlan":
-        if not isinstance(episodes, Iterable) or not (given := set(episodes)):
-            raise InputError(f"episodes must list the sizes to try, got {episodes!r}")
-        sizes = tuple(sorted(checks.whole_number("each of episodes", n, least=1) for n in given))
+        sizes = _checked_sizes(episodes)
         runs, seed = checks.whole_number("runs", runs, least=1), checks.whole_number("seed", seed)
-        gamma, rollouts = checks.check_gamma(gamma), checks.whole_number("rollouts", rollouts)
+        gamma = checks.check_gamma(gamma)
+        rollouts = checks.whole_number("rollouts", rollouts, most=MAX_EPISODES)
         cbs = tuple(sorted({*CB_GRID, checks.number("cb", cb, 0)}))
         check_dense(2 * len(METRICS) * len(sizes) * runs, "this sweep", "use fewer sizes or runs")
         name, dataset, env = _opened(data, env, sizes[-1], gamma, seed)
@@ -150,6 +151,17 @@ class SweepPlan:
             rollouts=scorer.rollouts,
             is_estimated=self.is_estimated,
         )
+
+
+def _checked_sizes(episodes: Iterable[int]) -> tuple[int, ...]:
+    given = list(islice(episodes, MAX_SIZES + 1)) if isinstance(episodes, Iterable) else []
+    if not given:
+        raise InputError(f"episodes must list the sizes to try, got {episodes!r}")
+    if len(given) > MAX_SIZES:
+        raise InputError(
+            f"episodes lists more than {MAX_SIZES:,} sizes; use fewer (data.episodes_step)"
+        )
+    return tuple(sorted({checks.check_episodes(size, "each of episodes") for size in given}))
 
 
 def run_cells(

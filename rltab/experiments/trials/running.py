@@ -9,9 +9,9 @@ from typing import Any
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.result import counted
+from rltab.core.settings import whole
 from rltab.envs.standard_tasks import CONTINUOUS, DISCRETE
 from rltab.envs.task import Task
-from rltab.experiments.runner.config import whole
 from rltab.experiments.runner.journal import Journal
 from rltab.experiments.runner.record import provenance
 from rltab.experiments.runner.tasks import cluster

@@ -14,6 +14,7 @@ from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
 from rltab.planning.linalg.products import ONE
+from rltab.planning.linalg.rounding import EPSILON
 from rltab.planning.operators import kernels
 from rltab.planning.operators.kernels import Rows
 
@@ -115,6 +116,14 @@ class Problem:
     def action_values(self, V: Floats) -> Floats:
         """Return the (S, A) values Q, one backup on from V."""
         return self.as_table(self.backup(V)[1])
+
+    def error_with_Q(self, error_of_V: float) -> float:
+        """Widen a bound on V's error to hold for Q, whose poorer actions may dwarf V.
+
+        Adding a reward r rounds by up to eps·|r|, and a penalised Q is never below `least_q`.
+        """
+        size = self.mdp.reward_scale if self.least_q == -np.inf else abs(self.least_q)
+        return max(error_of_V, self.gamma * error_of_V + EPSILON * size)
 
     def as_table(self, q: Floats) -> Floats:
         Q = np.maximum(q, self.least_q).reshape(self.mdp.available.shape)

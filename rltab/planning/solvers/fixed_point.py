@@ -60,7 +60,7 @@ def fixed_point(
         method=strategy.name,
         gamma=problem.gamma,
         iterations=len(history),
-        error_bound=bound,
+        error_bound=problem.error_with_Q(bound),
         history=tuple(history),
         compute_Q=partial(problem.action_values, V),
     )

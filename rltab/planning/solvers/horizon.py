@@ -42,6 +42,6 @@ def backward_induction(mdp: MDP, horizon: int, problems: Iterable[Problem]) -> S
         gamma=problem.gamma,
         horizon=horizon,
         iterations=horizon,
-        error_bound=bound,
+        error_bound=problem.error_with_Q(bound),
         compute_Q=partial(problem.as_table, q),
     )

@@ -142,6 +142,6 @@ def _solution(
         gamma=gamma,
         horizon=horizon,
         iterations=rounds,
-        error_bound=4 * unit * steps * float(max(np.abs(V).max(), np.abs(model.R).max())),
+        error_bound=4 * unit * steps * max(float(np.abs(V).max()), model.reward_scale),
         compute_Q=partial(Problem.naive(model, gamma, horizon).action_values, after),
     )

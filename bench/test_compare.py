@@ -20,8 +20,9 @@ from threadpoolctl import threadpool_limits
 
 import rltab
 from bench.numpy_compare import NumpyBootstrap
+from rltab.core import resampling
 from rltab.experiments.compare import bootstrap, game
-from rltab.experiments.compare import percentiles as resampling
+from rltab.experiments.compare.percentiles import Percentiles
 
 PAPER = 11, 15, 10_000
 
@@ -52,7 +53,7 @@ def test_resample(race, one_thread):
     scores, rng = found.scores, np.random.default_rng(0)
 
     # Given the same resample, the two agree to rounding.
-    half, _ = resampling.Percentiles(scores).of(np.ones(1, np.uint64), "half")
+    half, _ = Percentiles(scores).of(np.ones(1, np.uint64), "half")
     tallies = resampling.tallies_of(scores.sizes.T.ravel(), np.ones(1, np.uint64))
     counts = tallies.reshape(PAPER[1], PAPER[0], -1).swapaxes(0, 1).astype(int)
     same = game.aggregate(half, game.weights_of(half))[0]

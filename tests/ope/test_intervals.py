@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import rltab
+from rltab.core.resampling import resampled_means
 from rltab.envs import models
-from rltab.ope.bootstrap import bootstrap_interval, resampled_means
+from rltab.ope.bootstrap import bootstrap_interval
 from rltab.ope.estimand import Estimand
 from rltab.ope.intervals import ErrorTerms, bernstein_interval, t_interval
 from tests.ope.logs import bandit_log, episodes_log

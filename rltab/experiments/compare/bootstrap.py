@@ -7,13 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats
+from rltab.core.resampling import Streams, in_batches, percentile_interval
 from rltab.experiments.compare import game
-from rltab.experiments.compare.percentiles import (
-    InterquartileMean,
-    Percentiles,
-    Streams,
-    in_batches,
-)
+from rltab.experiments.compare.percentiles import InterquartileMean, Percentiles
 from rltab.experiments.compare.scores import Scores
 
 RESAMPLE_TOLERANCE = 1e-7
@@ -62,11 +58,6 @@ def interquartile_means(
 
     in_batches(fill, resamples, seed)
     return np.c_[[mean.of(None) for mean in means], percentile_interval(drawn, delta)]
-
-
-def percentile_interval(drawn: Floats, delta: float) -> Floats:
-    """Return the ends along a new last axis."""
-    return np.moveaxis(np.quantile(drawn, [delta / 2, 1 - delta / 2], axis=0), 0, -1)
 
 
 def improvement_interval(drawn: Floats, sizes: Counts, delta: float) -> Floats:

@@ -4,46 +4,18 @@ Resampling never changes the order of the scores, only how often each is counted
 sorted once, and one walk up that order serves a batch of resamples, each in a vector lane.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rltab.core.arrays import Counts, Floats, Indices, Mask
 from rltab.core.jit import vector_kernel
-from rltab.core.progress import Progress
+from rltab.core.resampling import Streams, Tallies, tallies_of
 from rltab.core.threads import parallel_map
 from rltab.experiments.compare.scores import Scores
 
-LANES = 32
-Streams = NDArray[np.uint64]  # the state of each resample's random numbers
-Tallies = NDArray[np.uint8]  # (scores, lanes); the chance that a count passes 255 is below 1/256!
 
-
-def in_batches(work: Callable[[slice, Streams], None], resamples: int, seed: int) -> None:
-    """Call `work` on threads, with the places and the streams of each batch of resamples."""
-    streams = np.random.default_rng(seed).integers(2**64, size=resamples, dtype=np.uint64)
-
-    def run(start: int) -> None:
-        batch = slice(start, start + LANES)
-        work(batch, streams[batch])
-        progress.advance(len(streams[batch]))
-
-    with Progress("bootstrap", resamples, "resamples") as progress:
-        parallel_map(run, range(0, resamples, LANES))
-
-
-def tallies_of(sizes: Counts, streams: Streams | None) -> Tallies:
-    """Count each score in a resample of its cell, or once if there are no `streams`."""
-    if streams is None:
-        return np.ones((sizes.sum(), 1), np.uint8)
-    tallies = np.zeros((sizes.sum(), len(streams)), np.uint8)
-    _draw(sizes, streams, np.empty(2 * len(streams), np.uint64), tallies.ravel())
-    return tallies
-
-
-class _Ladder(NamedTuple):
+class _Sorted(NamedTuple):
     """An environment's scores in rising order."""
 
     sizes: Counts
@@ -56,14 +28,14 @@ class Percentiles:
     """z[i, j, k]: how often algorithm i does better than algorithm k on environment j."""
 
     def __init__(self, scores: Scores) -> None:
-        def ladder(environment: int) -> _Ladder:
+        def in_order(environment: int) -> _Sorted:
             values, sizes = scores.pooled(environment), scores.sizes[:, environment].copy()
             order = np.argsort(values, kind="stable")  # merges the sorted cells
             owner = np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes)[order]
             tied = np.append(values[order][1:] == values[order][:-1], False)
-            return _Ladder(sizes, order.astype(np.uint32), owner, tied)
+            return _Sorted(sizes, order.astype(np.uint32), owner, tied)
 
-        self._ladders = parallel_map(ladder, range(scores.shape[1]))
+        self._sorted = parallel_map(in_order, range(scores.shape[1]))
         self._pairs = scores.sizes[:, :, None] * scores.sizes.T.astype(float)
 
     def of(self, streams: Streams | None, ties: str) -> tuple[Floats, Floats]:
@@ -74,7 +46,7 @@ class Percentiles:
         n, m, _ = self._pairs.shape
         shares = (0.5,) if ties == "half" else (0.5, 1.0)
         wins = np.zeros((len(shares), m, n, n, 1 if streams is None else len(streams)))
-        for environment, (sizes, order, owner, tied) in enumerate(self._ladders):
+        for environment, (sizes, order, owner, tied) in enumerate(self._sorted):
             tallies = tallies_of(sizes, streams)
             for share, out in zip(shares, wins[:, environment], strict=True):
                 _count_wins(order, owner, tied, tallies, share, np.zeros(out.shape[1:]), out)
@@ -112,26 +84,6 @@ class InterquartileMean:
         _sum_between(self._order, self._values, self._weights, tallies, low, high, below, sums)
         found: Any = sums / (high - low)
         return found
-
-
-@vector_kernel
-def _draw(sizes: Counts, streams: Streams, places: Streams, tallies: Tallies) -> None:
-    """Each step of SplitMix64 (Steele, Lea and Flood, 2014) gives two draws from a cell."""
-    half, low_bits, lanes = np.uint64(32), np.uint64(0xFFFFFFFF), np.uint64(streams.size)
-    start = np.uint64(0)
-    for cell in range(sizes.size):
-        size = np.uint64(sizes[cell]) & low_bits
-        for left in range(sizes[cell], 0, -2):
-            for lane in range(lanes):
-                state = streams[lane] = streams[lane] + np.uint64(0x9E3779B97F4A7C15)
-                bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-                bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-                bits ^= bits >> np.uint64(31)
-                places[lane] = (((bits >> half) * size) >> half) * lanes + start + lane
-                places[lanes + lane] = (((bits & low_bits) * size) >> half) * lanes + start + lane
-            for draw in range(min(left, 2) * streams.size):
-                tallies[places[draw]] += 1
-        start += size * lanes
 
 
 @vector_kernel

@@ -4,7 +4,8 @@ from scipy import stats
 
 import rltab
 from bench import compare_coverage
-from rltab.experiments.compare import percentiles as resampling
+from rltab.core import resampling
+from rltab.experiments.compare.percentiles import Percentiles
 from tests.experiments.compare import plain
 
 
@@ -27,7 +28,7 @@ def test_a_resample_has_the_percentiles_of_its_repeated_scores(ties, share):
     rng = np.random.default_rng(0)
     cells = [[np.sort(rng.integers(0, 6, rng.integers(2, 9))) for _ in "ab"] for _ in "abc"]
     scores = rltab.compare(plain.table_of(cells), resamples=100).scores
-    half, asked = resampling.Percentiles(scores).of(streams(35), ties)
+    half, asked = Percentiles(scores).of(streams(35), ties)
     sizes = scores.sizes.T.ravel()
     for lane, counts in enumerate(resampling.tallies_of(sizes, streams(35)).T):
         flat = np.split(np.repeat(scores.values, counts), sizes.cumsum()[:-1])

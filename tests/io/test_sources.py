@@ -111,10 +111,11 @@ def test_a_file_that_is_not_what_it_says(file, name):
 
 def test_sources_that_are_refused(tmp_path):
     np.savez(tmp_path / "objects.npz", s=np.array([{}], object))
+    (tmp_path / "empty").mkdir()
     for source, expected in (
         (tmp_path / "objects.npz", "cannot be read"),
         (tmp_path / "absent.csv", "no such file"),
-        (tmp_path, "no Parquet file"),
+        (tmp_path / "empty", "no Parquet file"),
         (42, "not a table"),
         ({"s": [1, 2], "a": [1], "r": [1]}, "equally long"),
         ({"s": [[1], [1, 2]], "a": [1, 1], "r": [1, 1]}, "one value a cell"),

@@ -1,14 +1,9 @@
 import gzip
 
-import numpy as np
-import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import rltab
-from rltab.io.formats import interning, text
-from rltab.io.formats.scanning import Cells
+from rltab.io.formats import text
 from tests.io.views import episodes
 
 CLEAN = "state,action,reward,done\nété,x,1250.5,0\nhiver,y,-0.25,1\n"
@@ -98,9 +93,8 @@ def test_a_cell_of_several_megabytes(read):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 200)
-    monkeypatch.setattr(interning, "FEW_CELLS", 5)
-    monkeypatch.setattr(text, "WORTH_A_KERNEL", 1)
+    monkeypatch.setattr(text, "BLOCK_LENGTH", 200)
+    monkeypatch.setattr(text, "SMALL_LENGTH", 1)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -124,17 +118,3 @@ def test_a_late_cell_decides_what_the_labels_are(read, last, expected, copies):
     log = read(" / ".join(["s,a,r,done", *(f"{cell},x,1,1" for cell in cells)]))
     found = [log.state_labels[code] for code in log.state]
     assert found == [*map(type(expected), range(100)), *[expected] * copies]
-
-
-@given(st.lists(st.text("ab\0é", max_size=3), min_size=1), st.integers(0, 130), st.booleans())
-def test_interning_agrees_with_a_dict(cells, shared, at_end):
-    cells = ["x" * shared + cell if at_end else cell + "x" * shared for cell in cells] + cells
-    coded = interning.interned(Cells.of([pa.array(cells[:1]), pa.array(cells[1:])]))
-    assert coded.to_pylist() == cells
-    assert coded.dictionary.to_pylist() == list(dict.fromkeys(cells))
-
-
-def test_interning_outgrows_its_first_table():
-    cells = pa.array(np.random.default_rng(0).integers(0, 10**6, 200_000).astype(str).tolist())
-    assert interning.interned(Cells.of([cells])).equals(cells.dictionary_encode())
-    assert interning.interned(Cells.of([cells]), 10_000) is None

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import rltab
-from rltab.io.formats import interning, text
+from rltab.io.formats import text
 from rltab.io.schema.roles import table_names
 from tests.io.views import episodes
 from tests.robustness.fuzzing import ODD_VALUES, fuzz, mutated_bytes, mutated_tree, no_refusal
@@ -199,7 +199,7 @@ def test_counting_in_pieces_gives_what_reading_whole_does(tmp_path):
 
 
 def test_large_files_are_read_as_small_ones_are(tmp_path):
-    """The first go block by block through kernels, and the second whole through Arrow."""
+    """The first are parsed block by block, and their numbers lose their spelling."""
 
     def outcome(file):
         try:
@@ -215,9 +215,8 @@ def test_large_files_are_read_as_small_ones_are(tmp_path):
         (file := tmp_path / "log.csv").write_bytes(head + b"\n" + mutated_bytes(rng, body, PIECES))
         small = outcome(file)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(text, "WORTH_A_KERNEL", 0)
-            patch.setattr(text, "BLOCK_BYTES", rng.choice((60, 300, 10_000)))
-            patch.setattr(interning, "FEW_CELLS", rng.choice((1, 100)))
+            patch.setattr(text, "SMALL_LENGTH", 0)
+            patch.setattr(text, "BLOCK_LENGTH", rng.choice((60, 300, 10_000)))
             assert outcome(file) == small, file.read_bytes()
         rltab.read_log(file, loose=True)
 

@@ -144,7 +144,7 @@ def test_threads_and_forks_get_the_numbers_of_a_lone_call():
     def fresh():
         return rltab.simulate(rltab.envs.FrozenLake(), episodes=300, seed=0)
 
-    text.WORTH_A_KERNEL, text.BLOCK_BYTES = 0, 10_000
+    text.SMALL_LENGTH, text.BLOCK_LENGTH = 0, 10_000
     rltab.set_threads(2)
     rltab.write_log(fresh(), "log.csv")
     rltab.write_log(fresh(), "log.parquet")

@@ -53,13 +53,13 @@ def size_in(name: str) -> tuple[int, int] | None:
 
 def read_board(path: Path, family: str | None = None) -> Board:
     """Read a drawing from a file. Its marks tell its family, unless that is given."""
-    from rltab.io.formats.text import as_utf8
+    from rltab.io.formats.files import decoded
 
     if not path.is_file():
         raise InputError(f"{path} is not a file; check the path")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is past the limit of {MAX_FILE_BYTES:,} bytes for a map")
-    text = as_utf8(path.read_bytes(), str(path))[0].decode()
+    text = decoded(path.read_bytes(), str(path))[0]
     if "\0" in text:
         raise InputError(f"{path} is not plain text; save the map as a text file")
     return READERS[family or family_of(text)](Drawing.of(text, str(path)))

@@ -14,7 +14,7 @@ from rltab.core.limits import check_game, check_rows
 from rltab.core.result import counted
 from rltab.experiments.compare.reading import Labelled, Rows
 from rltab.experiments.compare.scores import Scores
-from rltab.io.formats.sources import natural
+from rltab.io.formats.files import natural
 from rltab.io.schema.options import option, split_commas
 from rltab.io.schema.roles import shown
 

@@ -22,7 +22,8 @@ from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.log import Log
 from rltab.core.progress import Progress
-from rltab.io.formats.sources import as_arrow, from_columns, natural, unreadable
+from rltab.io.formats.files import natural, unreadable
+from rltab.io.formats.frames import as_arrow, from_columns
 from rltab.io.formats.table import Source, narrowed
 from rltab.io.schema.options import Options
 from rltab.io.schema.roles import table_names

@@ -1,195 +1,233 @@
-"""Opening each kind of file or table as a `Source`."""
+"""The table of formats, and opening a path, a pattern, a stream or a table as a `Source`."""
 
+import bz2
+import glob
 import gzip
-import json
+import io
+import lzma
 import os
 import re
+import sys
 import zipfile
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from tokenize import TokenError
-from typing import Any
+from functools import partial
+from pathlib import PurePath
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rltab.core.errors import InputError
-from rltab.core.limits import check_dense
-from rltab.io.formats.table import HEAD_ROWS, Source
-from rltab.io.formats.text import as_utf8, file_bytes, open_text
+from rltab.io.formats.files import File, Hints, is_hidden, natural, unreadable, visible_files
+from rltab.io.formats.frames import columns_of, from_columns
+from rltab.io.formats.parquet import PARQUET, open_parquet, parquet_files, refuse_versioned
+from rltab.io.formats.records import open_json
+from rltab.io.formats.stacking import FILE_COLUMN, stacked
+from rltab.io.formats.table import Source
+from rltab.io.formats.text import open_text
+from rltab.io.formats.workbook import open_workbook
+from rltab.io.schema.roles import shown
 from rltab.io.store.publish import as_path
-
-PARQUET = (".parquet", ".pq")
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MOST_PARTS = 4096  # of a column of vectors
-_COMPLAINTS = (
-    *(OSError, ValueError, OverflowError, EOFError, pa.ArrowException),
-    *(zlib.error, zipfile.error, RuntimeError, SyntaxError, TokenError),  # from .gz and .npz
-)
 
 
 def open_source(
     given: Any, expected: Mapping[str, str], encoding: str | None = None, sheet: str | None = None
 ) -> Source:
-    """Open a path or a table. `expected` gives the role of each name that a header may hold."""
-    if not isinstance(given, str | os.PathLike):
-        with unreadable("the table"):
-            return from_columns("the table", columns_of(given))
-    path, name = as_path(given), os.fspath(given)
-    if not os.path.exists(path):
-        raise InputError(f"{name}: no such file or folder")
-    packed = path.suffix.lower() == ".gz"
-    suffix = (path.with_suffix("") if packed else path).suffix.lower()
-    if suffix in (".pkl", ".pickle"):
-        raise InputError(f"{name}: a pickle can run code, so it is never read; save it as Parquet")
+    """Open a file, a folder, a pattern, a list of those, an open file, "-" or a table in memory.
+
+    `expected` gives the role of each name that a header may hold, by which the header is found.
+    """
+    hints = Hints(expected, encoding, sheet)
+    if isinstance(given, str) and given == "-":
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("nothing is piped to standard input, which '-' stands for")
+        return _open_stream(getattr(sys.stdin, "buffer", sys.stdin), "standard input", hints)
+    if _is_path(given):
+        return _open_path(given, hints)
+    if isinstance(given, list | tuple) and given and all(map(_is_path, given)):
+        return _joined("the files", [_open_path(path, hints) for path in given], hints)
+    if callable(getattr(given, "read", None)):
+        name = getattr(given, "name", None)
+        return _open_stream(given, name if name and isinstance(name, str) else "the file", hints)
+    with unreadable("the table"):
+        return from_columns("the table", columns_of(given))
+
+
+def paths_matching(pattern: str | os.PathLike[str]) -> list[str]:
+    """Return the path itself if it exists, or else those that it matches, in natural order."""
+    if os.path.exists(path := as_path(pattern)):
+        return [os.fspath(pattern)]
+    return sorted(glob.glob(str(path), recursive=True), key=natural)
+
+
+def _is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
+def _open_stream(stream: Any, name: str, hints: Hints) -> Source:
     with unreadable(name):
-        if path.is_dir() or suffix in PARQUET:
-            from rltab.io.formats.parquet import open_parquet
-
-            return open_parquet(path, name)
-        if suffix in WORKBOOKS:
-            from rltab.io.formats.workbook import open_workbook
-
-            return open_workbook(path, name, expected, sheet)
-        if suffix == ".npz":
-            with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
-                return from_columns(name, list(arrays.items()), "Read as NumPy arrays.")
-        raw = gzip.decompress(path.read_bytes()) if packed else file_bytes(path)
-        if suffix in (".jsonl", ".ndjson", ".json"):
-            return _open_json_lines(raw[:], name, encoding)
-        return open_text(raw, name, expected, encoding)
+        data = stream.read()
+        if isinstance(data, str):
+            data, hints = data.encode(), hints._replace(encoding="utf-8")
+    return _open_file(File(name, bytes(data)), hints)
 
 
-@contextmanager
-def unreadable(name: str) -> Iterator[None]:
-    """Turn a library's complaint about a file into ours."""
-    try:
-        yield
-    except InputError:
-        raise
-    except _COMPLAINTS as error:
-        raise InputError(f"{name} cannot be read: {error}") from None
+def _open_path(given: Any, hints: Hints) -> Source:
+    path, name = as_path(given), os.fspath(given)
+    with unreadable(name):
+        if not os.path.exists(path):
+            if not (found := list(filter(os.path.isfile, paths_matching(given)))):
+                raise InputError(f"{name}: no such file or folder")
+            refuse_versioned(found, name)
+            return _joined(name, [_open_path(each, hints) for each in found], hints)
+        if not path.is_dir():  # a pipe can be read only once
+            data = path if path.is_file() else path.read_bytes()
+            return _open_file(File(name, data, path.name), hints)
+        if parquet_files(path):
+            return open_parquet(File(name, path), hints)
+        files = [File(str(each), each, each.name) for each in visible_files(path)]
+        return _open_tables(name, files, hints)
 
 
-def from_columns(name: str, columns: Sequence[tuple[Any, Any]], *notes: str) -> Source:
-    """Wrap columns in memory. One of vectors or records becomes `name[0]`, `name[1]`, ..."""
-    parts = [part for title, cells in columns for part in _parts(str(title).strip(), cells)]
-
-    def load(places: Sequence[int], numbers: Sequence[int], head: bool) -> list[pa.ChunkedArray]:
-        if not head and len({len(parts[place][1]) for place in places}) > 1:
-            sizes = ", ".join(f"{parts[place][0]} {len(parts[place][1]):,}" for place in places)
-            raise InputError(f"{name}: the columns must be equally long, but they are {sizes}")
-        return [parts[place][1][: HEAD_ROWS if head else None] for place in places]
-
-    return Source(name=name, header=[title for title, _ in parts], load=load, notes=notes)
-
-
-def columns_of(table: Any) -> list[tuple[Any, Any]]:
-    if isinstance(table, Mapping):
-        return list(table.items())
-    if hasattr(table, "npartitions"):  # a Dask DataFrame
-        table = table.compute()
-    if hasattr(table, "iloc") and hasattr(table, "columns"):
-        named = [level for level in table.index.names if level and level not in table.columns]
-        return [*((level, table.index.get_level_values(level)) for level in named), *table.items()]
-    if isinstance(table, np.ndarray) and table.dtype.names:
-        return [(name, table[name]) for name in table.dtype.names]
-    if isinstance(table, list) and all(isinstance(record, Mapping) for record in table):
-        names = dict.fromkeys(name for record in table for name in record)
-        _check_records(len(names), len(table))
-        return [(name, [record.get(name) for record in table]) for name in names]
-    if hasattr(table, "collect"):  # a lazy Polars frame
-        table = table.collect()
-    if hasattr(table, "columns") and hasattr(table, "__arrow_c_stream__"):
-        arrow = pa.table(table)
-        return list(zip(arrow.column_names, arrow.columns, strict=True))
-    raise InputError(
-        f"a {type(table).__name__} is not a table; give a path, a pandas, Polars or Arrow table, "
-        "or a dict of columns"
-    )
-
-
-def _check_records(names: int, records: int) -> None:
-    check_dense(names * records, f"a table of {names:,} names", "give each record the same names")
-
-
-def _parts(name: str, cells: Any) -> Iterator[tuple[str, pa.ChunkedArray]]:
-    parts: Mapping[Any, Any]
-    if isinstance(cells, Mapping):
-        parts = cells
-    elif isinstance(cells, str) or not hasattr(cells, "__len__") or getattr(cells, "ndim", 1) == 0:
-        return  # a setting stored beside the columns
-    elif getattr(cells, "ndim", 1) > 1:
-        rows = np.asarray(cells).reshape(len(cells), int(np.prod(cells.shape[1:])))
-        parts = dict(enumerate(rows.T)) if rows.shape[1] <= MOST_PARTS else {}
+def _open_tables(name: str, files: list[File], hints: Hints) -> Source:
+    """Open those files of a folder or an archive whose endings are a table's."""
+    for forms in ((*FORMATS, TEXT), (TEXT._replace(endings=[".txt"]),), NOT_READ):
+        if tables := [f for f in files if any(f.ending in form.endings for form in forms)]:
+            break
     else:
-        cells = as_arrow(cells)
-        if not (parts := _nested_parts(cells)):
-            yield name, cells
-    for title, part in parts.items():
-        yield from _parts(name if list(parts) == [0] else f"{name}[{title}]", part)
+        raise InputError(f"{name} holds no Parquet file, other table, Minari dataset or saved log")
+    source = _joined(name, [_open_file(file, hints) for file in tables], hints)
+    if others := sorted({file.title for file in files} - {file.title for file in tables}):
+        return replace(source, notes=(*source.notes, f"Files not read: {shown(others, 5)}."))
+    return source
 
 
-def natural(name: object) -> str:
-    """Return a key that sorts 10 after 9."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
+def _joined(name: str, sources: Sequence[Source], hints: Hints) -> Source:
+    with_file = FILE_COLUMN in hints.expected
+    return stacked(name, sources, with_file=with_file) if sources[1:] or with_file else sources[0]
 
 
-def _nested_parts(cells: pa.ChunkedArray) -> dict[Any, pa.ChunkedArray]:
-    if pa.types.is_struct(cells.type):
-        parts = zip(cells.type.names, cells.flatten(), strict=True)
-        return dict(sorted(parts, key=lambda part: natural(part[0])))
-    if isinstance(cells.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        lengths = pc.unique(pc.list_value_length(cells)).drop_null().to_pylist()
-        if len(lengths) == 1 and lengths[0] <= MOST_PARTS:
-            return {place: pc.list_element(cells, place) for place in range(lengths[0])}
-    return {}
+def _open_file(file: File, hints: Hints) -> Source:
+    """Open a file by its ending or, where that names no format but text, by its first bytes."""
+    with unreadable(file.name):
+        signature, known = file.signature(), (*FORMATS, *NOT_READ)
+        forms = [form for form in known if file.ending in form.endings]
+        forms += [form for form in known if re.match(form.signature, signature, re.DOTALL)]
+        return (*forms, TEXT)[0].open(file, hints)
 
 
-def as_arrow(cells: Any) -> pa.ChunkedArray:
-    if hasattr(cells, "to_arrow"):
-        cells = cells.to_arrow()
-    if not isinstance(cells, pa.Array | pa.ChunkedArray):
-        try:
-            cells = pa.array(cells, from_pandas=True)
-        except (pa.ArrowException, OverflowError, TypeError):  # numbers and text in one column
-            cells = pa.array([_spelled(cell) for cell in cells], pa.string())
-    if isinstance(cells.type, pa.BaseExtensionType):  # such as the intervals of pandas.cut
-        cells = pa.array(map(_spelled, cells.to_pandas()), pa.string())
-    return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])
+def _open_packed(unpack: Callable[[Any], bytes], file: File, hints: Hints) -> Source:
+    return _open_file(File(file.name, unpack(file.read()), PurePath(file.title).stem), hints)
 
 
-def _spelled(cell: Any) -> str | None:
+def _unzstd(packed: Any) -> bytes:
+    return bytes(pa.input_stream(pa.py_buffer(packed), "zstd").read())
+
+
+def _open_zip(file: File, hints: Hints) -> Source:
+    with zipfile.ZipFile(io.BytesIO(file.read())) as archive:
+        names = [n for n in archive.namelist() if n[-1:] != "/" and not is_hidden(PurePath(n))]
+        if any("/_delta_log/" in f"/{name}" for name in archive.namelist()):
+            raise InputError(f"{file.name} holds a Delta Lake table; unpack it first")
+        files = [File(f"{file.name}/{n}", archive.read(n), n) for n in sorted(names, key=natural)]
+    return _open_file(files[0], hints) if len(files) == 1 else _open_tables(file.name, files, hints)
+
+
+def _open_arrow(file: File, hints: Hints) -> Source:
+    import pyarrow.feather
+
+    data, is_stream = pa.py_buffer(file.read()), file.signature().startswith(b"\xff" * 4)
+    table = pa.ipc.open_stream(data).read_all() if is_stream else pyarrow.feather.read_table(data)
+    table.validate(full=True)  # Arrow trusts a file's offsets
+    return from_columns(file.name, columns_of(table), "Read as Arrow.")
+
+
+def _open_npz(file: File, hints: Hints) -> Source:
+    with np.lib.npyio.NpzFile(io.BytesIO(file.read())) as arrays:
+        return from_columns(file.name, list(arrays.items()), "Read as NumPy arrays.")
+
+
+def _open_stata(file: File, hints: Hints) -> Source:
     import pandas as pd
 
-    if pd.isna(cell) is True:
-        return None
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
-
-
-def _open_json_lines(raw: bytes, name: str, encoding: str | None) -> Source:
-    data, encoding = as_utf8(raw, name, encoding)
-    note = f"Read as {encoding} JSON."
     try:
-        if data.lstrip()[:1] == b"[":
-            return from_columns(name, columns_of(json.loads(data)), note)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{name} is not a list of JSON objects: {error}") from None
-    # Not Arrow's reader: it turns text that looks like a date into one, and refuses a column
-    # that mixes numbers with text.
-    columns: dict[str, list[Any]] = {}
-    lines = data.splitlines()
-    for row, line in enumerate(lines):
-        try:
-            cells = (json.loads(line) if line.strip() else {}).items()
-        except (ValueError, AttributeError, RecursionError):
-            raise InputError(f"{name}, row {row + 1}: each line must be one JSON object") from None
-        for title, cell in cells:
-            if title not in columns:
-                _check_records(len(columns) + 1, len(lines))
-                columns[title] = [None] * len(lines)
-            columns[title][row] = cell
-    return replace(from_columns(name, list(columns.items()), note), first_row=1)
+        coded = pd.read_stata(io.BytesIO(file.read()), convert_categoricals=False)
+        labelled = pd.read_stata(io.BytesIO(file.read()))
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{file.name} is not a whole Stata file: {error!r}") from None
+    source = from_columns(file.name, columns_of(labelled), "Read as Stata, with its value labels.")
+    codes = from_columns(file.name, columns_of(coded))
+
+    def load(places: Sequence[int], numbers: Sequence[int], head: bool) -> list[pa.ChunkedArray]:
+        # An outcome labelled "alive" and "dead" is its 0 and 1. Other codes may mean anything.
+        binary = [p for p in numbers if coded.iloc[:, p].dropna().isin((0, 1)).all()]
+        return [(codes if p in binary else source).load([p], (), head)[0] for p in places]
+
+    return replace(source, load=load, first_row=1)
+
+
+class Format(NamedTuple):
+    """A format's endings, a pattern for its first bytes, and the function that opens it."""
+
+    endings: Sequence[str]
+    signature: bytes
+    open: Callable[[File, Hints], Source]
+
+
+def _not_read(endings: str, signature: bytes, what: str, remedy: str) -> Format:
+    def refuse(file: File, hints: Hints) -> Source:
+        raise InputError(f"{file.name} is {what}, which rltab does not read; {remedy}")
+
+    return Format(endings.split(), signature, refuse)
+
+
+_ZIP = rb"PK\x03\x04.{26}"  # the name of the first member follows
+_AS_CSV = "save it as CSV or Parquet"
+TEXT = Format([".csv", ".tsv", ".tab", ".psv"], b"", open_text)  # and whatever is in no other
+FORMATS = (
+    Format(PARQUET, rb"PAR1[\0\x15]", open_parquet),
+    Format([".feather", ".arrow", ".arrows", ".ipc"], rb"ARROW1|FEA1\0|\xff{4}", _open_arrow),
+    Format(
+        [".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"],
+        _ZIP + rb"(\[Content_Types|_rels/|docProps/|xl/|mimetype)|\xd0\xcf\x11\xe0",
+        open_workbook,
+    ),
+    Format([".npz"], _ZIP + rb"[^\0]{1,100}\.npy", _open_npz),
+    Format([".dta"], rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01", _open_stata),
+    Format([".json", ".jsonl", ".ndjson"], rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', open_json),
+    Format([".zip"], _ZIP, _open_zip),
+    Format([".gz"], rb"\x1f\x8b", partial(_open_packed, gzip.decompress)),
+    Format([".bz2"], rb"BZh\d1AY&SY", partial(_open_packed, bz2.decompress)),
+    Format([".xz"], rb"\xfd7zXZ", partial(_open_packed, lzma.decompress)),
+    Format([".zst"], rb"\x28\xb5\x2f\xfd", partial(_open_packed, _unzstd)),
+)
+NOT_READ = (
+    _not_read(".pkl .pickle", rb"\x80[\x02-\x05]", "a pickle", f"one can run code, so {_AS_CSV}"),
+    _not_read(
+        ".rds .rda .rdata",
+        rb"RD[ABX][23]\n|X\n\0\0\0[\x02\x03]",
+        "in R's own format",
+        "save it from R with write.csv(table, 'log.csv', row.names = FALSE)",
+    ),
+    _not_read(
+        ".vw",
+        rb"(shared|\d+:[-+.\de]+:[-.\de]+)( \S*)? ?\|",
+        "in Vowpal Wabbit's format",
+        "write a CSV with a column each for the action, its cost, its probability and the features",
+    ),
+    _not_read(".sas7bdat .xpt", rb"\0{12}\xc2\xea\x81|HEADER RECORD\*", "a SAS file", _AS_CSV),
+    _not_read(".sav .zsav", rb"\$FL[23]", "an SPSS file", _AS_CSV),
+    _not_read(".mat", rb"MATLAB \d\.\d MAT", "a MATLAB file", "save it with writetable"),
+    _not_read(
+        ".h5 .hdf5", rb"\x89HDF", "bare HDF5", "pass a dict of its arrays, or Minari's folder"
+    ),
+    _not_read(".npy", rb"\x93NUMPY", "a lone NumPy array", "name the columns with numpy.savez"),
+    _not_read(".orc .avro", rb"ORC[\0-\x08]|Obj\x01", "an ORC or Avro file", _AS_CSV),
+    _not_read(
+        ".sqlite .duckdb", rb"SQLite format 3\0|.{8}DUCK[\0@]", "a database", "export a table"
+    ),
+    _not_read(
+        ".tar .tgz .7z .rar", rb".{257}ustar[\0 ]|7z\xbc\xaf|Rar!", "an archive", "unpack it"
+    ),
+)

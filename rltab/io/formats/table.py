@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from rltab.core.arrays import Counts, Mask
 from rltab.core.errors import InputError
@@ -39,12 +39,31 @@ class Source:
     separator: str = ""
     notes: tuple[str, ...] = ()
     kept: Counts | None = None  # the rows that are left once empty ones are dropped
+    parts: Sequence[Part] = ()  # the files that it joins, known once they are loaded
 
     def error(self, problem: str) -> InputError:
+        """Return an error about the table as a whole."""
         return InputError(f"{self.name}: {problem}")
 
-    def row_number(self, row: int) -> int:
-        return self.first_row + int(row if self.kept is None else self.kept[row])
+    def locate(self, row: int) -> tuple[str, int]:
+        """Return the file that holds a loaded row, and the number by which the user knows it."""
+        row = int(row if self.kept is None else self.kept[row])
+        for start, source in reversed(self.parts):
+            if start <= row:
+                return source.locate(row - start)
+        return self.name, self.first_row + row
+
+    def row_number(self, row: int) -> str:
+        """Return what follows "row" in a message: its number, and its file if there are several."""
+        name, number = self.locate(row)
+        return f"{number} of {name}" if self.parts else str(number)
+
+
+class Part(NamedTuple):
+    """One of several files, and the row of the joined table at which it starts."""
+
+    start: int
+    source: Source
 
 
 class _Split(NamedTuple):
@@ -56,6 +75,8 @@ class _Split(NamedTuple):
 
 
 class Column:
+    """A column's cells, with its distinct `values` and a way to `spread` results over the rows."""
+
     def __init__(self, source: Source, place: int, cells: pa.ChunkedArray) -> None:
         self.source, self.place, self.cells = source, place, cells
         self.name = source.header[place]
@@ -103,9 +124,11 @@ class Column:
         return result
 
     def rows_with(self, per_value: Mask) -> Mask:
+        """Mark the rows whose cell is one of the marked `values`."""
         return self.spread(per_value) if per_value.any() else np.zeros(len(self), bool)
 
     def empty(self) -> Mask:
+        """Mark the rows whose cell is empty."""
         return self.rows_with(array_of(self.values.is_null()))
 
     def with_values(self, values: pa.Array) -> Column:
@@ -125,11 +148,13 @@ class Column:
         return self.without(unused)
 
     def cell(self, row: int) -> Any:
+        """Return a row's cell as it was written."""
         return self.cells[int(row)].as_py()
 
     def error(self, row: int, problem: str) -> InputError:
-        where = f"{self.source.name}, column {self.name!r}, row {self.source.row_number(row)}"
-        return InputError(f"{where}: {problem}")
+        """Return an error that names the file, the column and the row."""
+        file, number = self.source.locate(row)
+        return InputError(f"{file}, column {self.name!r}, row {number}: {problem}")
 
     def refuse(self, per_value: Mask, problem: str) -> None:
         """Name the first row whose cell is marked, if there is one."""
@@ -162,12 +187,8 @@ def load_columns(
 
 
 def array_of(cells: pa.Array) -> NDArray[Any]:
+    """Return Arrow cells as a NumPy array, which may be read-only."""
     return cells.to_numpy(zero_copy_only=False)
-
-
-def pooled(length: int, kind: DTypeLike) -> NDArray[Any]:
-    """Return an empty array in Arrow's memory, which unlike NumPy's can be handed back at will."""
-    return np.frombuffer(pa.allocate_buffer(length * np.dtype(kind).itemsize), kind)
 
 
 def narrowed(numbers: NDArray[Any], largest: int | None = None) -> NDArray[Any]:
@@ -176,16 +197,20 @@ def narrowed(numbers: NDArray[Any], largest: int | None = None) -> NDArray[Any]:
         largest = int(np.bitwise_or.reduce(numbers, None)) if numbers.dtype == np.int64 else -1
     if largest < 0:
         return numbers
-    narrow = pooled(numbers.size, np.min_scalar_type(-largest - 1)).reshape(numbers.shape)
+    kind = np.min_scalar_type(-largest - 1)
+    room = pa.allocate_buffer(numbers.size * kind.itemsize)  # unlike NumPy's, it can be handed back
+    narrow = np.frombuffer(room, kind).reshape(numbers.shape)
     narrow[:] = numbers
     return narrow
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Is it one of Arrow's string types?"""
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_number(kind: pa.DataType) -> bool:
+    """Is it an integer, floating or decimal type?"""
     return pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
 
 
@@ -195,6 +220,7 @@ def matches(text: pa.Array, pattern: str) -> Mask:
 
 
 def tidy(values: pa.Array) -> pa.Array:
+    """Return text trimmed and normalised (NFKC), with null for empty text and for NaN."""
     if pa.types.is_floating(values.type):
         return pc.if_else(pc.is_nan(values), None, values)
     if not is_text(values.type):

@@ -1,39 +1,44 @@
 """Spreadsheets: finding the sheet and the row that hold the column names."""
 
+import io
 import logging
 import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
-import fastexcel
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from rltab.core.errors import InputError
-from rltab.io.formats.sources import from_columns
-from rltab.io.formats.table import Source
+from rltab.io.formats.files import File, Hints
+from rltab.io.formats.frames import Columns, from_columns
+from rltab.io.formats.table import Source, is_text, matches
 from rltab.io.formats.text import HEADER_ROWS, header_rank, title_note
 from rltab.io.schema.options import option
 from rltab.io.schema.roles import shown
 
 MOST_CELLS = 100_000_000  # of a sheet
+ERRORS = {  # as the reader names them, and as a spreadsheet shows them
+    "(Div0)": "#DIV/0!", "(NA)": "#N/A", "(Name)": "#NAME?", "(Null)": "#NULL!", "(Num)": "#NUM!",
+    "(Ref)": "#REF!", "(Value)": "#VALUE!",
+}  # fmt: skip
 
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())  # it remarks on empty columns
 
 
-def open_workbook(path: Path, name: str, expected: Mapping[str, str], sheet: str | None) -> Source:
-    if zipfile.is_zipfile(path):
-        _refuse_stray_cells(path, name)
+def open_workbook(file: File, hints: Hints) -> Source:
+    """Open the sheet that `hints` names, or else the one that holds the expected column names."""
+    import fastexcel
+
+    name, data = file.name, bytes(file.read())
+    if zipfile.is_zipfile(io.BytesIO(data)):
+        _refuse_stray_cells(data, name)
     try:
-        book = fastexcel.read_excel(path)
-        texts = {
-            title: book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string").to_arrow()
-            for title in book.sheet_names
-            if sheet in (None, title)
-        }
-        headers = {title: _best_header(text, expected) for title, text in texts.items()}
+        book = fastexcel.read_excel(data)
+        texts = {t: _sheet_text(book, t) for t in book.sheet_names if hints.sheet in (None, t)}
+        headers = {title: _best_header(text, hints.expected) for title, text in texts.items()}
         ranks = {title: rank for title, (rank, _) in headers.items() if any(rank)}
         titles = [title for title, rank in ranks.items() if rank[0]] or list(ranks)
         if len(titles) != 1:
@@ -42,21 +47,57 @@ def open_workbook(path: Path, name: str, expected: Mapping[str, str], sheet: str
                 f"{shown(titles or book.sheet_names)} with {option('sheet')}"
             )
         title, row = titles[0], headers[titles[0]][1]
-        # Loaded anew, because numbers that pass through text lose digits.
-        typed = book.load_sheet(title, header_row=row, schema_sample_rows=None).to_arrow()
+        columns = _typed_columns(book, title, row, texts[title])
     except fastexcel.FastExcelError as error:
         raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from None
-    columns = [
-        (text[row].as_py() or "", _with_words(cells, text[row + 1 :]))
-        for cells, text in zip(typed.columns, texts[title].columns, strict=True)
-    ]
     source = from_columns(name, columns, f"Read sheet {title!r}.", *title_note(row))
     return replace(source, first_row=row + 2, typed=False)
 
 
-def _refuse_stray_cells(path: Path, name: str) -> None:
+def _sheet_text(book: Any, title: str) -> list[pa.Array]:
+    """Return every cell as text. An error cell, which the reader empties, gets its spelling."""
+    sheet = book.load_sheet(title, header_row=None, skip_rows=0, dtypes="string")
+    text, report = sheet.to_arrow_with_errors()
+    columns, damaged = list(text.columns), {}
+    for error in report.errors if report else ():
+        row, place = error.offset_position
+        if place not in damaged:
+            damaged[place] = columns[place].to_pylist()
+        damaged[place][row] = next((ERRORS[e] for e in ERRORS if e in error.detail), "#VALUE!")
+    return [pa.array(damaged[p]) if p in damaged else cells for p, cells in enumerate(columns)]
+
+
+def _typed_columns(book: Any, title: str, header: int, text: list[pa.Array]) -> Columns:
+    """Return the columns below the header, typed where all of a column's cells have one type."""
+    spelled = [cells[header + 1 :] for cells in text]
+    errors = pa.array(ERRORS.values())
+    broken = {p: "string" for p, c in enumerate(spelled) if pc.any(pc.is_in(c, errors)).as_py()}
+    typed = book.load_sheet(title, header_row=header, schema_sample_rows=None, dtypes=broken)
+    columns = list(typed.to_arrow().columns)
+    # A typed load also takes NA and None for empty, though they may be labels.
+    if mixed := [
+        place
+        for place, cells in enumerate(columns)
+        if is_text(cells.type) or cells.null_count > spelled[place].null_count
+    ]:
+        numbers = book.load_sheet(title, header_row=header, dtypes="float").to_arrow()
+        for place in mixed:
+            columns[place] = _with_all_digits(spelled[place], numbers.column(place))
+    return [
+        (cells[header].as_py() or "", column) for cells, column in zip(text, columns, strict=True)
+    ]
+
+
+def _with_all_digits(text: pa.Array, numbers: pa.Array) -> pa.Array:
+    """Mend the numbers in a column of text, which the reader rounds to nine decimals."""
+    printed = pc.if_else(matches(text, r"-?\d+(\.\d+)?"), text, None).cast(pa.float64())
+    is_rounded = pc.not_equal(printed, numbers).fill_null(False)
+    return pc.if_else(is_rounded, numbers.cast(pa.string()), text)
+
+
+def _refuse_stray_cells(data: bytes, name: str) -> None:
     """The reader makes room for the rectangle round all values, and aborts Python if it cannot."""
-    with zipfile.ZipFile(path) as book:
+    with zipfile.ZipFile(io.BytesIO(data)) as book:
         for part in (part for part in book.namelist() if part.startswith("xl/worksheets/")):
             with book.open(part) as sheet:
                 head = sheet.read(4096)
@@ -77,14 +118,7 @@ def _area(cells: list[tuple[bytes, bytes]]) -> int:
     return width * max(int(row) for _, row in cells)
 
 
-def _best_header(text: pa.RecordBatch, expected: Mapping[str, str]) -> tuple[tuple[int, int], int]:
-    rows = zip(*(column.to_pylist() for column in text[:HEADER_ROWS].columns), strict=True)
+def _best_header(text: list[pa.Array], expected: Mapping[str, str]) -> tuple[tuple[int, int], int]:
+    rows = zip(*(column[:HEADER_ROWS].to_pylist() for column in text), strict=True)
     ranks = [header_rank([cell or "" for cell in row], expected) for row in rows] or [(0, 0)]
     return max(ranks), ranks.index(max(ranks))
-
-
-def _with_words(typed: pa.Array, text: pa.Array) -> pa.Array:
-    """Put back the NA and None that the typed load takes for empty, since they may be labels."""
-    if typed.null_count <= text.null_count:
-        return typed
-    return pc.coalesce(typed.cast(pa.string()), text)

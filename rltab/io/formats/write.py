@@ -15,7 +15,7 @@ from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.progress import Progress
-from rltab.io.formats.sources import as_arrow
+from rltab.io.formats.frames import as_arrow
 from rltab.io.formats.table import array_of
 from rltab.io.schema.roles import table_names
 from rltab.io.store.publish import PathLike, as_path, publish_file

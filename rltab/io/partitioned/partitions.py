@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from rltab.core.errors import InputError
 from rltab.io.episodes.assembly import unlinked
-from rltab.io.formats.parquet import dataset_of, files_in
-from rltab.io.formats.sources import PARQUET, columns_of, from_columns, unreadable
+from rltab.io.formats.files import unreadable
+from rltab.io.formats.frames import columns_of, from_columns
+from rltab.io.formats.parquet import PARQUET, dataset_of, parquet_files
 from rltab.io.formats.table import HEAD_ROWS, Source, is_number
 from rltab.io.partitioned.pieces import IN_MEMORY, Piece, Recipe, arrange, count_piece
 from rltab.io.schema.options import Options, option
@@ -42,7 +43,7 @@ def parquet_spans(source: Any) -> list[Span]:
         return []
     path, spans = path.absolute(), []  # workers have folders of their own
     is_parquet = path.suffix.lower() in PARQUET
-    if not (files := files_in(path) if path.is_dir() else [str(path)] * is_parquet):
+    if not (files := parquet_files(path) if path.is_dir() else [str(path)] * is_parquet):
         return []
     with unreadable(os.fspath(source)):
         dataset = dataset_of(files, path)

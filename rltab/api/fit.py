@@ -1,11 +1,14 @@
 """The public `fit`, which also reads its log."""
 
+from dataclasses import replace
 from typing import Any
 
-from rltab.api.partitioned import log_or_counts
+import numpy as np
+
+from rltab.api.partitioned import opened_log
 from rltab.core import checks
-from rltab.core.log import Log
-from rltab.offline.counted import GROUPS, fit_counts
+from rltab.core.log import ROW_FIELDS, Log
+from rltab.core.partitioned import PartitionedLog
 from rltab.offline.fitting import fit_log
 from rltab.offline.result import Fit
 from rltab.ope.estimand import Estimand, Range
@@ -43,9 +46,20 @@ def fit(
         "reward_range": reward_range,
         "value_range": value_range,
     }
-    found = log_or_counts(
-        log, reading, partitioned, scheduler, groups=GROUPS, gamma=gamma, seed=seed
-    )
-    if isinstance(found, Log):
-        return fit_log(found, Estimand.about(found, **settings), seed)
-    return fit_counts(found, seed, **settings)
+    with opened_log(log, reading, partitioned, scheduler) as found:
+        whole = found if isinstance(found, Log) else _joined(found)
+    return fit_log(whole, Estimand.about(whole, **settings), seed)
+
+
+def _joined(log: PartitionedLog) -> Log:
+    pieces = list(log.map(replace))
+    rows = {
+        name: np.concatenate([getattr(piece, name) for piece in pieces])
+        for name in ROW_FIELDS
+        if getattr(pieces[0], name) is not None
+    }
+    offsets = np.cumsum(np.concatenate([[0], *(piece.lengths for piece in pieces)]))
+    return replace(
+        pieces[0], **rows, offsets=offsets, columns={}, clusters=None, unfinished=None,
+        episode_numbers=None, notes=log.notes,
+    )  # fmt: skip

@@ -1,28 +1,33 @@
-"""Logs larger than memory: a Dask DataFrame or Parquet, counted piece by piece."""
+"""Logs larger than memory: a Dask DataFrame or Parquet, read piece by piece."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Generator, Mapping
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rltab.core import counting
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log
+from rltab.core.partitioned import PartitionedLog
 from rltab.core.progress import Progress
+from rltab.core.tally import count_pieces
 from rltab.core.threads import thread_count
 from rltab.io.schema.options import Options
 
 if TYPE_CHECKING:
-    from rltab.core.tally import CountedLog
-    from rltab.io.partitioned.pieces import Piece, Recipe
+    from rltab.io.partitioned.chunks import Chunk
+    from rltab.io.partitioned.partitions import Span
+    from rltab.io.partitioned.plan import Plan
 
 MOST_ROWS_IN_MEMORY = 30_000_000
-MOST_THREADS = 4  # each holds a piece, and more would only wait for the one that joins them
+PARTITIONS_AHEAD = 2  # for each thread
+MOST_THREADS = 4  # each holds a piece, and more would only wait for the one that writes them out
 
 
 def estimate_model(
@@ -34,22 +39,24 @@ def estimate_model(
     That, and Parquet of over 30 million rows, is `partitioned`: it is counted piece by piece and
     never held whole. `scheduler` is the address of a Dask scheduler to count on, or a client.
     """
-    found = log_or_counts(log, reading, partitioned, scheduler, keep_columns=False)
-    return counting.estimate_model(found) if isinstance(found, Log) else found.model()
+    with opened_log(log, reading, partitioned, scheduler, keep_columns=False) as found:
+        return counting.estimate_model(found) if isinstance(found, Log) else count_pieces(found)
 
 
-def log_or_counts(
+@contextmanager
+def opened_log(
     source: Any,
     reading: Mapping[str, Any],
     partitioned: bool | None,
     scheduler: Any,
     *,
-    groups: int = 1,
-    gamma: float | None = None,
-    seed: int = 0,
     keep_columns: bool = True,
-) -> Log | CountedLog:
-    """Read a log into memory, or count it in random `groups`, with its returns at `gamma`."""
+) -> Iterator[Log | PartitionedLog]:
+    """Yield a log, in memory or in temporary files that last as long as the `with` block.
+
+    `reading` holds keywords of `read_log`; `partitioned` and `scheduler` are as for
+    `estimate_model`. Without `keep_columns`, the log has no raw columns.
+    """
     if reading and (unknown := set(reading) - {field.name for field in fields(Options)}):
         raise InputError(f"there is no setting {min(unknown)!r}; see read_log for its keywords")
     if isinstance(source, Log) and not partitioned and scheduler is None:
@@ -58,12 +65,12 @@ def log_or_counts(
                 f"the setting {next(iter(reading))!r} has no effect; read_log's keywords apply "
                 "only to a file or a table"
             )
-        return source
+        yield source
+        return
     from rltab.io.partitioned import partitions
-    from rltab.io.partitioned.merge import Joiner
     from rltab.io.read import read_with
 
-    is_frame = partitions.is_dask_frame(source)
+    options, is_frame = Options(**reading), partitions.is_dask_frame(source)
     spans = [] if partitioned is False else partitions.parquet_spans(source)
     if partitioned is None:
         is_large = sum(span.rows for span in spans) > MOST_ROWS_IN_MEMORY
@@ -71,61 +78,83 @@ def log_or_counts(
     if not partitioned:
         if scheduler is not None:
             raise InputError("a scheduler counts partitions; drop it, or partitioned=False")
-        return read_with(source, Options(**reading), keep_columns=keep_columns)
+        yield read_with(source, options, keep_columns=keep_columns)
+        return
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the table"
     if not (is_frame or spans):
         raise InputError(f"{name} has no partitions; give Parquet with rows, or a Dask DataFrame")
+    with ExitStack() as stack:
+        yield _spilled(stack, name, source, spans, options, scheduler, keep_columns)
+
+
+def _spilled(
+    stack: ExitStack,
+    name: str,
+    source: Any,
+    spans: list[Span],
+    options: Options,
+    scheduler: Any,
+    keep_columns: bool,
+) -> PartitionedLog:
+    from tempfile import TemporaryDirectory
 
     from rltab.experiments.runner.tasks import cluster, stream_tasks
+    from rltab.io.partitioned import partitions
+    from rltab.io.partitioned.reading import read_partitioned
 
-    with cluster(scheduler) as client:
-        head = partitions.head_of(name, source, spans)
-        recipe, roles = partitions.recipe_for(
-            head, Options(**reading), groups=groups, gamma=gamma, seed=seed
+    folder = Path(
+        stack.enter_context(TemporaryDirectory(prefix="rltab-", ignore_cleanup_errors=True))
+    )
+    client = stack.enter_context(cluster(scheduler)) or (None if spans else _current_client())
+    threads = min(thread_count(), MOST_THREADS)
+
+    def run(
+        function: Callable[..., Any], tasks: Sequence[Any], client: Any = None
+    ) -> Iterator[Any]:
+        answers = stream_tasks(function, tasks, threads=threads, scheduler=client)
+        return stack.enter_context(closing(answers))  # so that no task outlives the folder
+
+    def chunks(plan: Plan) -> Iterator[Chunk]:
+        tasks = [(span, plan) for span in spans]
+        parts = (
+            run(partitions.span_chunks, tasks, client)
+            if spans
+            else _frame_chunks(source, plan, threads, client)
         )
-        tasks = [(span, recipe, number) for number, span in enumerate(spans)]
-        threads, joiner = min(thread_count(), MOST_THREADS), Joiner(name, recipe)
-        counted = (
-            _frame_pieces(source, recipe, threads, client)
-            if is_frame
-            else stream_tasks(partitions.count_span, tasks, threads=threads, scheduler=client)
-        )
-        total = len(spans) or source.npartitions
-        with closing(counted), Progress(f"counting {name}", total, "partitions") as progress:
-            for pieces in counted:
-                for piece in pieces:
-                    joiner.add(piece)
+        with Progress(
+            f"reading {name}", len(spans) or source.npartitions, "partitions"
+        ) as progress:
+            for part in parts:
+                yield from part
                 progress.advance()
-    log = joiner.result(["Counted piece by piece, so no row was kept.", roles.describe()])
-    if (
-        gamma is not None
-        and "propensity" in roles
-        and log.longest == 1
-        and not recipe.options.loose
-    ):
-        raise partitions.weights_need_rows(name, roles)
+
+    head = partitions.head_of(name, source, spans)
+    log = read_partitioned(head, chunks, options, folder, run, keep_columns=keep_columns)
+    # Sending a piece to a worker would cost more than most work on it.
+    if client is not None and all(client.run(os.access, str(folder), os.R_OK).values()):
+        log.run = lambda function, tasks: run(function, tasks, client)
     return log
 
 
-def _frame_pieces(
-    frame: Any, recipe: Recipe, threads: int, client: Any
-) -> Generator[list[Piece], None, None]:
-    """Yield each partition's pieces in order, from the given or the current cluster if any."""
+def _frame_chunks(frame: Any, plan: Plan, threads: int, client: Any) -> Iterator[list[Chunk]]:
+    """Yield the chunks of each partition in order, computing only a few partitions at a time."""
     import dask
 
-    from rltab.io.partitioned.partitions import count_frame
+    from rltab.io.partitioned.partitions import frame_chunks
 
-    wanted = {name.partition("[")[0] for names in recipe.columns.values() for name in names}
-    wanted |= {name for names in recipe.columns.values() for name in names}
-    frame = frame[[name for name in frame.columns if str(name).strip() in wanted]]
-    count = dask.delayed(partial(count_frame, recipe=recipe))
-    calls = [count(part, number=number) for number, part in enumerate(frame.to_delayed())]
-    if (client := client or _current_client()) is None:
-        yield from dask.compute(*calls, scheduler="threads", num_workers=threads)
-        return
-    futures = client.compute(calls)[::-1]
-    while futures:
-        yield futures.pop().result()
+    frame = frame[[name for name in frame.columns if str(name).strip() in plan.names]]
+    code = dask.delayed(partial(frame_chunks, plan=plan))
+    calls = [code(part, number=number) for number, part in enumerate(frame.to_delayed())]
+    how = (
+        {"scheduler": "threads", "num_workers": threads}
+        if client is None
+        else {"scheduler": client}
+    )
+    wave = PARTITIONS_AHEAD * (
+        threads if client is None else max(1, sum(client.nthreads().values()))
+    )
+    for first in range(0, len(calls), wave):
+        yield from dask.compute(*calls[first : first + wave], **how)
 
 
 def _current_client() -> Any:

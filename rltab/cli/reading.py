@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 SEVERAL = {
     "state": "the state, in one column or several; '' for none",
+    "action": "the action taken, in one column or several",
     "next_state": "the state arrived in; by default the episode's next row",
     "episode": "the episode id",
     "step": "the step number, date or time that orders an episode's rows",
@@ -27,7 +28,6 @@ SEVERAL = {
     "ignore": "a column that means nothing here, whatever its name or look",
 }
 SINGLE = {
-    "action": "the action taken",
     "reward": "the reward",
     "cost": "in place of a reward, a column to lower",
     "terminated": "the flag for an ending, after which nothing follows",
@@ -57,6 +57,7 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     add("--loose", action=switch, help="rows are transitions in no order")
     add("--start", action="append", metavar="STATE", help="where loose transitions start")
     add("--ends", choices=ENDS, help="what it means when an episode stops with no flag")
+    add("--missing", choices=("drop",), help="set aside rows that lack an action or a reward")
     add(
         "--bins",
         action="append",

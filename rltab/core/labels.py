@@ -14,6 +14,7 @@ from rltab.core.arrays import Codes, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 
+GAP = "(missing)"  # the label of an empty cell in a state's column
 _EDGE = r"-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?)"
 _BIN = re.compile(rf"\[({_EDGE}), ({_EDGE})\)")
 
@@ -112,9 +113,9 @@ class Labels:
         """The bins, in order, of each column whose labels are all bins."""
         bins = {}
         for name, column in zip(self.names, self._columns, strict=False):
-            if len(column) and _BIN.fullmatch(str(column[0])):
-                found = [_BIN.fullmatch(str(label)) for label in set(column.tolist())]
-                if all(found):
+            if len(column) and (str(column[0]) == GAP or _BIN.fullmatch(str(column[0]))):
+                found = [_BIN.fullmatch(str(label)) for label in set(column.tolist()) - {GAP}]
+                if found and all(found):
                     bins[name] = sorted(_Bin(float(m[1]), float(m[2]), m[0]) for m in found if m)
         return bins
 
@@ -129,8 +130,8 @@ class Labels:
     def find(self, label: Any) -> int:
         """Return the label's code, or -1.
 
-        A number finds its bin. Failing an exact match, 7 and "7" find each other, since a file
-        need not say which it holds.
+        A number finds its bin, and None or NaN finds `GAP`. Failing an exact match, 7 and "7" find
+        each other, since a file need not say which it holds.
         """
         if isinstance(label, np.ndarray | np.generic):
             label = label.tolist()
@@ -149,6 +150,8 @@ class Labels:
         return self._codes_by_spelling.get(tuple(spelled), -1)
 
     def _spell(self, name: str, part: Any) -> str:
+        if not isinstance(part, str) and str(part) in ("None", "nan", "<NA>", "NaT"):
+            return GAP
         if (bins := self._bins.get(name)) and isinstance(part, int | float | np.number):
             nearest = bins[bisect_right(bins, part, key=lambda bin: bin.low) - 1]
             if nearest.low <= part < nearest.high:

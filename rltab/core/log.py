@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -23,6 +23,7 @@ from rltab.core.result import Storable, counted, table
 if TYPE_CHECKING:
     import pandas as pd
 
+Answer = TypeVar("Answer")
 ROW_FIELDS = ("state", "action", "reward", "next_state", "terminated", "propensity", "weight")
 LONG_RUN = 8  # rows an episode, from which a mask selects them sooner than their numbers do
 
@@ -237,6 +238,10 @@ class Log(Storable):
             **{name: column[rows] for name, column in taken.items() if column is not None},
             columns={name: c._replace(values=c.values[rows]) for name, c in self.columns.items()},
         )
+
+    def map(self, function: Callable[[Log], Answer]) -> Iterator[Answer]:
+        """Yield `function(self)`: a log in memory is a `PartitionedLog` of one piece."""
+        yield function(self)
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each transition, in the user's labels."""

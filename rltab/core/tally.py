@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, Mask
+from rltab.core.counting import estimate_model
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.labels import Labels
 from rltab.core.limits import check_rows
 from rltab.core.log import Log
 from rltab.core.outcomes import Outcomes
+from rltab.core.partitioned import PartitionedLog
 
 
 class Tally(NamedTuple):
@@ -28,11 +29,9 @@ class Tally(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of_rows(
-        cls, state: Codes, action: Codes, reward: Floats, next_state: Codes, ended: Mask
-    ) -> Tally:
-        n = np.ones(len(state), np.int64)
-        return cls(state, action, next_state, ended, n, reward, np.zeros(len(state)))
+    def of_log(cls, log: Log) -> Tally:
+        """Count a log's rows."""
+        return cls.of_model(estimate_model(log))
 
     @classmethod
     def of_model(cls, model: EstimatedMDP) -> Tally:
@@ -45,11 +44,35 @@ class Tally(NamedTuple):
         squares = n * outcomes.pair_noise[pair]
         return cls(state, action, next_state.astype(np.int32), ended, n, outcomes.reward, squares)
 
-    def recoded(self, states: Codes, actions: Codes) -> Tally:
-        return self._replace(
-            state=states[self.state],
-            action=actions[self.action],
-            next_state=np.append(states, np.int32(-1))[self.next_state],
+    def model(
+        self, states: Labels, actions: Labels, start: Floats, reward_range: tuple[float, float]
+    ) -> EstimatedMDP:
+        """Return what `estimate_model` gives for the rows. The tally must have been merged."""
+        check_rows(len(self.n), "distinct outcomes")
+        shape = n_states, n_actions = len(states), len(actions)
+        pairs, pair = n_states * n_actions, self.state.astype(np.int64) * n_actions + self.action
+        counts = np.bincount(pair, self.n, pairs).astype(np.int64)
+        indptr = np.append(0, np.cumsum(np.bincount(pair, minlength=pairs))).astype(np.uint32)
+        target = (self.next_state + self.ended * (n_states + 1)).astype(np.uint32)
+        base = np.where(counts > 0, np.append(self.mean, 0.0)[indptr[:-1]], 0.0)
+        excess, ending, noise = (
+            np.bincount(pair, terms, pairs) / np.maximum(counts, 1)
+            for terms in (self.n * (self.mean - base[pair]), self.n * self.ended, self.squares)
+        )
+        prob = self.n / counts[pair]
+        outcomes = Outcomes(indptr, target, prob, self.mean, base + excess, ending, noise)
+        arrived = np.bincount(target, minlength=2 * n_states + 1) > 0
+        available = counts.reshape(shape) > 0
+        return EstimatedMDP.trusting(
+            outcomes=outcomes.freeze(),
+            available=available,
+            terminal=arrived[n_states + 1 :] & ~arrived[:n_states] & ~available.any(axis=1),
+            start=start,
+            state_labels=states,
+            action_labels=actions,
+            counts=counts.reshape(shape),
+            reward_range=reward_range,
+            log=None,
         )
 
 
@@ -96,72 +119,15 @@ class RunningTally:
         return self._parts[0]
 
 
-@dataclass(frozen=True, kw_only=True)
-class CountedLog:
-    """What is kept of a log that was counted in passing: a tally for each of its random groups.
+def count_pieces(log: PartitionedLog) -> EstimatedMDP:
+    """Return what `estimate_model` would give for all of a partitioned log's rows."""
+    running, low, high = RunningTally(), np.inf, -np.inf
+    for tally, (least, most) in log.map(_count_piece):
+        running.add(tally)
+        low, high = min(low, least), max(high, most)
+    return running.total().model(log.state_labels, log.action_labels, log.start, (low, high))
 
-    It answers what fitting asks of a `Log`, short of its rows.
-    """
 
-    tallies: tuple[Tally, ...]
-    first_states: Counts  # (groups, S): how many episodes began there
-    state_labels: Labels
-    action_labels: Labels
-    extremes: Log  # rows with the least and greatest reward, of those that go on and that end
-    returns: tuple[float, float, float]  # the least, mean and greatest return-to-go
-    longest: int
-    cut_lengths: Counts
-    given_start: Floats | None
-    notes: tuple[str, ...]
-
-    propensity = None
-
-    def __len__(self) -> int:
-        return sum(int(tally.n.sum()) for tally in self.tallies)
-
-    @property
-    def n_episodes(self) -> int:
-        return int(self.first_states.sum())
-
-    @property
-    def start(self) -> Floats:
-        if self.given_start is not None:
-            return self.given_start
-        return self.first_states.sum(axis=0) / self.n_episodes
-
-    def return_range(self, gamma: float) -> tuple[float, float, float]:
-        """Return that of the whole log, at the gamma with which it was counted."""
-        return self.returns
-
-    def groups(self, chosen: slice) -> CountedLog:
-        return replace(self, tallies=self.tallies[chosen], first_states=self.first_states[chosen])
-
-    def model(self) -> EstimatedMDP:
-        """Return what `estimate_model` gives for the rows."""
-        tally, shape = merge(self.tallies), (len(self.state_labels), len(self.action_labels))
-        check_rows(len(tally.n), "distinct outcomes")
-        n_states, pairs = shape[0], shape[0] * shape[1]
-        pair = tally.state.astype(np.int64) * shape[1] + tally.action
-        counts = np.bincount(pair, tally.n, pairs).astype(np.int64)
-        indptr = np.append(0, np.cumsum(np.bincount(pair, minlength=pairs))).astype(np.uint32)
-        target = (tally.next_state + tally.ended * (n_states + 1)).astype(np.uint32)
-        base = np.where(counts > 0, np.append(tally.mean, 0.0)[indptr[:-1]], 0.0)
-        excess, ending, noise = (
-            np.bincount(pair, terms, pairs) / np.maximum(counts, 1)
-            for terms in (tally.n * (tally.mean - base[pair]), tally.n * tally.ended, tally.squares)
-        )
-        prob = tally.n / counts[pair]
-        outcomes = Outcomes(indptr, target, prob, tally.mean, base + excess, ending, noise)
-        arrived = np.bincount(target, minlength=2 * n_states + 1) > 0
-        available = counts.reshape(shape) > 0
-        return EstimatedMDP.trusting(
-            outcomes=outcomes.freeze(),
-            available=available,
-            terminal=arrived[n_states + 1 :] & ~arrived[:n_states] & ~available.any(axis=1),
-            start=self.start,
-            state_labels=self.state_labels,
-            action_labels=self.action_labels,
-            counts=counts.reshape(shape),
-            reward_range=(float(self.extremes.reward.min()), float(self.extremes.reward.max())),
-            log=None,
-        )
+def _count_piece(piece: Log) -> tuple[Tally, tuple[float, float]]:
+    model = estimate_model(piece)
+    return Tally.of_model(model), model.reward_range

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rltab.core.labels import Labels
+from rltab.core.labels import GAP, Labels
 from rltab.core.policy import Policy
 from rltab.core.result import table
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import Column, Source, load_columns
-from rltab.io.schema.labels import Coded, code_columns, combine
+from rltab.io.schema.labels import Coded, code_columns, combine, with_gaps
 from rltab.io.schema.options import Columns, Options, option
 from rltab.io.schema.roles import USUAL, expected_keys, find, key, named, shown
+from rltab.io.schema.states import less_gap_labels
 from rltab.io.schema.values import value_numbers
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def apply_policy(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
+    """Do as `Policy.apply` describes: return the table's states, each with its action."""
     known, actions = policy.state_labels, policy.actions_at(step)
     options = Options(state=known.names if state is None else state, labels=labels, decimal=decimal)
     source = open_source(states, expected_keys(options), encoding, sheet)
@@ -50,7 +52,7 @@ def apply_policy(
         _coded(column, ours, name in known.edges, options)
         for column, (name, ours) in zip(columns, known.columns().items(), strict=True)
     ]
-    (codes,), given = combine(parts, known.names)
+    (codes,), given = combine(with_gaps(parts), known.names)
     found = np.append(known.codes_of(given), -1)[codes]
     details = {name: _at(cells.tolist(), found) for name, cells in policy.details().items()}
     if (found < 0).any():
@@ -97,9 +99,12 @@ def _find(source: Source, name: str) -> list[int]:
 
 def _coded(column: Column, ours: Any, binned: bool, options: Options) -> Coded:
     """Read a column as the kind of label that the policy has there."""
-    if binned and not str(column.cell(0)).startswith("["):
+    column = less_gap_labels(column)
+    if binned and not any(str(cell).startswith("[") for cell in column.values.drop_null()[:1]):
         values = value_numbers(column, options.decimal)
         codes = np.where(np.isnan(values), -1, np.arange(len(values))).astype(np.int32)
         return Coded([column.spread(codes)], values)
-    kind = options.labels or ("text" if ours.dtype == object else "numbers")
+    kind = options.labels or (
+        "text" if any(isinstance(x, str) and x != GAP for x in ours) else "numbers"
+    )
     return code_columns([column], Options(labels=kind, decimal=options.decimal))

@@ -1,42 +1,48 @@
 """`read_log`: from a table as its owner keeps it to a `Log`."""
 
 import os
-from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes
-from rltab.core.columns import Clusters, Role
+from rltab.core.columns import RawColumn
 from rltab.core.errors import InputError
-from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs, check_rows
 from rltab.core.log import Log
 from rltab.core.result import counted
+from rltab.io.coding import (
+    ByRole,
+    code_fields,
+    code_raw_columns,
+    code_rows,
+    code_steps,
+    load_roles,
+    with_action,
+)
 from rltab.io.episodes.assembly import assemble
-from rltab.io.episodes.building import Fields, build_log, with_propensities
-from rltab.io.episodes.draft import Draft, Rows, Transitions
-from rltab.io.episodes.ordering import Order, order_rows
+from rltab.io.episodes.building import LogLabels, build_log, empty_log, with_propensities
+from rltab.io.episodes.ordering import order_rows
+from rltab.io.episodes.rows import Assembly, Origin, Rows, Transitions
+from rltab.io.episodes.steps import Starts, Steps, is_clock
 from rltab.io.formats.minari import minari_folder, open_minari
 from rltab.io.formats.sources import open_source
-from rltab.io.formats.table import Column, Source, load_columns
-from rltab.io.schema.fields import (
-    has_no_action,
-    read_actions,
-    read_flags,
-    read_ids,
-    read_start,
-)
+from rltab.io.formats.table import Source
+from rltab.io.schema.fields import action_labels, one_column, read_ids, start_distribution
+from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Columns, Options, option
-from rltab.io.schema.propensities import pair_counts, uniform_propensities
-from rltab.io.schema.raw_columns import raw_columns, worth_keeping
-from rltab.io.schema.roles import CLOCKS, Roles, assign_roles, expected_keys, key
-from rltab.io.schema.states import States, read_states
-from rltab.io.schema.times import step_keys
+from rltab.io.schema.propensities import by_state
+from rltab.io.schema.raw_columns import worth_keeping
+from rltab.io.schema.roles import Roles, assign_roles, expected_keys, shown, sounds_new
+from rltab.io.schema.states import NEARLY_UNIQUE, refuse_unique_states
+from rltab.io.schema.times import as_floats
+from rltab.io.schema.totals import less_totals
 from rltab.io.schema.unused_columns import refuse_placeholder_action, refuse_suspects
-from rltab.io.schema.values import numbers, shows_decimal_comma
+from rltab.io.schema.values import shows_decimal_comma
 from rltab.io.store.publish import MANIFEST, as_path
 
 
@@ -44,7 +50,7 @@ def read_log(
     source: Any,
     *,
     state: Columns = None,
-    action: str | None = None,
+    action: Columns = None,
     reward: str | None = None,
     cost: str | None = None,
     next_state: Columns = None,
@@ -63,6 +69,7 @@ def read_log(
     loose: bool | None = None,
     start: Any = None,
     ends: str | None = None,
+    missing: str | None = None,
     bins: Any = None,
     labels: str | None = None,
     decimal: str | None = None,
@@ -76,7 +83,8 @@ def read_log(
     npz; a Minari dataset; a saved log), a pandas, Polars or Arrow table, or a dict of arrays.
 
     `state` to `cluster` name columns; usual names are found without them, and "" says that there
-    is none. `state`, `next_state`, `episode`, `step` and `cluster` may be lists.
+    is none. `state`, `action`, `next_state`, `episode`, `step` and `cluster` may be lists, or
+    patterns such as "x*".
 
     cost: in place of `reward`, a column to lower.
     propensity: or, for a randomised design, the chance of every logged action, or "uniform".
@@ -91,6 +99,7 @@ def read_log(
     loose: whether rows are transitions in no order.
     start: the state that episodes begin in, a list of states, or a dict of their weights.
     ends: "terminated" or "truncated", for episodes that stop with no flag.
+    missing: "drop" cuts an episode off at a row that lacks its action or reward.
     bins: a number of quantiles or a list of edges, or a dict of those by state column, or a
         policy whose bins to use. 0 keeps every value.
     labels: "text" keeps 1, 01 and 1.0 apart; "numbers" makes them one.
@@ -126,158 +135,96 @@ def _is_given(name: str, value: Any) -> bool:
 
 
 def _read(source: Source, options: Options, keep_columns: bool) -> Log:
-    roles = assign_roles(source, options)
+    roles, notes = assign_roles(source, options), Notes()
     columns, blank = load_roles(roles, options)
-    action, reward = columns["action"][0], columns["reward"][0]
-    check_rows(len(action), "rows")
-    if options.decimal is None and shows_decimal_comma(reward):
+    check_rows(size := len(columns["action"][0]), "rows")
+    if options.decimal is None and shows_decimal_comma(columns["reward"][0]):
         options = replace(options, decimal=",")
-    roles.source = action.source  # which knows the empty rows
-    states = states_of(columns, roles, options)
-    ids, episode_labels = read_ids(columns["episode"], options)
-    found = _transitions(columns, roles, states, ids, options)
-    refuse_suspects(roles, action.source, found, options)
+    columns = less_totals(columns, options.decimal, notes)
+    roles.source = columns["action"][0].source  # which knows the rows that were left out
+    rows, states = code_rows(columns, roles, options, notes)
+    ids, episode_ids = read_ids(columns["episode"], options)
+    if ids is not None and _is_no_next_state(rows, ids, roles):
+        notes.add(f"{shown(roles.names('next_state'))} does not follow the state, so is not used.")
+        roles.reassign("next_state", [])
+        rows, states = code_rows(columns | {"next_state": []}, roles, options, Notes())
+    if len(states.labels) >= NEARLY_UNIQUE * len(rows.state):
+        acted_in = np.count_nonzero(np.bincount(rows.state))
+        refuse_unique_states(states.labels, acted_in, len(rows.state), roles, options)
+    decided = with_action(rows)
+    found, steps = _assembled(Assembly(rows, Origin(roles), states.labels, options), ids, columns)
+    if not len((rows := found.rows).state):
+        raise empty_log(roles)
+    refuse_suspects(roles, found, options)
+    notes.update(found.notes)
 
-    rows, decided = found.rows, found.rows.decided
-    if found.unfinished is not None:
-        decided = np.append(decided, found.unfinished.decided)
-    actions, action_labels, twins = read_actions(columns["action"], decided, roles, options)
-    check_pairs(len(states.labels), len(action_labels))
-    codes, names = read_ids(columns["cluster"], options, "cluster")
-    kept, kept_notes = _kept(columns, roles, states, found, options) if keep_columns else ({}, [])
-    fields = Fields(
-        actions,
-        numbers(columns["propensity"][0], options.decimal) if columns["propensity"] else None,
-        None if codes is None else Clusters(", ".join(roles.names("cluster")), codes, names),
-        raw_columns(kept, options),
-    )
-    origin = {role: found[0] for role, found in columns.items() if found}
-    log = build_log(found, fields, states.labels, action_labels, origin)
-    if roles.design == "uniform":
-        by_state, note = uniform_propensities(pair_counts(log))
-        log, kept_notes = with_propensities(log, by_state), [*kept_notes, note]
-    elif roles.design is not None:
-        log = with_propensities(log, np.full(log.n_states, roles.design))
-    if ids is not None and episode_labels is not None and found.kind != "loose":
-        log = replace(log, episode_labels=episode_labels[ids[rows.first_places()]])
-    summary = f"{counted(len(action), 'row')} gave {counted(len(log), 'transition')}" + (
+    decided = decided if rows.action_place is None else rows.action_place
+    fields, (actions, clusters) = code_fields(columns, decided, roles, options, notes)
+    actions = action_labels(actions, len(rows.state), roles)
+    check_pairs(len(states.labels), len(actions))
+    if keep_columns:
+        raw = code_raw_columns(worth_keeping(roles, size, notes), states, roles, options)
+        for name, keys in steps.items():
+            if is_clock([Starts.of(keys[rows.first_places()])]):
+                raw[name] = RawColumn(as_floats(keys), "time")
+        fields = fields._replace(columns=raw)
+    labels = LogLabels(states.labels, actions, None if clusters is None else one_column(clusters))
+    log = build_log(found, fields, labels, Origin(roles))
+    if options.lagged is None and rows.reward_place is None and "next_state" not in roles:
+        refuse_placeholder_action(log, roles)
+
+    if roles.design is not None:
+        log = with_propensities(log, by_state(roles.design, log, notes))
+    if ids is not None and episode_ids is not None and found.kind != "loose":
+        log = replace(log, episode_labels=one_column(episode_ids)[ids[rows.first_places()]])
+    if options.start is not None or found.kind == "loose":
+        start = start_distribution(options.start, log.state_labels, log.start, notes)
+        log = replace(log, given_start=start)
+    summary = f"{counted(size, 'row')} gave {counted(len(log), 'transition')}" + (
         f"; skipped {counted(blank, 'empty row')}." if blank else "."
     )
-    start, start_notes = read_start(options.start, states.labels, found)
-    log = replace(
-        log,
-        objective=roles.objective,
-        unfinished=log.unfinished and replace(log.unfinished, objective=roles.objective),
-        given_start=start,
-        notes=(
-            *(*source.notes, roles.describe(), summary, *roles.notes, *states.notes),
-            *(*twins, *found.notes, *start_notes, *kept_notes),
-        ),
-    )
-    if options.lagged is None and rows.reward_place is None and "next_state" not in roles:
-        refuse_placeholder_action(log, action)
-    return log
-
-
-def _kept(
-    columns: dict[str, list[Column]],
-    roles: Roles,
-    states: States,
-    found: Transitions,
-    options: Options,
-) -> tuple[dict[Column, Role], list[str]]:
-    """Return the columns to keep raw, each with its role, and any note on those left out."""
-    source = roles.source
-    places, notes = worth_keeping(roles, len(states.state))
-    clocks = [
-        p
-        for p in roles.clocks
-        if found.kind == "one step" or key(source.header[p]) in CLOCKS.split()
-    ]
-    places = list(dict.fromkeys([*clocks, *places]))
-    kept: dict[Column, Role] = {}
-    with suppress(InputError):
-        for place, cells in zip(
-            places, source.load(places, (), False) if places else (), strict=True
-        ):
-            cells = (
-                cells if source.kept is None else cells.take(source.kept[source.kept < len(cells)])
-            )
-            if len(cells) == len(states.state):
-                kept[Column(source, place, cells)] = "time" if place in clocks else "unused"
-    if "step" in roles:
-        starts = step_keys(columns["step"], options)[found.rows.first_places()]
-        if np.count_nonzero(starts == starts.min()) < 0.9 * len(starts):
-            kept |= dict.fromkeys(columns["step"], "time")
-    return kept | dict.fromkeys(states.binned, "binned"), notes
-
-
-def load_roles(roles: Roles, options: Options) -> tuple[dict[str, list[Column]], int]:
-    """Return each role's columns, and the number of empty rows."""
-    first = ("action", "state")  # a row that has these is not empty, which is quick to see
-    order = sorted(roles.places, key=lambda role: role not in first)
-    places = list(dict.fromkeys(place for role in order for place in roles.places[role]))
-    plain = [place for role in ("reward", "propensity") for place in roles.places.get(role, [])]
-    loaded, blank = load_columns(roles.source, places, plain if options.decimal != "," else ())
-    names = (
-        "episode",
-        "step",
-        "next_state",
-        "terminated",
-        "truncated",
-        "done",
-        "propensity",
-        "cluster",
-    )
-    return {
-        role: [loaded[place] for place in roles.places.get(role, [])]
-        for role in (*first, "reward", *names)
-    }, blank
-
-
-def states_of(columns: dict[str, list[Column]], roles: Roles, options: Options) -> States:
-    if columns["state"]:
-        names = roles.label_names("state")
-        return read_states(columns["state"], columns["next_state"], names, options)
-    labels = Labels({"state": np.array(["all"], object)})
-    codes = np.zeros(len(columns["action"][0]), np.int32)
-    return States(
-        codes, None, labels, ["With no state column, every row is in the state 'all'."], []
+    return replace(
+        log, notes=(*source.notes, roles.describe(), summary, *roles.notes, *notes.sentences())
     )
 
 
-def _transitions(
-    columns: dict[str, list[Column]],
-    roles: Roles,
-    states: States,
-    ids: Codes | None,
-    options: Options,
-) -> Transitions:
-    reward = numbers(columns["reward"][0], options.decimal)
-    reward = 0.0 - reward if roles.is_cost else reward
-    bare = has_no_action(columns["action"][0], reward)
-    ended, cut, notes = read_flags(columns, bare)
-    first = {role: found[0] for role, found in columns.items() if found}
+def _is_no_next_state(rows: Rows, ids: Codes, roles: Roles) -> bool:
+    """Was a column such as `NewLevel` taken for the next state, though no order makes it one?
 
-    def in_order(order: Order) -> Transitions:
-        changed: list[Any] = [states.next_state, ended, cut]
-        if hunch:  # a second try must find them as they were
-            changed = [None if array is None else array.copy() for array in changed]
-        rows = Rows(states.state, changed[0], reward, bare, changed[1], changed[2])
-        found = assemble(Draft(rows, first, states.labels, options), order)
-        return found._replace(notes=notes + found.notes)
+    In any order of an episode's rows, all but one arrive in a state that another row leaves.
+    """
+    if rows.next_state is None or "next_state" not in roles.guessed:
+        return False
+    if not all(map(sounds_new, roles.names("next_state"))):
+        return False
+    width = int(max(rows.state.max(), rows.next_state.max())) + 2
+    visits = np.append(rows.state, rows.next_state) + np.tile(ids.astype(np.int64) * width, 2)
+    signs = np.repeat([1, -1], len(ids))
+    unmatched = np.bincount(np.unique(visits, return_inverse=True)[1], signs)
+    return bool(unmatched.clip(0).sum() > ids.max() + 1)
 
-    hunch = roles.step_is_a_hunch
+
+def _assembled(
+    work: Assembly, ids: Codes | None, columns: ByRole
+) -> tuple[Transitions, dict[str, NDArray[Any]]]:
+    """Return the transitions, and the keys of the columns that were read as the step."""
+    roles, rows = work.roles, work.rows
+    # A column that only sounds like a step is let go if the rows need no ordering.
+    unrelated = ids is None and rows.terminated is None and rows.truncated is None
+    may_let_go = roles.step_is_a_hunch and (rows.next_state is not None or unrelated)
+    spare = replace(work, rows=deepcopy(rows), notes=Notes()) if may_let_go else None
     try:
-        return in_order(order_rows(ids, columns["step"], options, hunch=hunch))
+        steps = code_steps(columns, work.options)
+        order = order_rows(ids, steps, work.origin)
+        found = assemble(work, order)
     except InputError as error:
-        # A column that only sounds like a step is let go if the rows need no ordering.
-        unrelated = ids is None and ended is None and cut is None
-        if not hunch or not (states.next_state is not None or unrelated):
+        if spare is None:
             raise
         try:
-            found = in_order(order_rows(ids, [], options, hunch=False))
+            steps = Steps({}, {})
+            order = order_rows(ids, steps, work.origin)
+            found = assemble(spare, order)
         except InputError:
             raise error from None
-        roles.spare += roles.places.pop("step")
-        return found
+    roles.reassign("step", order.steps)
+    return found, {name: (steps.keys | steps.others)[name] for name in order.steps}

@@ -1,15 +1,18 @@
 """Counting piece by piece must give what reading the whole log gives."""
 
 import json
+import tempfile
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import rltab
+from rltab.api.partitioned import opened_log
 from rltab.cli.main import main
 from rltab.envs import epsilon_greedy, models
-from rltab.io.partitioned import partitions
+from rltab.io.partitioned import partitions, plan
 
 dd = pytest.importorskip("dask.dataframe")
 
@@ -22,6 +25,11 @@ def frame():
     for column in ("state", "next_state"):
         rows[column] = rows[column].map(lambda code: None if pd.isna(code) else f"s{code}")
     return rows.drop(columns="propensity")
+
+
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(plan, "PIECE_ROWS", 200)
 
 
 def write(rows, folder, pieces=23):
@@ -46,6 +54,37 @@ def by_time(rows):
     return rows.sort_values("step", kind="stable")
 
 
+def by_date(rows):
+    days = pd.to_timedelta(rows.step + rows.episode % 5, "D")
+    rows = rows.assign(
+        episode=-rows.episode, date=(pd.Timestamp("2024-01-01") + days).astype(str),
+        ward=[f"w{n % 13}" for n in rows.episode], age=(rows.index % 7).where(rows.index % 9 > 0),
+        doctor=[f"d{n // 300}" if n % 5 else None for n in rows.index], dose=rows.index % 11 / 2,
+    )  # fmt: skip
+    return rows.sort_values("date", kind="stable")
+
+
+def contents(logs):
+    """Return all that some logs hold, end to end."""
+    if not (logs := [log for log in logs if log]):
+        return None
+    names = (
+        "state",
+        "action",
+        "reward",
+        "next_state",
+        "terminated",
+        "propensity",
+        "lengths",
+        "numbers",
+    )
+    found = {name: [getattr(log, name) for log in logs] for name in names}
+    found["clusters"] = [log.clusters and log.clusters.labels[log.clusters.codes] for log in logs]
+    for name, (_, role, levels) in logs[0].columns.items():
+        found[name, role, str(levels)] = [log.columns[name].values for log in logs]
+    return {name: np.concatenate(parts) for name, parts in found.items() if parts[0] is not None}
+
+
 FORMS = {
     "whole": (lambda rows: rows, {}),
     "no next state": (lambda rows: rows.drop(columns="next_state"), {}),
@@ -60,6 +99,29 @@ FORMS = {
             .drop(columns=["next_state", "truncated"])
             .assign(episode=lambda rows: "user " + rows.episode.astype(str))
         ),
+        {},
+    ),
+    "backwards": (lambda rows: rows[::-1], {}),
+    "shuffled, text ids": (
+        lambda rows: rows.sample(frac=1, random_state=0).astype({"episode": str}),
+        {"ends": "truncated"},
+    ),
+    "by date, falling ids, raw columns, clusters and a design": (
+        lambda rows: by_date(rows).drop(columns=["next_state", "step", "truncated"]),
+        {"cluster": "ward", "propensity": "uniform", "state": "state,age", "bins": {"age": [3]}},
+    ),
+    "gaps": (
+        lambda rows: rows.assign(
+            state=rows.state.mask(rows.state == "s3"),
+            action=rows.action.mask(rows.index % 41 == 7),
+            reward=rows.reward.mask(rows.index % 53 == 9),
+        ).drop(columns="next_state"),
+        {"missing": "drop", "cost": "reward"},
+    ),
+    "newcomers with one unfinished row": (
+        lambda rows: pd.concat(
+            [rows, rows[~rows.terminated][:500].assign(episode=range(1000, 1500))]
+        ).drop(columns="next_state"),
         {},
     ),
     "stops are endings": (
@@ -85,6 +147,54 @@ def test_pieces_give_the_model_of_the_whole(frame, tmp_path, form):
     assert_same(rltab.estimate_model(dd.from_pandas(rows, npartitions=5), **options), whole)
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_pieces_are_the_log_in_memory_cut_between_episodes(frame, tmp_path, form):
+    change, options = FORMS[form]
+    rows = change(frame).reset_index(drop=True)
+    whole = rltab.read_log(rows, **options)
+    with opened_log(write(rows, tmp_path / "log"), options, True, None) as log:
+        pieces = list(log.map(replace))
+        assert list(log.map(len)) == [len(piece) for piece in pieces]
+    assert 0 < min(map(len, pieces)) <= max(map(len, pieces)) < 400
+    np.testing.assert_equal(contents(pieces), contents([whole]))
+    np.testing.assert_equal(contents(p.unfinished for p in pieces), contents([whole.unfinished]))
+    for name in ("state_labels", "action_labels", "objective", "cutoffs_marked"):
+        assert getattr(log, name) == getattr(pieces[-1], name) == getattr(whole, name)
+    assert (len(log), log.n_episodes) == (len(whole), whole.n_episodes)
+    assert (pieces[-1].given_start is None) == (whole.given_start is None)
+    assert {note for note in whole.notes if note.startswith(("Set aside", "With no"))} <= {
+        *log.notes
+    }
+
+
+@pytest.mark.parametrize("dropped", [[], ["episode"], ["episode", "step", "next_state"]])
+def test_only_a_long_episode_is_cut_into_blocks(tmp_path, dropped):
+    queue = models.queue(6)
+    short, long = (rltab.simulate(queue, episodes=n, max_steps=900 // n) for n in (30, 1))
+    rows = pd.concat([long.to_frame().assign(episode=99), short.to_frame()]).drop(columns=dropped)
+    whole, folder = rltab.read_log(rows), write(rows, tmp_path / "log", 4)
+    with opened_log(folder, {}, True, None) as log:
+        pieces = list(log.map(replace))
+    assert max(map(len, pieces)) < 400
+    np.testing.assert_array_equal(
+        np.concatenate([np.repeat(p.numbers, p.lengths) for p in pieces]), whole.episode
+    )
+    for piece in pieces:
+        np.testing.assert_array_equal(piece.given_start, whole.start)
+    assert_same(rltab.estimate_model(folder, partitioned=True), rltab.estimate_model(whole))
+
+
+def test_temporary_files_are_removed_whatever_happens(frame, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    with opened_log(write(frame, tmp_path / "log"), {}, True, None) as log:
+        next(log.map(len))
+        assert list(scratch.glob("*/*"))
+    with pytest.raises(rltab.InputError, match="repeated step"):
+        rltab.estimate_model(write(pd.concat([frame, frame]), tmp_path / "bad"), partitioned=True)
+    assert not list(scratch.iterdir())
+
+
 def test_counts_match_pandas_with_a_partition_for_each_row(frame):
     rows = frame.iloc[:60]
     model = rltab.estimate_model(dd.from_pandas(rows, npartitions=60))
@@ -96,7 +206,7 @@ def test_counts_match_pandas_with_a_partition_for_each_row(frame):
 
 
 def test_row_groups_are_cut_and_joined_into_pieces(frame, tmp_path, monkeypatch):
-    monkeypatch.setattr(partitions, "PIECE_ROWS", 200)
+    monkeypatch.setattr(partitions, "SPAN_ROWS", 100)
     for size in (30, 900):
         frame.to_parquet(file := tmp_path / f"{size}.parquet", row_group_size=size)
         assert_same(rltab.estimate_model(file, partitioned=True), rltab.estimate_model(frame))
@@ -112,9 +222,8 @@ def test_only_large_parquet_is_counted_in_pieces_unasked(frame, tmp_path, monkey
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda rows: rows[::-1], {}, "earlier step|later partition"),
         (lambda rows: rows.drop(columns=["step"]).drop(index=range(104, 106)), {}, "broken chain"),
-        (lambda rows: pd.concat([rows, rows]), {}, "later partition than its final flag"),
+        (lambda rows: pd.concat([rows, rows]), {}, "repeated step"),
         (lambda rows: rows.drop(columns=["episode", "step"])[::-1], {}, "loose=True"),
         (lambda rows: rows.drop(columns=["terminated"]), {}, "no flag says"),
         (lambda rows: rows, {"bins": 4}, "quantiles"),
@@ -133,7 +242,7 @@ def test_what_pieces_cannot_tell_is_refused(frame, tmp_path, change, options, me
         rltab.estimate_model(folder, partitioned=True, **options)
 
 
-def test_a_fit_from_counts_covers_the_truth_and_ignores_the_partitioning(tmp_path, capsys):
+def test_a_fit_in_pieces_covers_the_truth_and_ignores_the_partitioning(tmp_path, capsys):
     lake = models.lake()
     logging = epsilon_greedy(lake, rltab.solve(lake), 0.6)
     rows = rltab.simulate(lake, logging, episodes=4000, seed=3).to_frame()
@@ -144,7 +253,7 @@ def test_a_fit_from_counts_covers_the_truth_and_ignores_the_partitioning(tmp_pat
     assert (fit.n_transitions, fit.n_episodes) == (len(rows), 4000)
     assert fit.baseline.value == pytest.approx(whole.baseline.value)
     assert fit.baseline.high == pytest.approx(whole.baseline.high)
-    assert fit.doubly_robust is None
+    assert fit.gain == whole.gain
 
     folder, out = write(rows, tmp_path / "log"), tmp_path / "out"
     assert main(["fit", str(folder), "--partitioned", "--json", "--out", str(out)]) == 0
@@ -162,10 +271,10 @@ def test_one_long_episode_is_split_into_blocks_and_cut_offs_give_their_horizon()
     assert rltab.fit(dd.from_pandas(rows, npartitions=7)).value_over_log.horizon == 15
 
 
-def test_weighted_single_decisions_are_not_fitted_unweighted(frame):
-    rows = frame[["state", "action", "reward"]].assign(propensity=0.3, done=True)
-    with pytest.raises(rltab.InputError, match="weighted by their propensities"):
-        rltab.fit(dd.from_pandas(rows, npartitions=3))
+def test_single_decisions_keep_their_propensities(frame):
+    rows = frame[["state", "action", "reward"]].assign(done=True)
+    rows["propensity"] = np.where(rows.index % 2, 0.2, 0.4)
+    assert rltab.fit(dd.from_pandas(rows, npartitions=3)).gain == rltab.fit(rows).gain
 
 
 def test_rows_that_nothing_links_are_not_taken_for_one_episode(tmp_path):

@@ -225,7 +225,7 @@ def test_a_date_that_reads_two_ways(read, refused):
         ("ep,s,a,r,done / 1,a,x,1,0 / ,b,x,1,1", "'ep', row 3: the episode id is missing"),
         ("ep,s,a,r,done / 1,a,x,1,0 / NA,b,x,1,1", "'ep', row 3: the episode id is missing"),
         ("t,s,a,r,done / 1,a,x,1,0 / 2,a,x,1,1 / 0,a,x,1,0 / 2,a,x,1,1 / 1,a,x,1,0", "--episode"),
-        ("s,a,r,done / a,x,1,1 / ,,1,", "'s', row 3: the state is empty"),
+        ("s,a,r,done / a,x,1,1 / ,,1,", "'a', row 3: the action is empty"),
         ("s,a,r,done", "the log is empty"),
     ],
 )

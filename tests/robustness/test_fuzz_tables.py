@@ -90,7 +90,7 @@ def test_any_columns_that_settle_the_episodes_give_them():
             rng.shuffle(rows)
         frame = pd.DataFrame(rows)[["state", "action", "reward", "next_state", *keep]]
         if rng.random() < 0.2:
-            frame.loc[rng.randrange(len(frame)), rng.choice(["state", "reward"])] = np.nan
+            frame.loc[rng.randrange(len(frame)), "reward"] = np.nan
             raise AssertionError(f"a gap was read as {rltab.read_log(frame)}")
         with no_refusal():
             assert sorted(check(rltab.read_log(frame)), key=str) == sorted(expected, key=str)

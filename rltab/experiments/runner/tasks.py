@@ -1,7 +1,8 @@
 """Running independent tasks through joblib, on local threads or on a Dask cluster."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
 from rltab import __version__
@@ -85,8 +86,14 @@ def stream_tasks(
         wave = TASKS_AHEAD * effective_n_jobs(None)
         for first in range(0, len(tasks), wave):
             calls = (delayed(_named)(function, "", task) for task in tasks[first : first + wave])
-            for _, answer in Parallel(return_as="generator", batch_size=1)(calls):
-                yield answer
+            answers = Parallel(return_as="generator", batch_size=1)(calls)
+            try:
+                for _, answer in answers:
+                    yield answer
+            except GeneratorExit:
+                with suppress(CancelledError):
+                    answers.throw(CancelledError())  # as in `finishing`
+                raise
 
 
 @contextmanager

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, Counts, Floats
 from rltab.core.columns import Clusters, RawColumn
+from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.log import Log
-from rltab.io.episodes.draft import Rows, Transitions
-from rltab.io.formats.table import Column
-from rltab.io.schema.options import option
+from rltab.io.episodes.rows import Origin, Rows, Transitions
+from rltab.io.schema.options import FILL_OR_DROP, option
+from rltab.io.schema.roles import Roles
 
 
 class Fields(NamedTuple):
@@ -21,30 +22,30 @@ class Fields(NamedTuple):
 
     action: Codes
     propensity: Floats | None
-    clusters: Clusters | None
+    cluster: Codes | None
     columns: Mapping[str, RawColumn]
 
 
-def build_log(
-    found: Transitions,
-    fields: Fields,
-    states: Labels,
-    actions: Labels,
-    origin: Mapping[str, Column],
-) -> Log:
-    """Check the rewards, propensities and clusters, and return the log.
+class LogLabels(NamedTuple):
+    """What a whole log's codes stand for."""
 
-    `origin` holds each role's column, by which a fault is named.
-    """
-    log = _log_of(found.rows, fields, states, actions)
-    _check_rewards(found.rows, origin["reward"])
+    states: Labels
+    actions: Labels
+    clusters: NDArray[Any] | None
+
+
+def build_log(found: Transitions, fields: Fields, labels: LogLabels, origin: Origin) -> Log:
+    """Check each transition's action, reward, propensity and cluster, and return the log."""
+    log = _log_of(found.rows, fields, labels, origin.roles)
+    _check_actions(log.action, found.rows, origin)
+    _check_rewards(found.rows, origin)
     if log.propensity is not None:
-        _check_propensities(log.propensity, found.rows, origin["propensity"])
-    if fields.clusters is not None:
-        _check_clusters(fields.clusters, found, origin["cluster"])
+        _check_propensities(log.propensity, found.rows, origin)
+    if fields.cluster is not None and labels.clusters is not None:
+        _check_clusters(fields.cluster, labels.clusters, found, origin)
     if found.unfinished is None:
         return replace(log, cutoffs_marked=found.cutoffs_marked)
-    unfinished = _log_of(found.unfinished, fields, states, actions)
+    unfinished = _log_of(found.unfinished, fields, labels, origin.roles)
     reward, chance = unfinished.reward, unfinished.propensity
     unfinished = replace(
         unfinished,
@@ -52,6 +53,14 @@ def build_log(
         propensity=None if chance is None else np.where(_is_chance(chance), chance, np.nan),
     )
     return replace(log, cutoffs_marked=found.cutoffs_marked, unfinished=unfinished)
+
+
+def empty_log(roles: Roles) -> InputError:
+    """Return the error for a table that gave no transition."""
+    return roles.source.error(
+        "no row has an action, a reward and either a next state or an ending, so the log is empty. "
+        f"If each row is a decision on its own, say {option('one_step', True)}"
+    )
 
 
 def with_propensities(log: Log, by_state: Floats) -> Log:
@@ -65,22 +74,26 @@ def at(values: NDArray[Any], places: Counts | None) -> NDArray[Any]:
     return values if places is None else values[places]
 
 
-def _log_of(rows: Rows, fields: Fields, states: Labels, actions: Labels) -> Log:
+def _log_of(rows: Rows, fields: Fields, labels: LogLabels, roles: Roles) -> Log:
     assert rows.next_state is not None
-    assert rows.ended is not None
+    assert rows.terminated is not None
     offsets = np.append(0, np.flatnonzero(rows.last) + 1)
-    clusters, chance = fields.clusters, fields.propensity
+    clusters, chance = None, fields.propensity
+    if fields.cluster is not None and labels.clusters is not None:
+        codes = fields.cluster[rows.first_places()]
+        clusters = Clusters(", ".join(roles.names("cluster")), codes, labels.clusters)
     return Log(
         state=rows.state,
         action=at(fields.action, rows.decided),
         reward=rows.reward,
         next_state=rows.next_state,
-        terminated=rows.ended,
+        terminated=rows.terminated,
         offsets=offsets,
-        state_labels=states,
-        action_labels=actions,
+        state_labels=labels.states,
+        action_labels=labels.actions,
+        objective=roles.objective,
         propensity=None if chance is None else at(chance, rows.decided),
-        clusters=clusters and clusters._replace(codes=clusters.codes[rows.first_places()]),
+        clusters=clusters,
         columns={
             name: column._replace(values=at(column.values, rows.place))
             for name, column in fields.columns.items()
@@ -89,45 +102,55 @@ def _log_of(rows: Rows, fields: Fields, states: Labels, actions: Labels) -> Log:
     )
 
 
-def _check_rewards(rows: Rows, column: Column) -> None:
+def _check_actions(action: Codes, rows: Rows, origin: Origin) -> None:
+    if action.min(initial=0) < 0:
+        place = int(action.argmin() if rows.decided is None else rows.decided[action.argmin()])
+        raise origin.error("action", place, f"the action is empty; {FILL_OR_DROP}")
+
+
+def _check_rewards(rows: Rows, origin: Origin) -> None:
     if (finite := np.isfinite(rows.reward)).all():
         return
     row = int(finite.argmin())
     place = (rows.places() if rows.reward_place is None else rows.reward_place)[row]
     if np.isinf(rows.reward[row]):
-        raise column.error(place, "the reward is infinite; give a finite number")
+        raise origin.error("reward", place, "the reward is infinite; give a finite number")
     remedy = ""
-    if rows.reward_place is None and np.isnan(rows.reward[np.roll(rows.last, 1)]).all():
+    if rows.reward_place is None and np.isnan(rows.reward[rows.first]).all():
         remedy = f". If rewards are logged on arrival, say {option('lagged_reward', True)}"
-    raise column.error(place, f"the reward is missing; fill it in{remedy}")
+    raise origin.error("reward", place, f"the reward is missing; {FILL_OR_DROP}{remedy}")
 
 
 def _is_chance(values: Floats) -> NDArray[np.bool_]:
     return (values > 0) & (values <= 1)
 
 
-def _check_propensities(chance: Floats, rows: Rows, column: Column) -> None:
+def _check_propensities(chance: Floats, rows: Rows, origin: Origin) -> None:
     if not (good := _is_chance(chance)).all():
         row = int(good.argmin())
         problem = "is missing" if np.isnan(chance[row]) else f"{chance[row]:g} is not in (0, 1]"
-        raise column.error(
+        raise origin.error(
+            "propensity",
             row if rows.decided is None else rows.decided[row],
             f"the propensity {problem}; give the chance with which the logged action was taken, "
-            f"or do without by saying {option('ignore', column.name)}",
+            f"or do without by saying {option('ignore', origin.roles.names('propensity')[0])}",
         )
 
 
-def _check_clusters(clusters: Clusters, found: Transitions, column: Column) -> None:
+def _check_clusters(
+    cluster: Codes, labels: NDArray[Any], found: Transitions, origin: Origin
+) -> None:
     rows, aside = found.rows, found.unfinished
     places, last = rows.places(), rows.last
     if aside is not None and rows.episode is not None and aside.episode is not None:
         order = np.argsort(episode := np.append(rows.episode, aside.episode), kind="stable")
         places, last = np.append(places, aside.places())[order], np.diff(episode[order]) != 0
-    codes = clusters.codes[places]
+    codes = cluster[places]
     if (moves := (codes[1:] != codes[:-1]) & ~last[: len(codes) - 1]).any():
         row = int(moves.argmax())
-        before, after = clusters.labels[codes[row : row + 2]].tolist()
-        raise column.error(
+        before, after = labels[codes[row : row + 2]].tolist()
+        raise origin.error(
+            "cluster",
             places[row + 1],
             f"the episode moves from cluster {before!r} to {after!r}; give {option('cluster')} a "
             f"column that holds whole episodes, or add this one to {option('episode')}",

@@ -5,55 +5,54 @@ from copy import copy
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Mask
-from rltab.core.result import counted
-from rltab.io.episodes.draft import Draft, Rows
+from rltab.io.episodes.rows import Assembly, Rows
 from rltab.io.schema.options import option
 from rltab.io.schema.unused_columns import likely_flag
 
 
-def refuse_flags_inside(draft: Draft) -> None:
-    rows = draft.rows
-    for role, flag in (("terminated", rows.ended), ("truncated", rows.cut)):
+def refuse_flags_inside(work: Assembly) -> None:
+    """Name the first row that has a flag but does not close its episode."""
+    rows = work.rows
+    for role, flag in (("terminated", rows.terminated), ("truncated", rows.truncated)):
         if flag is not None and (inside := flag & ~rows.last).any():
-            raise draft.error(
-                role if role in draft.columns else "done",
+            raise work.error(
+                role if role in work.roles else "done",
                 int(inside.argmax()),
                 f"the flag is set, but the episode has later rows. Order them with "
                 f"{option('step')}, or say {option('episode', '')} to split at the flags",
             )
 
 
-def endings(draft: Draft, arrival: Codes, *, loose: bool) -> Mask:
+def endings(work: Assembly, arrival: Codes, *, loose: bool) -> Mask:
     """Return the rows that end their episode, as opposed to cutting it off."""
-    rows, ends = draft.rows, draft.options.ends
-    ended = np.zeros(len(arrival), bool) if rows.ended is None else rows.ended
+    rows, ends = work.rows, work.options.ends
+    ended = np.zeros(len(arrival), bool) if rows.terminated is None else rows.terminated
     stops = np.flatnonzero(rows.last & ~rows.flagged())
     if not len(stops):
         return ended
     why = ""
-    if ends is not None or rows.ended is not None:
+    if ends is not None or rows.terminated is not None:
         ended[stops] = ends == "terminated"
-    elif rows.cut is not None and draft.bounded:
+    elif rows.truncated is not None and work.bounded:
         ended[stops], why = True, ", since cut-offs have a flag"
-    elif (arrival[stops] < 0).all() and "next_state" not in draft.columns:
-        _refuse_unexplained_stops(draft, stops)
+    elif (arrival[stops] < 0).all() and "next_state" not in work.roles:
+        _refuse_unexplained_stops(work, stops)
     else:
-        ended[stops], why = _dead_ends(draft, stops, arrival[stops])
+        ended[stops], why = _dead_ends(work, stops, arrival[stops])
     count = np.count_nonzero(ended[stops])
     cut_off = "cut off"
     if count < len(stops) and ends is None and not loose:
-        draft.cutoffs_marked, cut_off = False, "cut off, and valued over the logged length"
+        work.cutoffs_marked, cut_off = False, "cut off, and valued over the logged length"
     for number, reading in ((count, f"ended{why}"), (len(stops) - count, cut_off)):
-        if number:
-            draft.notes.append(f"With no flag, {counted(number, 'episode')} taken as {reading}.")
+        work.notes.count(f"With no flag, {{}} taken as {reading}.", number, "episode")
     return ended
 
 
-def _dead_ends(draft: Draft, stops: Counts, arrived: Codes) -> tuple[Mask, str]:
-    acted_in = np.zeros(len(draft.labels) + 1, bool)  # the last entry is for no state
-    acted_in[draft.rows.state] = True
+def _dead_ends(work: Assembly, stops: Counts, arrived: Codes) -> tuple[Mask, str]:
+    acted_in = np.zeros(len(work.labels) + 1, bool)  # the last entry is for no state
+    acted_in[work.rows.state] = True
     dead = ~acted_in[arrived]
-    if "next_state" not in draft.columns:
+    if "next_state" not in work.roles:
         dead &= arrived >= 0
     lengths = np.diff(stops, prepend=-1)
     if len(stops) > 1 and lengths.min() == lengths.max() > 1 and dead.mean() < 0.5:
@@ -61,28 +60,28 @@ def _dead_ends(draft: Draft, stops: Counts, arrived: Codes) -> tuple[Mask, str]:
     states = np.unique(arrived[dead & (arrived >= 0)])
     if not len(states):
         return dead, ", having no next state"
-    names = ", ".join(repr(draft.labels[state]) for state in states[:4])
+    names = ", ".join(repr(work.labels[state]) for state in states[:4])
     more = f" and {len(states) - 4:,} more" if len(states) > 4 else ""
     return dead, f" in a terminal state, one that is never left: {names}{more}"
 
 
-def _refuse_unexplained_stops(draft: Draft, stops: Counts) -> None:
+def _refuse_unexplained_stops(work: Assembly, stops: Counts) -> None:
     """Episodes of one length ran into a limit, unless their last rewards stand out."""
-    rows, lengths = draft.rows, np.diff(stops, prepend=-1)
+    rows, lengths = work.rows, np.diff(stops, prepend=-1)
     earlier, final = rows.reward[~rows.last], rows.reward[stops]
     unpaid = np.isnan(final).all()
     pays_at_end = (
-        draft.options.one_step is None
+        work.options.one_step is None
         and len(earlier)
         and np.ptp(earlier) == 0
         and (final != earlier[0]).any()
     )
-    if unpaid or rows.cut is not None or (np.ptp(lengths) == 0 and not pays_at_end):
+    if unpaid or rows.truncated is not None or (np.ptp(lengths) == 0 and not pays_at_end):
         return
-    flag = likely_flag(draft)
+    flag = likely_flag(work.roles, rows)
     hint = f"If {flag!r} marks the endings, say {option('terminated', flag)}; if not,"
-    raise draft.source.error(
-        f"an episode stops at row {draft.source.row_number(rows.places()[stops[0]])}, and nothing "
+    raise work.roles.source.error(
+        f"an episode stops at row {work.row_number(stops[0])}, and nothing "
         "says whether it ended or was cut off. "
         + (hint if flag else f"Name the flag with {option('terminated')}, or")
         + f" say {option('ends', 'terminated')} to count each last row as an ending, or "
@@ -90,17 +89,31 @@ def _refuse_unexplained_stops(draft: Draft, stops: Counts) -> None:
     )
 
 
-def set_aside(draft: Draft, unfinished: Mask) -> Rows | None:
-    """Take out the decisions after which nothing is known, and return them."""
-    if not (count := np.count_nonzero(unfinished)):
+def set_aside(work: Assembly, unfinished: Mask) -> Rows | None:
+    """Take out the decisions after which nothing is known, and return them.
+
+    They are the `unfinished` rows, and the first incomplete row of an episode, which cuts it off.
+    """
+    rows, notes = work.rows, work.notes
+    incomplete = np.zeros(len(unfinished), bool) if rows.incomplete is None else rows.incomplete
+    if not (unfinished.any() or incomplete.any()):
         return None
-    draft.notes.append(
-        f"Set aside {counted(count, 'row')} after which an episode was cut off with no next state."
-    )
-    rows = draft.rows
     rows.episode = np.cumsum(rows.last) - rows.last
+    later = np.zeros(len(unfinished), bool)
+    if incomplete.any():
+        before = np.cumsum(incomplete) - incomplete
+        later = before > before[rows.first][rows.episode]
+    closing = (unfinished | incomplete) & ~later
+    for reason, marked in (
+        ("after which an episode was cut off with no next state", closing & ~incomplete),
+        ("with no action or no reward, where an episode is taken as cut off", closing & incomplete),
+        ("that came later in those episodes", later),
+    ):
+        notes.count(f"Set aside {{}} {reason}.", np.count_nonzero(marked), "row")
     aside = copy(rows)
-    aside.keep(np.flatnonzero(unfinished))
-    rows.last[:-1] |= unfinished[1:]
-    draft.drop(unfinished)
+    aside.keep(np.flatnonzero(closing))
+    aside.last, aside.terminated = np.ones(len(aside.last), bool), np.zeros(len(aside.last), bool)
+    aside.next_state = np.full(len(aside.last), -1, np.int32)
+    rows.last[:-1] |= closing[1:]
+    rows.keep(~(closing | later))
     return aside

@@ -1,77 +1,69 @@
 """Putting rows in episode order, by their ids and steps."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, Counts, Mask
-from rltab.core.result import counted
-from rltab.io.formats.table import Column
-from rltab.io.schema.options import Options, option
+from rltab.io.episodes.rows import Origin
+from rltab.io.episodes.steps import Steps, best_reading, last_of_runs, rises
+from rltab.io.schema.notes import Notes
+from rltab.io.schema.options import option
 from rltab.io.schema.roles import shown
-from rltab.io.schema.times import step_keys
 
 
 class Order(NamedTuple):
-    rows: Counts | None = None  # None if the file's order stands
+    notes: Notes
+    rows: Counts | None = None  # None if the table's order stands
     last: Mask | None = None  # in that order, the rows that close an episode, if that is known
-    notes: tuple[str, ...] = ()
+    steps: tuple[str, ...] = ()  # the columns that were read as the step
+    shuffled: bool = False  # whether rows changed places within an episode
 
 
-def order_rows(
-    ids: Codes | None, steps: Sequence[Column], options: Options, *, hunch: bool
-) -> Order:
-    """Order by id and step. `hunch` says that only its name made a column the step."""
-    keys = step_keys(steps, options) if steps else None
-    if ids is not None:
-        return _by_episode(ids, keys, steps)
-    return Order() if keys is None else _by_step_alone(keys, steps, hunch)
+def order_rows(ids: Codes | None, steps: Steps, origin: Origin, *, is_piece: bool = False) -> Order:
+    """Group rows by their ids, which are codes from 0, and order each episode by its steps.
+
+    Episodes follow their first rows. In a shuffled table that means nothing, so they follow
+    their ids. A piece of a log may begin in mid-episode.
+    """
+    if ids is None:
+        return _by_step_alone(steps, origin, is_piece) if steps.keys else Order(Notes())
+    order = Order(Notes(), None, last := last_of_runs(ids))
+    if np.count_nonzero(last) != ids.max() + 1:
+        rows = np.argsort(_by_first_row(ids), kind="stable")
+        note = "Episodes were interleaved; each one's rows are taken in the file's order."
+        order = Order(Notes(note), rows, last := last_of_runs(ids[rows]))
+    if not steps.keys:
+        return order
+    names, keys, wraps = best_reading(steps, order.rows, last, origin)
+    order = order._replace(steps=names)
+    if wraps:
+        order.notes.add(f"{names[0]!r} comes round like a clock, so the file's order is kept.")
+        return order
+    if not rises(ordered := keys if order.rows is None else keys[order.rows], last):
+        rows = _sorted(ids, keys)
+        ordered, last = keys[rows], last_of_runs(ids[rows])
+        _refuse_repeats(ordered, rows, last, origin)
+        note = f"Rows were sorted by episode, then by {shown(names)}."
+        order = Order(Notes(note), rows, last, names, shuffled=True)
+    if len(names) == 1 and ordered.dtype.kind == "i":
+        _note_skips(order.notes, names[0], ordered, last)
+    return order
 
 
-def last_of_runs(ids: NDArray[Any]) -> Mask:
-    last = np.ones(len(ids), bool)
-    np.not_equal(ids[1:], ids[:-1], out=last[:-1])
-    return last
-
-
-def by_first_row(ids: Codes) -> Codes:
+def _by_first_row(ids: Codes) -> Codes:
     """Return the codes renumbered in the order in which they first appear."""
-    first = np.full(ids.max() + 1, len(ids))
-    np.minimum.at(first, ids, np.arange(len(ids)))
-    number = np.empty(len(first), np.int32)
-    number[np.argsort(first)] = np.arange(len(first))
+    number = np.empty(ids.max() + 1, np.int32)
+    number[in_order_met(ids)] = np.arange(len(number))
     return number[ids]
 
 
-def _by_episode(ids: Codes, keys: NDArray[Any] | None, steps: Sequence[Column]) -> Order:
-    last = last_of_runs(ids)
-    together = np.count_nonzero(last) == ids.max() + 1
-    if keys is None:
-        if together:
-            return Order(None, last)
-        rows = np.argsort(by_first_row(ids), kind="stable")
-        note = "Episodes were interleaved; each one's rows are taken in the file's order."
-        return Order(rows, last_of_runs(ids[rows]), (note,))
-    if together and ((keys[1:] > keys[:-1]) | last[:-1]).all():
-        return Order(None, last, _gaps(keys, last, steps))
-    if not together:
-        rows = np.argsort(by_first_row(ids), kind="stable")
-    if together or not ((np.diff(keys[rows]) > 0) | last_of_runs(ids[rows])[:-1]).all():
-        rows = _sorted(ids, keys)  # a shuffled file's order means nothing, so ids give it
-    keys, last = keys[rows], last_of_runs(ids[rows])
-    if (repeats := (keys[1:] == keys[:-1]) & ~last[:-1]).any():
-        earlier, later = sorted(rows[repeats.argmax() :][:2])
-        raise steps[0].error(
-            later,
-            f"repeated step: its episode has {steps[0].cell(later)!r} in row "
-            f"{steps[0].source.row_number(earlier)} too. Remove one, add a column to "
-            f"{option('step')} or {option('episode')}, or keep the file's order with "
-            f"{option('ignore', steps[0].name)}",
-        )
-    note = f"Rows were sorted by episode, then by {shown(step.name for step in steps)}."
-    return Order(rows, last, (note, *_gaps(keys, last, steps)))
+def in_order_met(ids: Codes) -> Counts:
+    """Return the codes from 0, in the order in which they first appear."""
+    first = np.full(ids.max() + 1, len(ids))
+    np.minimum.at(first, ids, np.arange(len(ids)))
+    return np.argsort(first, kind="stable")
 
 
 def _sorted(ids: Codes, keys: NDArray[Any]) -> Counts:
@@ -80,38 +72,43 @@ def _sorted(ids: Codes, keys: NDArray[Any]) -> Counts:
     return np.lexsort((keys, ids))
 
 
-def _gaps(keys: NDArray[Any], last: Mask, steps: Sequence[Column]) -> tuple[str, ...]:
+def _refuse_repeats(keys: NDArray[Any], rows: Counts, last: Mask, origin: Origin) -> None:
+    if (repeats := (keys[1:] == keys[:-1]) & ~last[:-1]).any():
+        earlier, later = sorted(rows[repeats.argmax() :][:2])
+        raise origin.error(
+            "step",
+            later,
+            f"repeated step: its episode has the same in row {origin.row_number(earlier)}. Remove "
+            f"one, add a column to {option('step')} or {option('episode')}, or keep the file's "
+            f"order with {option('ignore', origin.roles.names('step')[0])}",
+        )
+
+
+def _note_skips(notes: Notes, name: str, keys: Counts, last: Mask) -> None:
     """Say so if steps that mostly go up by one sometimes skip."""
-    if keys.dtype.kind != "i" or len(steps) > 1:
-        return ()
     skips = np.count_nonzero((np.diff(keys) != 1) & ~last[:-1])
-    if not 0 < skips <= (len(keys) - np.count_nonzero(last)) / 2:
-        return ()
-    return (
-        f"{steps[0].name!r} skips a number in {counted(skips, 'place')}; the rows on either "
-        "side are taken as one step apart.",
-    )
+    if skips <= (len(keys) - np.count_nonzero(last)) / 2:
+        apart = "the rows on either side are taken as one step apart"
+        notes.count(f"{name!r} skips a number in {{}}; {apart}.", skips, "place")
 
 
-def _by_step_alone(keys: NDArray[Any], steps: Sequence[Column], hunch: bool) -> Order:
-    column, stalls = steps[0], keys[1:] <= keys[:-1]
-    if not stalls.any():
-        return Order()
-    falls = keys[1:] < keys[:-1]
+def _by_step_alone(steps: Steps, origin: Origin, is_piece: bool) -> Order:
+    names, keys, _ = best_reading(steps, None, None, origin)
+    stalls, falls, hunch = keys[1:] <= keys[:-1], keys[1:] < keys[:-1], origin.roles.step_is_a_hunch
     # A counter that comes back to its least value starts an episode. A clock may stand still.
-    if (keys[1:][stalls] == keys.min()).all() and (falls.any() or not hunch):
-        note = f"An episode starts wherever {column.name!r} starts again."
-        if keys[0] == keys.min() or np.count_nonzero(stalls) > 1:
-            return Order(None, np.append(stalls, True), (note,))
+    restarts = (falls.any() if hunch else stalls.any()) and (keys[1:][stalls] == keys.min()).all()
+    if restarts and (is_piece or keys[0] == keys.min() or np.count_nonzero(stalls) > 1):
+        note = f"An episode starts wherever {shown(names)} starts again."
+        return Order(Notes(note), None, np.append(stalls, True), names)
     if not falls.any():
-        return Order()
-    rows = np.argsort(keys, kind="stable")
+        return Order(Notes(), steps=names)
+    rows, name = np.argsort(keys, kind="stable"), origin.roles.names("step")[0]
     if not hunch and last_of_runs(keys[rows]).all():
-        return Order(rows, None, (f"Rows were sorted by {column.name!r}.",))
-    sort = f"sort all rows by it with {option('step', column.name)}, " if hunch else ""
-    raise column.error(
+        return Order(Notes(f"Rows were sorted by {shown(names)}."), rows, None, names, True)
+    sort = f"sort all rows by it with {option('step', ','.join(names))}, " if hunch else ""
+    raise origin.error(
+        "step",
         int(falls.argmax()) + 1,
         f"the step goes back, and no column says which episode a row is in. Name that column "
-        f"with {option('episode')}, {sort}or keep the file's order with "
-        f"{option('ignore', column.name)}",
+        f"with {option('episode')}, {sort}or keep the file's order with {option('ignore', name)}",
     )

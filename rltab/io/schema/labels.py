@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes
-from rltab.core.labels import Labels
+from rltab.core.labels import GAP, Labels
 from rltab.io.formats.table import Column, array_of, is_number, is_text, matches, tidy
 from rltab.io.schema.options import Options, option
 from rltab.io.schema.values import NOTHING
@@ -33,6 +34,7 @@ class Coded(NamedTuple):
 
 
 def code_columns(columns: Sequence[Column], options: Options) -> Coded:
+    """Code columns that share their labels, such as a state and a next state."""
     values = _one_type(columns, options)
     distinct = values.dictionary_encode()
     order = array_of(pc.array_sort_indices(distinct.dictionary))
@@ -42,6 +44,28 @@ def code_columns(columns: Sequence[Column], options: Options) -> Coded:
     shares = np.split(per_value, np.cumsum([len(column.values) for column in columns])[:-1])
     codes = [column.spread(share) for column, share in zip(columns, shares, strict=True)]
     return Coded(codes, array_of(distinct.dictionary.take(order)))
+
+
+def with_gaps(parts: Sequence[Coded]) -> list[Coded]:
+    """Make an empty cell a value of its own, in each of a state's columns.
+
+    A next state that is empty in all its columns stays so, since there may be none.
+    """
+    if all(codes.min(initial=0) >= 0 for part in parts for codes in part.codes[: len(parts)]):
+        return list(parts)
+    absent = [
+        np.all([p.codes[n] < 0 for p in parts], 0) & (n > 0) for n in range(len(parts[0].codes))
+    ]
+    filled = []
+    for codes, labels in parts:
+        gaps = [(each < 0) & ~none for each, none in zip(codes, absent, strict=True)]
+        if any(gap.any() for gap in gaps):
+            codes = [
+                np.where(gap, np.int32(len(labels)), c) for gap, c in zip(gaps, codes, strict=True)
+            ]
+            labels = np.append(labels.astype(object), GAP)
+        filled.append(Coded(codes, labels))
+    return filled
 
 
 def combine(parts: Sequence[Coded], names: Sequence[str]) -> tuple[list[Codes], Labels]:
@@ -86,6 +110,8 @@ def _simple(column: Column, options: Options) -> pa.Array:
         if pa.types.is_integer(values.type):
             fits = (pc.max(values).as_py() or 0) < 2**63
             return values.cast(pa.int64() if fits else pa.string())
+        if pa.types.is_decimal(values.type):
+            return _exact(values)
         if is_number(values.type):  # through text, so that a float32 0.1 stays 0.1
             narrow = values.type != pa.float64()
             return _narrowed((values.cast(pa.string()) if narrow else values).cast(pa.float64()))
@@ -93,6 +119,14 @@ def _simple(column: Column, options: Options) -> pa.Array:
     except pa.ArrowException:
         problem = f"column {column.name!r} holds {values.type}, which cannot be a label"
         raise column.source.error(problem) from None
+
+
+def _exact(decimals: pa.Array) -> pa.Array:
+    """Return decimals as whole numbers or floats if those keep every digit, or else as text."""
+    with suppress(pa.ArrowInvalid):
+        return decimals.cast(pa.int64())
+    text = pc.replace_substring_regex(decimals.cast(pa.string()), r"(\.\d*[1-9])0+$|\.0+$", r"\1")
+    return text if matches(text, r"-?[0.]*[1-9](\.?\d){15,}").any() else text.cast(pa.float64())
 
 
 def _narrowed(numbers: pa.Array) -> pa.Array:

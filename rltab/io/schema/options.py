@@ -12,6 +12,7 @@ LABELS = ("text", "numbers")
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "ends": ENDS,
     "labels": LABELS,
+    "missing": ("drop",),
     "decimal": (".", ","),
     **dict.fromkeys(("one_step", "lagged", "lagged_reward", "loose", "maximise"), (True, False)),
 }
@@ -22,7 +23,7 @@ class Options:
     """The keywords of `read_log`, which describes them. None leaves a choice to the file."""
 
     state: Columns = None
-    action: str | None = None
+    action: Columns = None
     reward: str | None = None
     cost: str | None = None
     next_state: Columns = None
@@ -41,6 +42,7 @@ class Options:
     loose: bool | None = None
     start: Any = None
     ends: str | None = None
+    missing: str | None = None
     bins: Any = None
     labels: str | None = None
     decimal: str | None = None
@@ -70,6 +72,9 @@ def option(name: str, value: Any = ...) -> str:
         return f"{name}={value} (--{'' if value else 'no-'}{flag})"
     word = str(value) if str(value).replace("_", "").isalnum() else f"'{value}'"
     return f"{name}={value!r} (--{flag} {word})"
+
+
+FILL_OR_DROP = f"fill it in, or set such rows aside with {option('missing', 'drop')}"
 
 
 def split_commas(words: Iterable[str], whole: Container[str] = ()) -> list[str]:

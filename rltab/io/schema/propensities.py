@@ -1,11 +1,14 @@
 """The chance with which each logged action was taken: from a column, or from the design."""
 
+from functools import reduce
 from math import lgamma
 
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats
 from rltab.core.log import Log
+from rltab.core.partitioned import PartitionedLog
+from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
 
 FALSE_ALARM = 1e-3  # the chance of concluding that actions differ by state when they do not
@@ -21,7 +24,16 @@ def designed_propensity(options: Options) -> float | str | None:
         return None
 
 
-def pair_counts(log: Log) -> Counts:
+def by_state(design: float | str, log: Log | PartitionedLog, notes: Notes) -> Floats:
+    """Return the propensity that a number or "uniform" gives to any action in each state."""
+    if not isinstance(design, str):
+        return np.full(log.n_states, design)
+    chances, note = _uniform(reduce(np.add, log.map(_pair_counts)))
+    notes.add(note)
+    return chances
+
+
+def _pair_counts(log: Log) -> Counts:
     """Return how often each action was taken in each state, (S, A), unfinished rows included."""
     counts = np.zeros(log.n_states * log.n_actions, np.int64)
     for part in (log, log.unfinished):
@@ -31,7 +43,7 @@ def pair_counts(log: Log) -> Counts:
     return counts.reshape(log.n_states, log.n_actions)
 
 
-def uniform_propensities(counts: Counts) -> tuple[Floats, str]:
+def _uniform(counts: Counts) -> tuple[Floats, str]:
     """Return each state's propensity under a uniform choice among the actions on offer, and a note.
 
     If all A actions are on offer, n visits to a state show only k of them with a chance of at

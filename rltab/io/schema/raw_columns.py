@@ -1,6 +1,5 @@
 """Columns that are kept beside the codes, so that a fit can test its assumptions against them."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -10,6 +9,7 @@ from rltab.core.columns import RawColumn, Role
 from rltab.core.errors import InputError
 from rltab.io.formats.table import Column, is_text, matches
 from rltab.io.schema.labels import code_columns
+from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options
 from rltab.io.schema.roles import Roles
 from rltab.io.schema.times import clock_values, is_time
@@ -21,20 +21,20 @@ MOST_LEVELS = 10_000
 FEW_LEVELS = 50  # text with more, most of which occur once, is free text or an id
 
 
-def worth_keeping(roles: Roles, rows: int = 1) -> tuple[list[int], list[str]]:
-    """Return the places of the unused columns to keep, judged by the first rows, and any note.
+def worth_keeping(roles: Roles, rows: int, notes: Notes) -> dict[int, Role]:
+    """Return the role of each spare column to keep, by its place, for so many rows at once.
 
-    Free text, ids that hardly repeat and row numbers are left out.
+    Free text, ids that hardly repeat and row numbers are left out, judged by the first rows.
     """
     most = min(MOST_COLUMNS, MOST_CELLS // rows)
-    places = []
+    if len(roles.spare) > most:
+        notes.add(f"Only the first {most} unused columns are kept for checks.")
+    kept: dict[int, Role] = {}
     with suppress(InputError):
         for column in first_rows(roles.source, roles.spare[:most]):
-            with suppress(InputError):
-                places += [column.place] * _can_inform(column)
-    if len(roles.spare) <= most:
-        return places, []
-    return places, [f"Only the first {most} unused columns are kept for checks."]
+            if _can_inform(column):
+                kept[column.place] = "unused"
+    return kept | dict.fromkeys(roles.clocks, "time")
 
 
 def _can_inform(column: Column) -> bool:
@@ -82,9 +82,3 @@ def _measurements(column: Column, role: Role, options: Options) -> Floats | None
 def _has_dates(column: Column) -> bool:
     values = column.values
     return is_text(values.type) and bool(matches(values[:10], r".*\d[-/:. ]\w+[-/:. ]\d.*").any())
-
-
-def raw_columns(columns: Mapping[Column, Role], options: Options) -> dict[str, RawColumn]:
-    """Return `raw_column` of each column that has one, by name."""
-    found = {column.name: raw_column(column, role, options) for column, role in columns.items()}
-    return {name: column for name, column in found.items() if column is not None}

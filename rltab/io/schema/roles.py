@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from rltab.core.columns import Objective
@@ -14,6 +15,8 @@ from rltab.io.schema.propensities import designed_propensity
 
 COUNTERS = "step steps t timestep stepid stepindex stepidx stepnumber stepnum stepno"
 CLOCKS = "timestamp datetime date time ts turn round period day week month"
+# Words for the parts of a time, from the coarsest.
+CALENDAR = ("year yr", "season quarter semester", "month", "week wk", "date day", "hour hr", "time")
 USUAL = {
     role: tuple(names.split())
     for role, names in {
@@ -38,7 +41,7 @@ USUAL = {
 }
 POLICY_DETAILS = ("note", "value", "count", "visits", "advantage", "usualaction", "naiveaction")
 _RESERVED = {"step", *POLICY_DETAILS}.union(*(USUAL[role] for role in USUAL if role != "step"))
-SEVERAL = ("state", "next_state", "episode", "step", "cluster", "ignore")
+SEVERAL = ("state", "action", "next_state", "episode", "step", "cluster", "ignore")
 COSTS = {"cost", "costs", "loss", "losses", "penalty", "regret", "expense", "expenses"}
 COSTS |= {"dead", "death", "deaths", "died", "mortality"}
 # Words that turn a cost into a gain, as in `cost_saved` and `profit_loss`.
@@ -72,7 +75,19 @@ def stem(name: str) -> str:
     return re.sub(r"(\[[^]]*\])+$", "", name)
 
 
+def words(name: str) -> set[str]:
+    """Return the words of a name such as `total_cost` or `TotalCost`, in lower case."""
+    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+
+
+def calendar_rank(name: str) -> int:
+    """Return the place in `CALENDAR` of the part of a time that a name speaks of, or its length."""
+    ranks = (rank for rank, part in enumerate(CALENDAR) if words(name) & set(part.split()))
+    return next(ranks, len(CALENDAR))
+
+
 def is_nameless(name: str) -> bool:
+    """Is it an index that pandas wrote?"""
     return not name or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name) is not None
 
 
@@ -81,7 +96,13 @@ def sounds_earlier(name: str) -> bool:
     return re.match(f"{BEFORE}.", key(name)) is not None
 
 
+def sounds_new(name: str) -> bool:
+    """Is it a name such as `NewLevel`, which may or may not hold the next `Level`?"""
+    return key(name).startswith("new") and key(name) not in USUAL["next_state"]
+
+
 def listed(given: Columns) -> list[str]:
+    """Return one name or several as a list."""
     if given is None:
         return []
     is_several = isinstance(given, Iterable) and not isinstance(given, str)
@@ -110,12 +131,26 @@ def find(source: Source, name: str) -> list[int]:
     return []
 
 
-def named(source: Source, role: str, given: Columns) -> list[int]:
-    """Return the places of the columns that the user named. Commas may join several."""
+def named(source: Source, role: str, given: Columns, taken: Container[int] = ()) -> list[int]:
+    """Return the places of the columns that the user named.
+
+    Commas may join several. A pattern with * or ? finds all that fit it and are not `taken`.
+    """
     places = []
     for name in filter(None, listed(given)):
-        for part in [name] if find(source, name) or role not in SEVERAL else name.split(","):
-            if not (found := find(source, part.strip())):
+        for part in (
+            [name] if _is_one_name(source, name) or role not in SEVERAL else name.split(",")
+        ):
+            if _is_pattern(source, part := part.strip()):
+                found = [
+                    place
+                    for place, column in enumerate(source.header)
+                    if fnmatchcase(column.casefold(), part.casefold().replace("[", "[[]"))
+                    and not (place in taken or is_nameless(column))
+                ]
+            else:
+                found = find(source, part)
+            if not found:
                 raise source.error(
                     f"{option(role)} names {part!r}, but the columns are {shown(source.header)}"
                 )
@@ -123,12 +158,22 @@ def named(source: Source, role: str, given: Columns) -> list[int]:
     return list(dict.fromkeys(places))
 
 
+def _is_one_name(source: Source, name: str) -> bool:
+    return not _is_pattern(source, name) and bool(find(source, name))
+
+
+def _is_pattern(source: Source, name: str) -> bool:
+    return ("*" in name or "?" in name) and name not in source.header
+
+
 def shown(names: Iterable[str], most: int = 40) -> str:
+    """Return names as a message lists them."""
     names = [repr(name[:60]) for name in names if name]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def missing(source: Source, roles: Sequence[str], remedy: str = "") -> InputError:
+    """Return the error for roles that no column plays."""
     return source.error(
         f"no {' or '.join(roles)} column among {shown(source.header) or 'no names'}. "
         f"Name {'them' if roles[1:] else 'it'} with {', '.join(map(option, roles))}{remedy}"
@@ -176,6 +221,23 @@ class Roles:
         return "step" in self.guessed and any(key(n) in CLOCKS.split() for n in self.names("step"))
 
     @property
+    def calendar(self) -> list[int]:
+        """The spare columns that may complete a guessed step, or be a better one."""
+        names = {place: self.source.header[place] for place in self.spare}
+        timely = (
+            p
+            for p, n in names.items()
+            if key(n) in USUAL["step"] or calendar_rank(n) < len(CALENDAR)
+        )
+        return list(timely) if "step" in self.guessed and "step" in self else []
+
+    def reassign(self, role: str, names: Sequence[str]) -> None:
+        """Give a guessed role to other columns, or to none."""
+        if list(names) != self.names(role):
+            self.spare = sorted(self.spare + self.places.pop(role, []))
+            self.claim(role, names)
+
+    @property
     def objective(self) -> Objective:
         return Objective(self.names("reward")[0], self.is_cost)
 
@@ -189,13 +251,8 @@ class Roles:
 def assign_roles(source: Source, options: Options) -> Roles:
     """Give each role the columns named for it, or else the column with a usual name."""
     roles = Roles(source, is_cost=bool(options.cost), design=_design(source, options))
-    for role in USUAL:
-        setting = "cost" if role == "reward" and roles.is_cost else role
-        if role == "propensity" and roles.design is not None:
-            roles.places[role] = []
-        elif (given := getattr(options, setting)) is not None:
-            roles.places[role] = named(source, setting, given)
-    taken = {*named(source, "ignore", options.ignore)}.union(*roles.places.values())
+    roles.places = _named_places(source, options, roles.design is not None)
+    taken = set(roles.places.pop("ignore", [])).union(*roles.places.values())
     roles.spare = [
         place
         for place, name in enumerate(source.header)
@@ -227,10 +284,29 @@ def assign_roles(source: Source, options: Options) -> Roles:
             "need not be independent."
         )
     if options.one_step or options.loose:
-        roles.clocks = roles.places.get("step", [])
+        if options.one_step or roles.step_is_a_hunch:
+            roles.clocks = roles.places.get("step", [])
         for role in ("episode", "step"):
             roles.spare += roles.places.pop(role, [])
     return roles
+
+
+def _named_places(source: Source, options: Options, has_design: bool) -> dict[str, list[int]]:
+    """Return the places of each role that has a setting. Patterns take what names leave."""
+    settings = {role: role for role in ("ignore", *USUAL) if getattr(options, role) is not None}
+    settings |= {"reward": "cost"} if options.cost else {}
+    given = {role: listed(getattr(options, setting)) for role, setting in settings.items()}
+    given |= {"propensity": []} if has_design else {}
+    places: dict[str, list[int]] = {}
+    for role in sorted(given, key=lambda role: any(_is_pattern(source, n) for n in given[role])):
+        usual = {name for other in USUAL if other not in (role, *given) for name in USUAL[other]}
+        taken = {
+            p for p, name in enumerate(source.header) if key(name) in usual and role != "ignore"
+        }
+        if role == "state":
+            taken |= {p for p, name in enumerate(source.header) if "next" in words(name)}
+        places[role] = named(source, settings[role], given[role], taken.union(*places.values()))
+    return places
 
 
 def _design(source: Source, options: Options) -> float | str | None:
@@ -250,8 +326,7 @@ def _design(source: Source, options: Options) -> float | str | None:
 
 
 def _sounds_costly(name: str) -> bool:
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-    return bool(words & COSTS and not words & GAINS)
+    return bool(words(name) & COSTS and not words(name) & GAINS)
 
 
 def _usual(roles: Roles, role: str) -> list[str]:
@@ -288,7 +363,9 @@ def _state(roles: Roles, role: str) -> list[str]:
 
 def _next_state(roles: Roles, role: str) -> list[str]:
     names = roles.names("state")
-    if partners := [partner for name in names for partner in _partner(roles, name)]:
+    partners = [partner for name in names for partner in _partner(roles, name)]
+    # `NewLevel` may be anything, so it counts only if each of the state's columns has a partner.
+    if len(partners) >= len(set(map(stem, names))) > 0 or not all(map(sounds_new, partners)):
         return partners
     belongs_to_another = roles.spare_named(["state", "obs", "s"])
     return _usual(roles, role) if len(set(map(stem, names))) == 1 and not belongs_to_another else []

@@ -1,18 +1,28 @@
 """The state columns: their labels, their bins, and the state that each row arrives in."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from rltab.core.arrays import Codes, Floats
 from rltab.core.errors import InputError
-from rltab.core.labels import Labels, bin_label
+from rltab.core.labels import GAP, Labels, bin_label
 from rltab.io.formats.table import Column, array_of, is_text, matches
-from rltab.io.schema.labels import ANY_NUMBER, Coded, code_columns, combine, doubtful_labels
+from rltab.io.schema.labels import (
+    ANY_NUMBER,
+    Coded,
+    code_columns,
+    combine,
+    doubtful_labels,
+    with_gaps,
+)
+from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
-from rltab.io.schema.roles import key, shown, stem
+from rltab.io.schema.roles import Roles, key, shown, stem
 from rltab.io.schema.values import numbers, spells_nothing
 
 MOST_BINS = 10_000
@@ -25,33 +35,47 @@ class States(NamedTuple):
     state: Codes
     next_state: Codes | None  # -1 where it is empty
     labels: Labels
-    notes: list[str]
     binned: list[Column]
 
 
 def read_states(
-    columns: Sequence[Column], arrivals: Sequence[Column], names: Sequence[str], options: Options
+    by_role: Mapping[str, Sequence[Column]], names: Sequence[str], options: Options, notes: Notes
 ) -> States:
-    notes: list[str] = []
+    """Code each row's state and next state, with the same labels. `names` are the labels' own."""
+    columns, arrivals = by_role["state"], by_role["next_state"]
+    if not columns:
+        notes.add("With no state column, every row is in the state 'all'.")
+        labels = Labels({"state": np.array(["all"], object)})
+        return States(np.zeros(len(by_role["action"][0]), np.int32), None, labels, [])
     parts, binned = [], []
-    settings = _bins_by_column(options.bins, columns, names)
-    for place, (column, bins) in enumerate(zip(columns, settings, strict=True)):
-        if (empty := column.empty()).any():
-            problem = "the state is empty; fill it in, or remove the row if it is a total or note"
-            raise column.error(int(empty.argmax()), problem)
-        pair = [column, *(less_placeholders(a, column) for a in arrivals[place : place + 1])]
+    for place, bins in enumerate(_bins_by_column(options.bins, columns, names)):
+        column = less_gap_labels(columns[place])
+        pair = [
+            column,
+            *(less_placeholders(less_gap_labels(a), column) for a in arrivals[place : place + 1]),
+        ]
         is_for_all = isinstance(options.bins, Integral)
         if bins is None or _is_off(bins) or (is_for_all and not _needs_bins(column, bins)):
             parts.append(code_columns(pair, options))
-            notes += doubtful_labels(parts[-1].labels, column, options)
+            notes.add(*doubtful_labels(parts[-1].labels, column, options))
         else:
-            parts.append(_binned(pair, bins, options.decimal))
+            parts.append(_binned(pair, bins, options.decimal, notes))
             binned.append(column)
-            notes.append(f"Binned {column.name!r} into {shown(parts[-1].labels, 12)}.")
-    codes, labels = combine(parts, names)
-    if not any(map(_is_off, settings)):
-        _refuse_nearly_unique(codes[0], labels, parts, columns)
-    return States(codes[0], codes[1] if arrivals else None, labels, notes, binned)
+        if (codes := parts[-1].codes[0]).min() < 0:
+            note = f"In {{}}, {column.name!r} is empty, which is a value of its own: {GAP!r}."
+            notes.count(note, np.count_nonzero(codes < 0), "row")
+    coded, labels = combine(with_gaps(parts), names)
+    return States(coded[0], coded[1] if arrivals else None, labels, binned)
+
+
+def less_gap_labels(column: Column) -> Column:
+    """Empty the cells that hold the label for a gap, as a log that we wrote does."""
+    if (
+        is_text(column.values.type)
+        and (gaps := array_of(pc.equal(column.values, GAP).fill_null(False))).any()
+    ):
+        return column.without(gaps)
+    return column
 
 
 def less_placeholders(column: Column, like: Column) -> Column:
@@ -74,7 +98,7 @@ def _is_off(bins: Any) -> bool:
 
 def _needs_bins(column: Column, count: int) -> bool:
     values = column.values
-    return len(values) > count and (not is_text(values.type) or _all_numbers(column))
+    return len(values) > count and (not is_text(values.type) or _all_numbers(column, True))
 
 
 def _bins_by_column(bins: Any, columns: Sequence[Column], names: Sequence[str]) -> list[Any]:
@@ -93,24 +117,27 @@ def _bins_by_column(bins: Any, columns: Sequence[Column], names: Sequence[str]) 
     return [next((bins[name] for name in bins if key(name) in keys), None) for keys in known]
 
 
-def _binned(pair: Sequence[Column], bins: Any, decimal: str | None) -> Coded:
+def _binned(pair: Sequence[Column], bins: Any, decimal: str | None, notes: Notes) -> Coded:
     values = [numbers(column, decimal) for column in pair]
-    if not (finite := np.isfinite(values[0])).all():
-        row = int(finite.argmin())
+    if (infinite := np.isinf(values[0])).any():
+        row = int(infinite.argmax())
         raise pair[0].error(row, f"{pair[0].cell(row)!r} cannot be binned; give a finite number")
-    edges = _edges(values[0], bins)
+    edges = _edges(values[0][~np.isnan(values[0])], bins)
     places = [np.where(np.isnan(v), -1, np.searchsorted(edges, v, "right")) for v in values]
     used = np.zeros(len(edges) + 2, bool)  # the last entry stands for an empty cell
     for place in places:
         used[place] = True
     codes = np.append(np.cumsum(used[:-1]) - 1, -1).astype(np.int32)
     bounds = [-np.inf, *edges.tolist(), np.inf]
-    labels = [bin_label(bounds[place], bounds[place + 1]) for place in np.flatnonzero(used[:-1])]
-    return Coded([codes[place] for place in places], np.array(labels, object))
+    labels = np.array([bin_label(*ends) for ends in pairwise(bounds)], object)
+    notes.add(f"Binned {pair[0].name!r} into {shown(labels, 12)}.")
+    return Coded([codes[place] for place in places], labels[used[:-1]])
 
 
 def _edges(values: Floats, bins: Any) -> Floats:
     if isinstance(bins, Integral) and not isinstance(bins, bool) and 0 < int(bins) <= MOST_BINS:
+        if not len(values):
+            return values
         cuts = np.quantile(values, np.arange(1, int(bins)) / int(bins), method="higher")
         # A cut at the least value would leave its bin empty, so it moves to the next value.
         above = values[values > values.min()]
@@ -126,21 +153,21 @@ def _edges(values: Floats, bins: Any) -> Floats:
     return edges[np.isfinite(edges)]
 
 
-def _refuse_nearly_unique(
-    state: Codes, labels: Labels, parts: Sequence[Coded], columns: Sequence[Column]
+def refuse_unique_states(
+    labels: Labels, acted_in: int, rows: int, roles: Roles, options: Options
 ) -> None:
-    widest = max(range(len(parts)), key=lambda place: len(parts[place].labels))
-    is_decimal = parts[widest].labels.dtype.kind == "f"
-    least = NEARLY_UNIQUE * len(state)
-    if len(labels) < least or len(state) < (
-        ROWS_TO_JUDGE_DECIMALS if is_decimal else ROWS_TO_JUDGE
-    ):
+    """Refuse a state that hardly repeats, if so many are `acted_in` in so many rows."""
+    settings = options.bins.values() if isinstance(options.bins, Mapping) else [options.bins]
+    if acted_in < NEARLY_UNIQUE * rows or any(map(_is_off, settings)):
         return
-    if (count := np.count_nonzero(np.bincount(state))) >= least:
-        name = columns[widest].name
-        raise columns[0].source.error(
-            f"the state ({shown(column.name for column in columns)}) takes {count:,} values in "
-            f"{len(state):,} rows, so nothing repeats enough to learn from. Group a measurement "
+    columns = [set(column.tolist()) for column in labels.columns().values()]
+    widest = max(range(len(columns)), key=lambda place: len(columns[place]))
+    is_decimal = any(isinstance(label, float) for label in columns[widest])
+    if rows >= (ROWS_TO_JUDGE_DECIMALS if is_decimal else ROWS_TO_JUDGE):
+        name = roles.names("state")[widest]
+        raise roles.source.error(
+            f"the state ({shown(roles.names('state'))}) takes {acted_in:,} values in "
+            f"{rows:,} rows, so nothing repeats enough to learn from. Group a measurement "
             f"into bins with bins={{{name!r}: 10}} (--bins '{name}=10'), leave an id out of "
             f"{option('state')}, or keep every value with {option('bins', 0)}"
         )

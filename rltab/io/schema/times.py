@@ -16,7 +16,6 @@ from rltab.io.formats.table import Column, array_of, is_number, is_text, matches
 from rltab.io.schema.options import Options, option
 from rltab.io.schema.values import spells_nothing, value_numbers
 
-PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 # Those that pandas does not guess.
 FORMATS = (
     *("%d/%m/%y", "%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%d/%m/%y %H:%M", "%m/%d/%y %H:%M"),
@@ -25,42 +24,48 @@ FORMATS = (
 )
 
 
-def step_keys(columns: Sequence[Column], options: Options) -> NDArray[Any]:
-    """Return a number for each row that orders it by the first column, then by the next."""
-    keys = [_keys(column, options) for column in columns]
+def combined_keys(keys: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Return a number for each row that orders it by the first keys, then by the next."""
     combined = keys[0]
     for key in keys[1:]:
         combined = _ranks(combined) * len(key) + _ranks(key)
     return combined
 
 
-def clock_values(column: Column, options: Options) -> Floats:
-    """Return each row's step or date as a number, or NaN. Times count seconds from 1970."""
-    if is_time(column.values.type):
-        kind = column.values.type
-        per_second = 1 / 86_400 if kind == pa.date32() else PER_SECOND[getattr(kind, "unit", "ms")]
-        return column.spread(array_of(_ticks(column.values)) / per_second)
-    column = column.without(unknown := spells_nothing(column))
-    keys = _value_keys(column, unknown, options)
-    values = keys / np.timedelta64(1, "s") if keys.dtype.kind == "m" else keys
-    return column.spread(np.where(unknown, np.nan, values))
-
-
-def _keys(column: Column, options: Options) -> NDArray[Any]:
+def time_keys(column: Column, options: Options) -> NDArray[Any]:
+    """Return each row's step, exactly: a number, or the time since 1970 or since midnight."""
     cells = column.cells
-    if not cells.null_count and (pa.types.is_integer(cells.type) or is_time(cells.type)):
-        return array_of(_ticks(cells.combine_chunks()))
+    if not cells.null_count and pa.types.is_integer(cells.type):
+        return array_of(cells.combine_chunks().cast(pa.int64(), safe=False))
+    if not cells.null_count and is_time(cells.type):
+        return _elapsed(cells.combine_chunks())
     unknown = spells_nothing(column)
     if (rows := column.rows_with(unknown)).any():
         raise column.error(int(rows.argmax()), f"the step is missing; fill it in{_escape(column)}")
     keys = _value_keys(column.without(unknown), unknown, options)
-    return column.spread(keys.view(np.int64) if keys.dtype.kind == "m" else keys)
+    if keys.dtype.kind == "f" and len(np.unique(keys)) < len(keys):  # as nanoseconds may merge
+        with suppress(pa.ArrowException):
+            exact = column.values.cast(pa.decimal128(38, 9)).view(pa.decimal128(38, 0))
+            keys = array_of(exact.cast(pa.int64()).fill_null(0)).view("m8[ns]")
+    return column.spread(keys)
+
+
+def as_floats(keys: NDArray[Any]) -> Floats:
+    """Return steps as float64, with times in seconds."""
+    return keys / np.timedelta64(1, "s") if keys.dtype.kind == "m" else keys.astype(np.float64)
+
+
+def clock_values(column: Column, options: Options) -> Floats:
+    """Return `as_floats` of each row's date or time, or NaN where it has none."""
+    unknown = spells_nothing(column)
+    keys = _value_keys(column.without(unknown), unknown, options)
+    return column.spread(np.where(unknown, np.nan, as_floats(keys)))
 
 
 def _value_keys(column: Column, unknown: Mask, options: Options) -> NDArray[Any]:
     values = column.values
     if is_time(values.type):
-        return array_of(_ticks(values).fill_null(0))
+        return _elapsed(values)
     if is_number(values.type):
         with suppress(pa.ArrowException):  # whole numbers stay exact, however long
             return array_of(values.cast(pa.int64()).fill_null(0))
@@ -81,13 +86,14 @@ def _value_keys(column: Column, unknown: Mask, options: Options) -> NDArray[Any]
 
 
 def is_time(kind: pa.DataType) -> bool:
+    """Is it a date, a time or a duration?"""
     return pa.types.is_temporal(kind) and not pa.types.is_interval(kind)
 
 
-def _ticks(cells: pa.Array) -> pa.Array:
-    if is_time(cells.type):
-        cells = cells.view(pa.int32() if cells.type.bit_width == 32 else pa.int64())
-    return cells.cast(pa.int64(), safe=False)
+def _elapsed(times: pa.Array) -> NDArray[Any]:
+    unit = "D" if times.type == pa.date32() else getattr(times.type, "unit", "ms")
+    ticks = times.view(pa.int32() if times.type.bit_width == 32 else pa.int64())
+    return array_of(ticks.cast(pa.int64()).fill_null(0)).view(f"m8[{unit}]")
 
 
 def _escape(column: Column) -> str:
@@ -123,8 +129,7 @@ def _dates(column: Column, date_format: str | None) -> NDArray[Any]:
             "may have the day or the month first, and the order of the rows depends on it; say "
             f"{option('date_format', form)} or {option('date_format', other)}",
         )
-    is_fine = np.datetime_data(elapsed.dtype)[0] == "ns"
-    return elapsed if is_fine else elapsed.astype("m8[us]")
+    return elapsed
 
 
 def _ranks(keys: NDArray[Any]) -> NDArray[Any]:

@@ -9,13 +9,13 @@ import numpy as np
 from rltab.core.arrays import Counts, Mask
 from rltab.core.errors import InputError
 from rltab.core.log import Log
-from rltab.io.episodes.draft import Draft, Transitions
-from rltab.io.episodes.ordering import last_of_runs
+from rltab.io.episodes.rows import Rows, Transitions
+from rltab.io.episodes.steps import last_of_runs
 from rltab.io.formats.table import HEAD_ROWS, Column, Source
 from rltab.io.schema.labels import code_columns
 from rltab.io.schema.options import Options, option
-from rltab.io.schema.roles import USUAL, Roles, key, listed
-from rltab.io.schema.times import step_keys
+from rltab.io.schema.roles import USUAL, Roles, key
+from rltab.io.schema.times import time_keys
 from rltab.io.schema.values import flags_if_any
 
 WHO = re.compile(
@@ -38,7 +38,7 @@ class Head(NamedTuple):
     ended: Mask
 
 
-def refuse_suspects(roles: Roles, source: Source, found: Transitions, options: Options) -> None:
+def refuse_suspects(roles: Roles, found: Transitions, options: Options) -> None:
     """Ask about a spare column, if taking it for what it seems would give another log."""
     unordered = "episode" in roles and "step" not in roles and "next_state" not in roles
     unflagged = not ("terminated" in roles or "done" in roles or options.ends)
@@ -49,7 +49,7 @@ def refuse_suspects(roles: Roles, source: Source, found: Transitions, options: O
     unnamed = "episode" not in roles or (unchained and found.kind == "episodes")
     if not (unordered or unflagged or unnamed):
         return
-    for column in first_rows(source, roles.spare):
+    for column in first_rows(roles.source, roles.spare):
         head = _head(found, len(column))
         if len(head.place) < 2:
             continue
@@ -63,15 +63,10 @@ def refuse_suspects(roles: Roles, source: Source, found: Transitions, options: O
             raise _question(column, "orders each episode's rows", option("step", column.name))
 
 
-def likely_flag(draft: Draft) -> str | None:
+def likely_flag(roles: Roles, rows: Rows) -> str | None:
     """Name an unused true/false column that is true only where an episode stops."""
-    source, rows = draft.source, draft.rows
-    used = {key(column.name) for column in draft.columns.values()}
-    used |= set(map(key, listed(draft.options.ignore) + listed(draft.options.state)))
     inside = rows.places()[~rows.last]
-    for column in first_rows(
-        source, [p for p, n in enumerate(source.header) if key(n) not in used]
-    ):
+    for column in first_rows(roles.source, roles.spare):
         flag = flags_if_any(column)
         if flag is not None and flag.any() and not flag[inside[inside < len(flag)]].any():
             return column.name
@@ -88,17 +83,17 @@ def first_rows(source: Source, places: list[int]) -> Iterator[Column]:
         yield Column(source, place, cells)
 
 
-def refuse_placeholder_action(log: Log, column: Column) -> None:
+def refuse_placeholder_action(log: Log, roles: Roles) -> None:
     """An unpaid action on every first row and no other may stand for none, in a lagged log."""
     first = log.offsets[:-1]
     opening = log.action[0]
     if not 1 < len(first) < len(log) or (log.action[first] != opening).any():
         return
     if not log.reward[first].any() and np.count_nonzero(log.action == opening) == len(first):
-        raise column.source.error(
+        raise roles.source.error(
             f"every episode opens with {log.action_labels[int(opening)]!r}, which earns nothing "
-            f"and is never taken again. If {column.name!r} is the action that led into its row, "
-            f"say {option('lagged', True)}; if not, {option('lagged', False)}"
+            f"and is never taken again. If {roles.names('action')[0]!r} is the action that led "
+            f"into its row, say {option('lagged', True)}; if not, {option('lagged', False)}"
         )
 
 
@@ -111,12 +106,12 @@ def _question(column: Column, guess: str, remedy: str) -> InputError:
 
 def _head(found: Transitions, size: int) -> Head:
     rows = found.rows
-    assert rows.ended is not None
+    assert rows.terminated is not None
     if rows.place is None:
-        return Head(np.arange(size), rows.last[:size], rows.ended[:size])
+        return Head(np.arange(size), rows.last[:size], rows.terminated[:size])
     inside = rows.place < size
     episode: Counts = (np.cumsum(rows.last) - rows.last)[inside]
-    return Head(rows.place[inside], last_of_runs(episode), rows.ended[inside])
+    return Head(rows.place[inside], last_of_runs(episode), rows.terminated[inside])
 
 
 def _is_flag(column: Column, flag: Mask, head: Head, roles: Roles, unflagged: bool) -> bool:
@@ -154,13 +149,14 @@ def _is_id(column: Column, head: Head, one_step: bool) -> bool:
 def _is_step(column: Column, head: Head, options: Options) -> bool:
     """A step counts each episode's rows off, or dates them, but not in the file's order."""
     try:
-        keys = step_keys([column], options)[head.place]
+        keys = time_keys(column, options)[head.place]
     except InputError:
         return False
     inside = ~head.last[:-1]
     if (keys[1:] > keys[:-1])[inside].all():
         return False
     episode: Counts = np.cumsum(head.last) - head.last
+    keys = keys.view(np.int64) if keys.dtype.kind == "m" else keys
     rises = np.diff(keys[np.lexsort((keys, episode))])[inside]
     is_date = re.search(r"\d[-/:]\d", str(column.cell(head.place[0]))) is not None
     # The row that was set aside, or those beyond the head, may leave gaps.

@@ -10,6 +10,7 @@ from rltab.io.formats.table import Column, array_of, is_number, is_text, matches
 from rltab.io.schema.options import option
 
 NOTHING = r"(?i)na|n/a|#n/a|<na>|nan|null|none|nil|\\n|-|–|—|\."
+UNKNOWN = r"(?i)u|unk|unknown|\?"  # beside yes and no
 YES = r"(?i)true|t|yes|y|x|1([.,]0+)?|wahr|ja|vrai|oui|verdadero|s[ií]"
 NO = r"(?i)false|f|no|n|0([.,]0+)?|falsch|nein|faux|non|falso"
 CURRENCIES = "$€£¥₹"
@@ -38,8 +39,9 @@ def value_numbers(column: Column, decimal: str | None) -> Floats:
         column.refuse(array_of(values.is_valid()), "is not a number; correct it")
         return np.full(len(values), np.nan)
     empty = spells_nothing(column)
-    if (matches(values, "(?i)true|false|yes|no") | empty).all():
-        return np.where(empty, np.nan, matches(values, YES))
+    answers = matches(values, "(?i)true|false|yes|no|y|n|t|f")
+    if (answers | empty | matches(values, UNKNOWN)).all() and (answers.any() or empty.all()):
+        return np.where(answers, matches(values, YES), np.nan)
     text, percent = _bare(pc.if_else(empty, None, values))
     mark = decimal or _decimal_mark(column, text)
     problem = f"is not a number with {mark!r} as its decimal mark" if decimal else "is not a number"
@@ -49,6 +51,7 @@ def value_numbers(column: Column, decimal: str | None) -> Floats:
 
 
 def shows_decimal_comma(column: Column) -> bool:
+    """Does some cell have a comma that cannot mark thousands?"""
     if not pa.types.is_dictionary(column.cells.type) or not is_text(column.values.type):
         return False
     return bool(matches(column.values, r"[-+−]?\d+,(\d\d?|\d{4,})").any())
@@ -126,6 +129,7 @@ def flags(column: Column, excused: Mask | None = None) -> Mask:
 
 
 def flags_if_any(column: Column) -> Mask | None:
+    """Return each row's flag, or None if the column is not one of flags."""
     try:
         return flags(column, np.ones(len(column), bool))
     except InputError:

@@ -1,4 +1,8 @@
-"""Searches backwards from the end of the episode, which is what gamma = 1 rests on."""
+"""Searches backwards from the end of the episode, which is what gamma = 1 rests on.
+
+They read a model's own rows. SciPy's `dijkstra` gives the same distances, but with the graph that
+it needs built it took 3 to 4 times as long at 90,000 states, and 20 times at 16.
+"""
 
 import numpy as np
 

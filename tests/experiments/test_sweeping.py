@@ -1,8 +1,11 @@
+import threading
+
 import numpy as np
 import pytest
 
 import rltab
 from rltab.envs import FrozenLake, epsilon_greedy, from_gymnasium, models, policy_statistics
+from rltab.experiments.sweep import sweeping
 from rltab.experiments.sweep.cells import draw
 from rltab.experiments.sweep.metrics import true_model_scorer
 
@@ -119,3 +122,14 @@ def test_a_log_from_another_environment_is_refused():
     log = rltab.simulate(models.grid(6), episodes=5, max_steps=5, seed=0)
     with pytest.raises(rltab.InputError, match="state 16, which the environment lacks"):
         rltab.sweep(log, FrozenLake(), episodes=[2])
+
+
+def test_processes_give_the_numbers_of_one_thread(monkeypatch):
+    monkeypatch.setenv("RLTAB_THREADS", "2")
+    lake = FrozenLake()
+    lake.lock = threading.Lock()  # which cannot be sent to a process
+    alone = rltab.sweep(lake, episodes=[10, 50], runs=3, threads=1)
+    monkeypatch.setattr(sweeping, "MANY_CELLS", 1)
+    monkeypatch.setattr(sweeping.CellSolver, "solve", None)  # so that only another process can
+    shared = rltab.sweep(lake, episodes=[10, 50], runs=3)
+    assert shared.to_frame().equals(alone.to_frame())

@@ -1,4 +1,4 @@
-"""Running independent tasks through joblib, on local threads or on a Dask cluster."""
+"""Running independent tasks through joblib, on local threads or processes, or on a Dask cluster."""
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
@@ -27,12 +27,14 @@ def run_tasks(
     threads: int | None = None,
     scheduler: Any = None,
     progress: Progress | None = None,
+    processes: bool = False,
 ) -> dict[str, Arrays]:
     """Return `function(*arguments)` for each named task, in the order given.
 
     A task must depend on its arguments alone, seed included: it may run anywhere, and twice if
     a worker dies. Those already in the `journal` are not run, and each new answer is put there.
-    `scheduler` is the address of a Dask scheduler, or a client.
+    `scheduler` is the address of a Dask scheduler, or a client. With `processes`, local tasks run
+    in that many processes instead of threads, which suits work that is mostly Python's.
     """
     answers = {}
     with ExitStack() as stack:
@@ -42,7 +44,9 @@ def run_tasks(
                 answers[name] = kept
                 progress.advance()
         if left := [(name, tasks[name]) for name in tasks if name not in answers]:
-            finished = finishing(function, left, threads=threads, scheduler=scheduler)
+            finished = finishing(
+                function, left, threads=threads, scheduler=scheduler, processes=processes
+            )
             for name, answer in stack.enter_context(finished):
                 if journal is not None:
                     journal.put(name, answer)
@@ -58,11 +62,12 @@ def finishing(
     *,
     threads: int | None = None,
     scheduler: Any = None,
+    processes: bool = False,
 ) -> Iterator[Iterator[tuple[Name, Answer]]]:
     """Give each (name, answer) as it finishes. Only a few `tasks` are asked for ahead of need."""
     from joblib import Parallel, delayed
 
-    with _backend(threads, scheduler):
+    with _backend(threads, scheduler, processes):
         calls = (delayed(_named)(function, name, arguments) for name, arguments in tasks)
         answers = Parallel(return_as="generator_unordered", batch_size=1)(calls)
         try:
@@ -123,13 +128,14 @@ def cluster(scheduler: Any) -> Iterator[Any]:
 
 
 @contextmanager
-def _backend(threads: int | None, scheduler: Any) -> Iterator[None]:
+def _backend(threads: int | None, scheduler: Any, processes: bool = False) -> Iterator[None]:
     from joblib import parallel_config
 
     if scheduler is None:
         most = thread_count()
         wanted = most if threads is None else checks.whole_number("threads", threads, least=1)
-        with parallel_config("threading", n_jobs=min(wanted, most)):
+        backend = "loky" if processes else "threading"
+        with parallel_config(backend, n_jobs=min(wanted, most), max_nbytes=None):
             yield
         return
     with cluster(scheduler) as client, client.as_current():

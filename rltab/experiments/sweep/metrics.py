@@ -14,6 +14,7 @@ from rltab.core.policy import Policy
 from rltab.core.solution import Solution
 from rltab.envs.grid.board import HOLE
 from rltab.envs.tabular.behaviour import cut_offs, model_of
+from rltab.envs.tabular.model_env import ModelEnv
 from rltab.envs.tabular.simulator import DEFAULT_MAX_STEPS, simulate, step_limit
 from rltab.envs.tabular.statistics import policy_statistics
 from rltab.experiments.sweep.cells import default_estimand
@@ -30,9 +31,11 @@ class PolicyScorer:
     """Gives the `METRICS` of a policy and its claimed values, against the `optimal` solution."""
 
     def __init__(self, env: Any, optimal: Solution, limit: int, rollouts: int) -> None:
-        self.env, self.optimal, self.limit, self.rollouts = env, optimal, limit, rollouts
+        self.optimal, self.limit, self.rollouts = optimal, limit, rollouts
         self.mdp = mdp = model_of(env)
         board = getattr(getattr(env, "unwrapped", None), "board", None)
+        # Not the user's own environment, which might not travel to another process.
+        self.env = mdp if board is None else ModelEnv(mdp, board=board)
         has_holes = board is not None and board.directions and (board.kinds == HOLE).any()
         self._holes = board.kinds == HOLE if board is not None and has_holes else None
         live = ~(mdp.terminal | cut_offs(mdp))
@@ -43,6 +46,7 @@ class PolicyScorer:
         return vars(self) | {"_known": {}}
 
     def metrics(self, actions: Codes, V: Floats, seed: int) -> tuple[float, ...]:
+        """Return the `METRICS` of `actions` that claim the values `V`. `seed` is for rollouts."""
         error = float(np.add.reduce(np.abs(V - self.optimal.V) * self._weights))
         actions = np.where(self.mdp.terminal, 0, actions)
         if self.rollouts:

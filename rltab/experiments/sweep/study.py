@@ -154,7 +154,7 @@ class _Job:
             self._note(f"resumed with {kept} of {len(tasks)} batches finished")
         started = time.monotonic()
         self.sweep = plan.run(progress, journal=self.journal, threads=threads, scheduler=client)
-        where = "local threads" if client is None else "a Dask cluster"
+        where = "this machine" if client is None else "a Dask cluster"
         self._note(f"finished in {time.monotonic() - started:.1f} s on {where}")
 
     def _note(self, line: str) -> None:

@@ -34,6 +34,8 @@ OPTIMAL_SHARE = 0.6
 MAX_SIZES = 100_000
 # Sizes in one task, which should take about a second. No result depends on these.
 SMALL_STATES, SMALL_MODEL_BATCH, LARGE_MODEL_BATCH = 128, 250, 10
+# A small model's cells hold the GIL, so only processes share them. This many repay starting those.
+MANY_CELLS = 4000
 
 
 def sweep(
@@ -91,6 +93,7 @@ class SweepPlan:
         seed: int,
         rollouts: int,
     ) -> "SweepPlan":
+        """Check the arguments of `sweep`, and read or simulate its log."""
         sizes = _checked_sizes(episodes)
         runs, seed = checks.whole_number("runs", runs, least=1), checks.whole_number("seed", seed)
         gamma = checks.check_gamma(gamma)
@@ -112,9 +115,13 @@ class SweepPlan:
             name, dataset, CellSolver(log, gamma, cbs), scorer, sizes, runs, seed, env is None
         )
 
+    @property
+    def _is_small(self) -> bool:
+        return self.solver.log.n_states <= SMALL_STATES
+
     def tasks(self) -> dict[str, tuple[Any, ...]]:
-        is_small = self.solver.log.n_states <= SMALL_STATES
-        batch = SMALL_MODEL_BATCH if is_small else LARGE_MODEL_BATCH
+        """Return the arguments of `run_cells` for each batch of sizes in each run, by name."""
+        batch = SMALL_MODEL_BATCH if self._is_small else LARGE_MODEL_BATCH
         shared = self.solver, self.scorer, self.seed
         return {
             f"run{run}-sizes{first}+{batch}": (*shared, run, self.sizes[first : first + batch])
@@ -130,9 +137,10 @@ class SweepPlan:
         threads: int | None = None,
         scheduler: Any = None,
     ) -> Sweep:
+        """Run the batches that the `journal` lacks, and gather all their scores."""
         answers = run_tasks(
             run_cells, self.tasks(), journal=journal, threads=threads, scheduler=scheduler,
-            progress=progress,
+            progress=progress, processes=self._is_small and self.runs * len(self.sizes) >= MANY_CELLS,
         ).values()  # fmt: skip
         shape = self.runs, len(self.sizes)
         scores = np.concatenate([answer["scores"] for answer in answers]).reshape(*shape, 2, -1)
@@ -167,6 +175,7 @@ def _checked_sizes(episodes: Iterable[int]) -> tuple[int, ...]:
 def run_cells(
     solver: CellSolver, scorer: PolicyScorer, seed: int, run: int, sizes: Iterable[int]
 ) -> Arrays:
+    """Return, for each size in one run, the chosen cb and both methods' `METRICS`."""
     cbs, scores = [], []
     for size in sizes:
         drawn = draw(solver.log.n_episodes, size, run, seed)
@@ -177,6 +186,7 @@ def run_cells(
 
 
 def is_lake_id(data: Any) -> bool:
+    """Tell whether `data` is the id of one of the lake's datasets."""
     from rltab.envs.grid.datasets import NAMESPACE
 
     return isinstance(data, str) and data.startswith(f"{NAMESPACE}/")

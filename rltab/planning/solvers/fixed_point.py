@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,8 @@ MOST_DOUBT = 256
 
 
 class Accuracy(NamedTuple):
+    """When to stop iterating, and when to give up."""
+
     tol: float
     max_iterations: int | None = None
 
@@ -35,6 +37,7 @@ class Accuracy(NamedTuple):
         return min(self.tol, (problem.tie or self.tol) * scale)
 
     def allow_another(self, history: list[float], usual_limit: float) -> None:
+        """Raise `ConvergenceError` if the iterations have run out."""
         if len(history) >= (self.max_iterations or usual_limit):
             raise ConvergenceError(
                 f"no convergence to tol={self.tol:g} in {len(history):,} iterations (the last "
@@ -43,9 +46,16 @@ class Accuracy(NamedTuple):
 
 
 def fixed_point(
-    problem: Problem, strategy: ValueIteration, accuracy: Accuracy, guess: Floats | None = None
+    problem: Problem,
+    strategy: ValueIteration,
+    accuracy: Accuracy,
+    guess: Floats | None = None,
+    **fields: Any,
 ) -> Solution:
-    """Solve a problem with no horizon. `guess` is a V to start from, where gamma is below 1."""
+    """Solve a problem with no horizon.
+
+    `guess` is a V to start from, where gamma is below 1. `fields` go into the solution.
+    """
     history: list[float] = []
     if isinstance(strategy, Adaptive) and problem.gamma < 1 - 1e-9 and _is_small(problem.mdp):
         V, actions, bound, scale = _densely(problem, guess, history)
@@ -57,12 +67,12 @@ def fixed_point(
         policy=problem.policy(actions),
         V=frozen(V),
         start=problem.mdp.start,
-        method=strategy.name,
         gamma=problem.gamma,
         iterations=len(history),
         error_bound=problem.error_with_Q(bound),
         history=tuple(history),
         compute_Q=partial(problem.action_values, V),
+        **{"method": strategy.name, **fields},
     )
 
 

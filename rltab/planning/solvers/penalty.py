@@ -46,6 +46,7 @@ class Pessimism:
         reward_range: Range | None,
         tol: float = 1e-6,
     ) -> "Pessimism":
+        """Check the settings of `lcb_vi`, and count the log if one is given."""
         gamma, delta = checks.check_gamma(gamma), checks.check_delta(delta)
         is_paper = checks.check_choice("penalty", penalty, ("scaled", "paper")) == "paper"
         value_range = checks.check_range("value_range", value_range)
@@ -72,6 +73,7 @@ class Pessimism:
 
     @cached_property
     def naive(self) -> Solution:
+        """The solution with no penalty, which bounds every other from above."""
         return fixed_point(Problem.naive(self.model, self.gamma), Adaptive(), self.accuracy)
 
     @cached_property
@@ -88,7 +90,11 @@ class Pessimism:
         """Return the problem with no horizon."""
         n, (low, high) = self.model.n_transitions, self.range
         if not self.is_paper:
-            return self._scaled(cb, low, high, self.naive.V + 2 * self.naive.error_bound)
+            base = self._unpenalised
+            bernstein = self._bernstein(cb, high - low)
+            return Problem(
+                self.model, self.gamma, base.floor, base.pinned, bernstein, low, base.ceiling
+            )
         # An unseen pair's penalty exceeds every value, so its uniform row is never needed.
         bernstein = Bernstein(cb * math.log(n * high / self.delta), high, 5 / n, 0.0)
         ceiling = np.full(self.model.n_states, high)
@@ -108,14 +114,20 @@ class Pessimism:
             after = naive
 
     def step_problem(self, cb: float, values: Range) -> Problem:
-        return self._scaled(cb, *values, None)
+        """Return the problem of one step before a horizon, whose values lie in that range."""
+        low, high = values
+        bernstein = self._bernstein(cb, high - low)
+        return Problem.of(self.model, self.gamma, low, bernstein=bernstein, least_q=low)
 
-    def _scaled(self, cb: float, low: float, high: float, ceiling: Floats | None) -> Problem:
+    def _bernstein(self, cb: float, span: float) -> Bernstein | None:
         weight = cb * math.log(self.model.n_transitions / self.delta)
-        bernstein = Bernstein(weight, high - low) if cb and high > low else None
-        return Problem.of(
-            self.model, self.gamma, low, bernstein=bernstein, least_q=low, ceiling=ceiling
-        )
+        return Bernstein(weight, span) if cb and span > 0 else None
+
+    @cached_property
+    def _unpenalised(self) -> Problem:
+        """What the problems of all cbs share."""
+        low, ceiling = self.range[0], self.naive.V + 2 * self.naive.error_bound
+        return Problem.of(self.model, self.gamma, low, least_q=low, ceiling=ceiling)
 
     @cached_property
     def _has_endings(self) -> bool:
@@ -153,6 +165,7 @@ class Pessimism:
 def target_range(
     indptr: Indices, target: Indices, reward: Floats, unvisited: Mask, v: Floats, gamma: float
 ) -> Range:
+    """Return the least and greatest r + gamma·v(s') among the outcomes of visited states."""
     n_actions = (indptr.size - 1) // unvisited.size
     low, high = np.inf, -np.inf
     for state in range(unvisited.size):

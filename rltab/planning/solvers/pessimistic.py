@@ -44,12 +44,14 @@ def lcb_path(
     solutions: list[Solution] = []
     guess = None if pessimism.is_paper else pessimism.naive.V
     for cb in cbs:
-        found = fixed_point(pessimism.problem(cb), Adaptive(), pessimism.accuracy, guess)
+        found = fixed_point(
+            pessimism.problem(cb), Adaptive(), pessimism.accuracy, guess,
+            method=METHOD, cb=cb, value_range=pessimism.range,
+        )  # fmt: skip
         guess = found.V
-        compute_Q = partial(_unseen_at_zero, found) if pessimism.is_paper else found.compute_Q
-        solutions.append(
-            replace(found, method=METHOD, cb=cb, value_range=pessimism.range, compute_Q=compute_Q)
-        )
+        if pessimism.is_paper:
+            found = replace(found, compute_Q=partial(_unseen_at_zero, found))
+        solutions.append(found)
     return solutions
 
 

@@ -58,7 +58,11 @@ def renumbered(problem: Problem) -> tuple[Problem, Counts] | None:
 def _breadth_first(
     indptr: Indices, target: Indices, root: int, met: Mask, count: int
 ) -> tuple[Counts, int]:
-    """Return `count` states in the order met, and the depth reached from one root."""
+    """Return `count` states in the order met, and the depth reached from one root.
+
+    SciPy's `breadth_first_order` took 2 to 3 times as long at 90,000 states. Nor can it stop
+    early, which makes the probe of a model that needs no renumbering 200 times quicker.
+    """
     n_actions = (indptr.size - 1) // met.size
     order = np.empty(count, np.int64)
     size = done = depth = level_stop = spare = 0

@@ -34,26 +34,13 @@ from rltab.io.schema.roles import (
     table_names,
 )
 from rltab.io.schema.values import numbers
+from rltab.io.spreadsheet import INNER_MARK, safe_cell
 from rltab.io.store.folder import POLICY_TABLE, reading, was_edited
 from rltab.io.store.kinds import POLICY
 from rltab.io.store.publish import PathLike, as_path, publish_file
 
-# What a spreadsheet would run as a formula, or turn into a number, a date or a truth value.
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_UNSAFE = re.compile(rf"(?i)[-=+@'#$€£\s＝＋－＠]|[.,]?\d|\([\d.]+\)$|(true|false)$|{_MONTH}\W*\d")
-_LONG = 10**11  # from here on a spreadsheet shows, and then saves, 1E+11
 _LATER = "action at step "
 ROUNDING = 0.005  # what a row of chances may miss 1 by, for each action, once a person has typed it
-
-
-def safe_cell(value: Any) -> Any:
-    """Put an apostrophe, the mark of text, before what a spreadsheet would not leave alone."""
-    if isinstance(value, float):
-        return "" if np.isnan(value) else f"'{value}" if np.isinf(value) else value
-    if value is None or (isinstance(value, int) and abs(value) < _LONG):
-        return value
-    text = str(value)
-    return f"'{text}" if _UNSAFE.match(text) else text
 
 
 def write_policy(
@@ -107,6 +94,7 @@ def read_policy(
     options = Options(state=state, action=action, labels=labels, decimal=decimal)
     table = open_source(source, expected_keys(options), encoding, sheet)
     header = [normalize("NFKC", name).removeprefix("'") for name in table.header]
+    header = [re.sub(INNER_MARK, r"\1\2", name) for name in header]
     table = replace(table, header=header)
     chances = _numbered(table, r"p ?\((.*)\)")
     later = {int(step): place for step, place in _numbered(table, rf"{_LATER}(\d+)").items()}
@@ -193,7 +181,8 @@ def _coded(columns: Sequence[Column], options: Options) -> Coded:
         if is_text(column.values.type):
             if (matches(column.values, "(?s)'.*") & ~matches(column.values, r"'-?\d{12,}")).any():
                 options = replace(options, labels=options.labels or "text")
-            column = column.with_values(tidy(pc.replace_substring_regex(column.values, "^'", "")))
+            text = pc.replace_substring_regex(column.values, INNER_MARK, r"\1\2")
+            column = column.with_values(tidy(pc.replace_substring_regex(text, "^'", "")))
         bare.append(column)
     return code_columns(bare, options)
 

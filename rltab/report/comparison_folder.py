@@ -6,7 +6,7 @@ from typing import Any
 
 from rltab.core.progress import Progress
 from rltab.experiments.compare.result import Comparison
-from rltab.io.policy_table import safe_cell
+from rltab.io.spreadsheet import safe_cell
 
 TABLES = ("aggregate", "iqm", "improvement", "means")
 

@@ -30,7 +30,6 @@ def write_run(found: Comparison, seed: int, folder: PathLike, *, overwrite: bool
     training = replace(study.config.training, seed=seed, device=study.device)
     config, held, predictions = replace(study.config, training=training), study.split.held, {}
     with recording(folder, RUN, config, {}, overwrite=overwrite) as writer:
-        (writer.path / "policies").mkdir()
         for name, outcome in found.outcomes[seed].items():
             if isinstance(outcome, Trained):
                 outcome.write_into(writer.path)

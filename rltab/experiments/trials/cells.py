@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
+from rltab.io.spreadsheet import INNER_FORMULA
 
 KEYS = ("algorithm", "environment", "trial", "seed")
 RESULTS = ("score", "final", "steps", "diverged")
@@ -88,4 +89,6 @@ def check_text(what: str, text: str) -> str:
     """Refuse what a spreadsheet would read as a formula."""
     if not isinstance(text, str) or text.lstrip()[:1] in tuple("=+-@") or not text.isprintable():
         raise InputError(f"{what} must be plain text that starts with none of = + - @: {text!r}")
+    if INNER_FORMULA.search(text):
+        raise InputError(f"{what} must have none of = + - @ after a semicolon: {text!r}")
     return text

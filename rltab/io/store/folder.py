@@ -36,6 +36,9 @@ FORMAT, VERSION = "rltab", 2
 _HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # which JSON can spell, but no encoding can
 META = "meta.json"
 POLICY_TABLE = "policy.csv"
+_FOR_PROGRAMS = (".json", ".npy", ".npz", ".pt")  # a change to these is damage, not an edit
+_INPUT_KINDS = ("log", "model", "policy", "trials")  # what results are worked out from
+_inputs: set[tuple[Path, tuple[int, int]]] = set()  # the saves that this process has read so
 # What Python and NumPy raise when contents are not as expected. A .npy header is Python text.
 COMPLAINTS = (
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError),
@@ -127,25 +130,47 @@ class DamagedError(InputError):
         return f"{self.args[0]} is damaged: {self.args[1]}. Restore it from a copy or save it again"
 
 
-def check_folder(folder: PathLike, *, overwrite: bool = False) -> Path:
-    """Refuse a destination now that saving would refuse later."""
+def check_folder(folder: PathLike, *, overwrite: bool = False, kind: str | None = None) -> Path:
+    """Refuse a destination now that saving a folder of this `kind` would refuse later."""
     target = check_destination(folder, overwrite=overwrite, folder=True)
     if (target / MANIFEST).exists():
-        stamp, ours = _stamp(target), set()
+        stamp, manifest = _stamp(target), {"files": {}, "kind": kind}
         with suppress(InputError):
-            ours = {MANIFEST, *_manifest(target)["files"]}
+            manifest = _manifest(target)
         try:
-            refuse_added(folder, ours)
+            refuse_added(folder, {MANIFEST, *files} if (files := manifest["files"]) else ())
+            _refuse_edited(as_path(folder), files)
         except (InputError, FileNotFoundError):
             if _stamp(target) == stamp:  # or else they are another run's files
                 raise
+        if kind not in (None, manifest["kind"]) and (target, stamp) in _inputs:
+            raise InputError(
+                f"saving a {kind} as {folder} would destroy the {manifest['kind']} that was read "
+                "from there as an input; choose another name"
+            )
     return target
+
+
+def _refuse_edited(folder: Path, files: Any) -> None:
+    for name, entry in files.items():
+        if not name.endswith(_FOR_PROGRAMS) and _differs(folder / name, entry):
+            raise InputError(
+                f"{folder / name} was edited after it was saved, and would be lost; move it out "
+                "or delete it, or choose another folder"
+            )
+
+
+def note_input(path: Path) -> None:
+    """Keep other kinds from replacing a stored folder, or the one that a file lies in."""
+    folder = path.resolve() if path.is_dir() else path.resolve().parent
+    if any(stamp := _stamp(folder)):
+        _inputs.add((folder, stamp))
 
 
 @contextmanager
 def writing(folder: PathLike, kind: str, *, overwrite: bool = False) -> Iterator[Writer]:
     """Yield a `Writer`. The folder appears, whole, if the block succeeds."""
-    check_folder(folder, overwrite=overwrite)
+    check_folder(folder, overwrite=overwrite, kind=kind)
     with publish_folder(folder, overwrite=overwrite) as staged:
         writer = Writer(staged)
         yield writer
@@ -158,7 +183,7 @@ def writing(folder: PathLike, kind: str, *, overwrite: bool = False) -> Iterator
             "files": {name: {"sha256": file_sha256(staged / name)} for name in files_under(staged)},
         }
         _write_json(staged / MANIFEST, manifest)
-        check_folder(folder, overwrite=overwrite)  # files may have been added meanwhile
+        check_folder(folder, overwrite=overwrite, kind=kind)  # it may have changed meanwhile
 
 
 def reading(folder: PathLike, *, ignore_edits: bool = False) -> Reader:
@@ -181,6 +206,8 @@ def reading(folder: PathLike, *, ignore_edits: bool = False) -> Reader:
             "differs. Give that file to read_policy for the policy as it is now, or use "
             "load(folder, ignore_edits=True) for what was saved"
         )
+    if reader.kind in _INPUT_KINDS:
+        note_input(path)
     return reader
 
 
@@ -193,10 +220,12 @@ def _stamp(folder: Path) -> tuple[int, int]:
 
 
 def was_edited(folder: Path, name: str) -> bool:
-    entry = _manifest(folder)["files"].get(name)
-    return (
-        bool(entry) and (folder / name).is_file() and file_sha256(folder / name) != entry["sha256"]
-    )
+    """Whether a file that a folder's manifest lists is there, but not as it was saved."""
+    return _differs(folder / name, _manifest(folder)["files"].get(name))
+
+
+def _differs(file: Path, entry: Any) -> bool:
+    return bool(entry) and file.is_file() and file_sha256(file) != entry["sha256"]
 
 
 def update_checksums(folder: Path, names: Iterable[str]) -> None:

@@ -4,10 +4,10 @@ import ctypes
 import errno
 import os
 import re
+import secrets
 import shutil
 import stat
 import sys
-import tempfile
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import product
@@ -19,10 +19,11 @@ from rltab.core.errors import InputError
 PathLike = str | os.PathLike[str]
 MANIFEST = "manifest.json"
 TRIALS_MARKER = "curve_sums.npy"
+LOCK = ".rltab-lock"
 # What file managers, editors and our own killed writes leave in a folder. It is nobody's work.
 _LITTER = re.compile(
     r"(^|/)(\.DS_Store$|Thumbs\.db$|desktop\.ini$"
-    r"|\._|\.~lock\.|\.ipynb_checkpoints/|\.rltab-staging-)"
+    r"|\._|\.~lock\.|\.ipynb_checkpoints(/|$)|\.rltab-staging-|\.rltab-lock$)"
 )
 
 
@@ -96,9 +97,12 @@ def files_under(folder: Path) -> list[str]:
 
 
 def refuse_added(path: PathLike, ours: Container[str]) -> None:
-    """Refuse a folder to which files were added, since replacing it would lose them."""
-    for name in files_under(as_path(path)):
-        if name not in ours and not _LITTER.search(name):
+    """Refuse a folder to which files, links or empty folders were added, and would be lost."""
+    folder = as_path(path)
+    for entry in sorted(folder.rglob("*")):
+        name = entry.relative_to(folder).as_posix()
+        is_ours = any(entry.iterdir()) if entry.is_dir() else name in ours
+        if (entry.is_symlink() or not is_ours) and not _LITTER.search(name):
             raise InputError(
                 f"{path} holds {name}, which rltab did not write or cannot account for; "
                 "move it out, or choose another folder"
@@ -143,26 +147,29 @@ def publish_folder(
 @contextmanager
 def taking_turns(folder: Path) -> Iterator[None]:
     """Keep out other runs that read `folder`, add to it and save it again, where locks exist."""
+    from filelock import FileLock
+
     folder.parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
-        with suppress(ImportError, OSError):
-            import fcntl
-
-            handle = os.open(folder.parent, os.O_RDONLY)  # the folder itself gets replaced
-            stack.callback(os.close, handle)
-            fcntl.flock(handle, fcntl.LOCK_EX)
-            stack.callback(fcntl.flock, handle, fcntl.LOCK_UN)  # for any forked copy too
+        with suppress(NotImplementedError, OSError):
+            # Beside the folder, which itself gets replaced, and open to colleagues who share it.
+            stack.enter_context(FileLock(folder.parent / LOCK, mode=0o666))
         yield
 
 
 @contextmanager
 def _staging(target: Path, name: PathLike) -> Iterator[Path]:
+    scratch = target.parent / f".rltab-staging-{secrets.token_hex(8)}"
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(
-            prefix=".rltab-staging-", dir=target.parent, ignore_cleanup_errors=True
-        ) as scratch:
-            yield Path(scratch, target.name)
+        # Not mkdtemp: on Windows its owner-only ACL would move out with what is staged. Closing
+        # the folder with chmod sets no ACL, and keeps the group that a shared folder hands down.
+        scratch.mkdir(parents=True)
+        try:
+            with suppress(OSError):
+                scratch.chmod(stat.S_IMODE(scratch.stat().st_mode) & ~0o077)
+            yield scratch / target.name
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         if error.filename and ".rltab-staging-" not in str(error.filename):
             raise

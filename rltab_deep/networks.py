@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from rltab.core.limits import check_dense
+from rltab_deep.torch_internals import relu_backward
 
 COPIES = 5  # the weights, a target, the gradient and Adam's two moments
 ROWS_AT_ONCE = 8192
@@ -26,6 +27,7 @@ def parameter_count(sizes: Sequence[int]) -> int:
 
 
 def check_size(sizes: Sequence[int]) -> None:
+    """Refuse layers whose weights, gradient and moments would not fit in memory."""
     check_dense(
         COPIES * parameter_count(sizes),
         f"training a network with layers {', '.join(f'{size:,}' for size in sizes)}",
@@ -99,7 +101,7 @@ class Networks:
                 weight.zero_()
                 gradient._table.index_copy_(0, self._rows(inputs), slope.flatten(0, 1))
             if depth:
-                slope = _where_active(torch.bmm(slope, self._transposed[depth]), inputs)
+                slope = relu_backward(torch.bmm(slope, self._transposed[depth]), inputs)
 
     def tangent(self, trace: Trace, direction: "Networks") -> Tensor:
         """Return how fast the outputs change as the weights move along `direction`."""
@@ -107,7 +109,7 @@ class Networks:
         for depth in range(1, len(self.layers)):
             inputs, (weight, bias) = trace[depth], direction.layers[depth]
             moved = torch.baddbmm(bias, inputs, weight)
-            change = moved.baddbmm_(_where_active(change, inputs), self.layers[depth][0])
+            change = moved.baddbmm_(relu_backward(change, inputs), self.layers[depth][0])
         return change
 
     def _first_layer(self, inputs: Tensor) -> Tensor:
@@ -118,8 +120,3 @@ class Networks:
 
     def _rows(self, codes: Tensor) -> Tensor:
         return (codes if len(codes) == 1 else codes + self._first_rows).reshape(-1)
-
-
-def _where_active(slope: Tensor, activations: Tensor) -> Tensor:
-    """Zero the slope where a ReLU is off, in one pass."""
-    return torch.ops.aten.threshold_backward.default(slope, activations, 0)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from rltab_deep.networks import Networks
+from rltab_deep.torch_internals import adam_step
 
 TIDY_EVERY = 200
 NEGLIGIBLE = 1e-25  # and still a normal float32 after TIDY_EVERY more decays by 0.9
@@ -46,12 +47,7 @@ class Optimiser:
     def step(self) -> None:
         if self.clip_norm is not None:
             clip_each(self.gradient.flat, self.clip_norm)
-        self.count.add_(1)
-        # torch.optim's wrapper around this kernel takes longer than the kernel.
-        torch._fused_adam_(
-            *self._lists, [], [self.count], **self._rates, weight_decay=0.0, amsgrad=False,
-            maximize=False,
-        )  # fmt: skip
+        adam_step(self._lists, self.count, self._rates)
         self._untidy += 1
         if self._untidy == TIDY_EVERY:
             # The moments of idle weights decay into subnormal numbers, which are slow on a CPU.

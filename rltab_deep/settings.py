@@ -16,6 +16,8 @@ Settings = TypeVar("Settings")
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
+    """The table [training] of an offline run."""
+
     algorithms: tuple[str, ...] = setting(listed(choice(*ALGORITHMS)), ALGORITHMS)
     seed: int = setting(SEED, 0)
     epochs: int = setting(whole(1), 20)
@@ -31,11 +33,15 @@ class Training:
 
 @dataclass(frozen=True, kw_only=True)
 class Network:
+    """The table [network] of an offline run."""
+
     hidden_sizes: tuple[int, ...] = setting(LAYERS, (128, 64))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Output:
+    """The table [output] of an offline run."""
+
     overwrite: bool = setting(flag, False)
 
 

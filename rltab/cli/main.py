@@ -34,10 +34,12 @@ NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf$)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run `rltab`, and return its exit status."""
     return dispatch(parse(argv))
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Read a command line, or the process's own."""
     description = "Tabular reinforcement learning from logged decisions."
     return parse_command("rltab", description, "rltab.cli", COMMANDS, argv)
 

@@ -31,6 +31,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def print_study(study: Study, head: int | None, as_json: bool) -> None:
+    """Print each dataset's means: at its first `head` sizes, or at a spread of them."""
     from rltab.experiments.sweep.stored import metrics_of
 
     if as_json:

@@ -23,6 +23,7 @@ REWARDS = ("step_reward", "goal_reward", "hole_reward")
 
 
 def add_rule_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags for the discount, and for a map's slip and rewards."""
     parser.add_argument("--gamma", type=float, default=0.99, help="the discount (default 0.99)")
     rules = parser.add_argument_group("a map's rules (by default, those of its kind)")
     rules.add_argument("--slip", type=float, metavar="P", help="the chance of going another way")
@@ -31,10 +32,12 @@ def add_rule_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def flag(name: str) -> str:
+    """Return the flag that stands for a keyword."""
     return "--" + name.replace("_", "-")
 
 
 def given_rules(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the rules of a map that flags set, as keywords."""
     return {name: vars(args)[name] for name in ("slip", *REWARDS) if vars(args)[name] is not None}
 
 

@@ -38,18 +38,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab import experiments
+    from rltab.experiments.trials.result import merge_trials
+    from rltab.experiments.trials.running import trials
 
     settings = {name: vars(args)[name] for name in RUN_FLAGS if vars(args)[name] is not None}
     place = {"out": args.out, "overwrite": args.overwrite}
     if args.merge and (settings or args.algorithms or args.environments):
         raise InputError("--merge runs nothing, so it goes only with --out and --overwrite")
     if args.merge:
-        result = experiments.merge_trials(args.merge, **place)
+        result = merge_trials(args.merge, **place)
     elif args.algorithms and args.environments:
         maps = list(filter(os.path.isfile, args.environments))
         algorithms, tasks = split_commas(args.algorithms), split_commas(args.environments, maps)
-        result = experiments.trials(algorithms, tasks, **settings, **place)
+        result = trials(algorithms, tasks, **settings, **place)
     else:
         raise InputError("name what to run, as in --algorithms all --environments discrete")
     if args.json:

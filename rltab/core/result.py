@@ -27,6 +27,8 @@ class Tabular:
 
 
 class Storable(Tabular):
+    """Something that can be saved. `api/registry.py` says how each kind is."""
+
     def save(self, folder: str | PathLike[str], *, overwrite: bool = False) -> Path:
         """Write a folder that `rltab.load` reads back, and return its path."""
         return delegate("save", self, folder, overwrite=overwrite)

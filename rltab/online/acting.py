@@ -28,6 +28,7 @@ class Actor(NamedTuple):
 
 
 def new_actor(world: World, weights: Floats, **settings: Any) -> Actor:
+    """Return an actor over some weights. `settings` are the optional fields of `Actor`."""
     room = np.zeros(world.n_actions), np.zeros((1, world.n_actions))
     return Actor(weights, world.available.copy(), *room, **settings)
 
@@ -60,7 +61,7 @@ def greatest(actor: Actor, x: Any) -> float:
 
 
 @lean_kernel
-def weigh_greedily(actor: Actor, x: Any, epsilon: float) -> int:
+def epsilon_greedy_chances(actor: Actor, x: Any, epsilon: float) -> int:
     """Turn `scores` into ε-greedy `chances`, and return a greedy action."""
     allowed, scores = actor.allowed[table_row(x)], actor.scores
     first, ties = best(actor, x)
@@ -76,7 +77,7 @@ def weigh_greedily(actor: Actor, x: Any, epsilon: float) -> int:
 
 
 @lean_kernel
-def weigh_softly(actor: Actor, x: Any) -> float:
+def softmax_chances(actor: Actor, x: Any) -> float:
     """Turn `scores` into softmax `chances`. Return their total, by which exp(score) is divided.
 
     The scores are shifted so that the highest is 0.
@@ -106,6 +107,7 @@ def draw(actor: Actor, rng: np.random.Generator) -> tuple[int, float]:
 
 @lean_kernel
 def epsilon_now(world: World, actor: Actor) -> float:
+    """Return ε, which falls in a straight line from 1 to `epsilon` while it is annealed."""
     share = 1.0
     if actor.anneal_steps:
         share = min(share, world.clock[STEPS] / actor.anneal_steps)
@@ -119,9 +121,9 @@ def choose(world: World, actor: Actor, x: Any, rng: np.random.Generator) -> tupl
     """Return an action for state `x`, and the chance with which it was chosen."""
     score(actor, x)
     if actor.softmax:
-        weigh_softly(actor, x)
+        softmax_chances(actor, x)
     else:
-        weigh_greedily(actor, x, epsilon_now(world, actor))
+        epsilon_greedy_chances(actor, x, epsilon_now(world, actor))
     return draw(actor, rng)
 
 

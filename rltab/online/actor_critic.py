@@ -8,18 +8,18 @@ import numpy as np
 
 from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel
-from rltab.online.acting import Actor, draw, score, weigh_softly
-from rltab.online.learner import PARL2, Agent, SoftLearner, step_in, step_size
+from rltab.online.acting import Actor, draw, score, softmax_chances
+from rltab.online.learner import PARL2, Agent, SoftmaxLearner, step_in, step_size
 from rltab.online.linear import add_multiple, value
 from rltab.online.traces import (
     Trace,
-    bound_step,
     fade,
     follow,
     follow_both,
     mark,
     new_trace,
-    overlap,
+    parl2_step,
+    trace_dot,
 )
 from rltab.online.world import World, begin, move, playing
 from rltab.planning.linalg.products import inner
@@ -29,6 +29,8 @@ SQUARE_DRIFT = 100.0  # by which a running sum of squares may grow or shrink bef
 
 
 class Critic(NamedTuple):
+    """State values that are learned by TD(λ). `decay` is γλ, and Parl2 `adapts` the step size."""
+
     weights: Floats
     trace: Trace
     alpha: Floats
@@ -38,12 +40,12 @@ class Critic(NamedTuple):
 
 
 @lean_kernel
-def _criticise(critic: Critic, x: Any, reward: float, y: Any, ended: bool) -> float:
+def _update_critic(critic: Critic, x: Any, reward: float, y: Any, ended: bool) -> float:
     """Make one TD(λ) update of the state values, and return its error."""
     weights, trace, alpha, adapts, gamma, decay = critic
     mark(trace, x, 0, 1.0)
     if adapts:
-        bound_step(alpha, 0.0 if ended else gamma * overlap(trace, y, 0), overlap(trace, x, 0))
+        parl2_step(alpha, 0.0 if ended else gamma * trace_dot(trace, y, 0), trace_dot(trace, x, 0))
     error = reward + (0.0 if ended else gamma * value(weights, y, 0)) - value(weights, x, 0)
     follow(trace, weights, alpha[0] * error)
     fade(trace, decay)
@@ -51,7 +53,7 @@ def _criticise(critic: Critic, x: Any, reward: float, y: Any, ended: bool) -> fl
 
 
 @lean_kernel
-def _mark_choice(trace: Trace, actor: Actor, x: Any, action: int) -> None:
+def _mark_log_gradient(trace: Trace, actor: Actor, x: Any, action: int) -> None:
     """Add ∇ ln π(action | x) to the trace."""
     for other in range(actor.scores.size):
         mark(trace, x, other, (other == action) - actor.chances[0, other])
@@ -72,11 +74,11 @@ def _actor_critic(
         fade(trace, 0.0)
         while not over:
             score(actor, x)
-            weigh_softly(actor, x)
+            softmax_chances(actor, x)
             action, chance = draw(actor, rng)
             reward, y, ended, over = move(world, x, action, chance, rng)
-            error = _criticise(critic, x, reward, y, ended)
-            _mark_choice(trace, actor, x, action)
+            error = _update_critic(critic, x, reward, y, ended)
+            _mark_log_gradient(trace, actor, x, action)
             follow(trace, actor.weights, alpha * error)
             fade(trace, critic.decay)
             x = y
@@ -110,13 +112,13 @@ def _natural_actor_critic(
             for other in range(actor.scores.size):
                 advantages[other] = value(w, x, other)
                 actor.scores[other] += owed * advantages[other]
-            weigh_softly(actor, x)
+            softmax_chances(actor, x)
             action, chance = draw(actor, rng)
             reward, y, ended, over = move(world, x, action, chance, rng)
-            error = _criticise(critic, x, reward, y, ended) - advantages[action]
+            error = _update_critic(critic, x, reward, y, ended) - advantages[action]
             for other in range(actor.scores.size):
                 error += actor.chances[0, other] * advantages[other]
-            _mark_choice(trace, actor, x, action)
+            _mark_log_gradient(trace, actor, x, action)
             square += follow_both(trace, w, w_alpha * error, actor.weights, -owed)
             fade(trace, critic.decay)
             waited += 1
@@ -132,7 +134,9 @@ def _natural_actor_critic(
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Criticised(SoftLearner):
+class LearnerWithCritic(SoftmaxLearner):
+    """A softmax policy of step size `alpha`, beside a TD(λ) critic of step `critic_alpha`."""
+
     alpha: float | None = step_size()
     critic_alpha: float | str | None = step_size(adaptive=True)
 
@@ -146,8 +150,12 @@ class Criticised(SoftLearner):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class ActorCritic(Criticised):
-    """A softmax policy that follows the trace of ∇ ln π by the error of a TD(λ) critic."""
+class ActorCritic(LearnerWithCritic):
+    """A softmax policy that follows the trace of ∇ ln π by the error of a TD(λ) critic.
+
+    z ← γλz + ∇ ln π(a | s) and θ ← θ + α·δ·z, where δ = r + γ·v(s′) - v(s). See Sutton and Barto,
+    Reinforcement Learning (2018), section 13.5; no step is discounted by its place in the episode.
+    """
 
     def start(self, world: World) -> Agent:
         actor, critic, trace, alpha = self._begin(world)
@@ -155,7 +163,7 @@ class ActorCritic(Criticised):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class NaturalActorCritic(Criticised):
+class NaturalActorCritic(LearnerWithCritic):
     """NAC-TD. Weights w are fitted so that w·∇ ln π predicts the critic's error.
 
     They are the natural gradient, and each step moves the policy a distance `alpha` along them.

@@ -2,7 +2,7 @@
 
 from rltab.core.arrays import Counts, Floats
 from rltab.core.jit import vector_kernel
-from rltab.online.compiling import either
+from rltab.online.compiling import table_or_features
 
 # Features go by in blocks, of four states at a time, that stay in the processor's first cache.
 BLOCK = 512
@@ -82,6 +82,6 @@ def _feature_add(x: Floats, states: Floats, rows: Counts, weights: Floats, amoun
 
 
 # Each takes a state first, for its kind. `out` and `amounts` need three spare rows.
-keep = either(_keep_code, _keep_features)
-batch_values = either(_table_values, _feature_values)
-batch_add = either(_table_add, _feature_add)
+keep = table_or_features(_keep_code, _keep_features)
+batch_values = table_or_features(_table_values, _feature_values)
+batch_add = table_or_features(_table_add, _feature_add)

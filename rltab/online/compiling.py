@@ -17,7 +17,9 @@ def loop(function: Function) -> Function:
     return njit(**LEAN_OPTIONS)(function)
 
 
-def either(on_table: Callable[..., Any], on_features: Callable[..., Any]) -> Callable[..., Any]:
+def table_or_features(
+    on_table: Callable[..., Any], on_features: Callable[..., Any]
+) -> Callable[..., Any]:
     """Return a function for kernels that is one of two, by the kind of its first argument, `x`."""
 
     def chosen(*arguments: Any) -> Any:

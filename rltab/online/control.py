@@ -7,17 +7,17 @@ import numpy as np
 
 from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel
-from rltab.online.acting import Actor, choose, draw, epsilon_now, score, weigh_greedily
+from rltab.online.acting import Actor, choose, draw, epsilon_greedy_chances, epsilon_now, score
 from rltab.online.learner import PARL2, Agent, GreedyLearner, one_of, share, step_in, step_size
 from rltab.online.linear import value
-from rltab.online.traces import Trace, bound_step, fade, follow, mark, new_trace, overlap
+from rltab.online.traces import Trace, fade, follow, mark, new_trace, parl2_step, trace_dot
 from rltab.online.world import World, begin, move, playing
 
 TAKEN, GREEDY, EXPECTED = range(3)
 
 
 @lean_kernel
-def _control(
+def _td_control(
     world: World,
     actor: Actor,
     rng: np.random.Generator,
@@ -37,10 +37,10 @@ def _control(
         while not over:
             reward, y, ended, over = move(world, x, action, chance, rng)
             mark(trace, x, action, 1.0)
-            following, ahead, overlap_ahead, is_greedy = 0, 0.0, 0.0, True
+            following, ahead, dot_ahead, is_greedy = 0, 0.0, 0.0, True
             if not ended:
                 score(actor, y)
-                greedy = weigh_greedily(actor, y, epsilon_now(world, actor))
+                greedy = epsilon_greedy_chances(actor, y, epsilon_now(world, actor))
                 following, chance = draw(actor, rng)
                 is_greedy = scores[following] == scores[greedy]
                 ahead = scores[following if target == TAKEN else greedy]
@@ -49,9 +49,9 @@ def _control(
                     for other in range(actor.scores.size):
                         ahead += actor.chances[0, other] * scores[other]
                 if adapts:
-                    overlap_ahead = overlap(trace, y, greedy if target == GREEDY else following)
+                    dot_ahead = trace_dot(trace, y, greedy if target == GREEDY else following)
             if adapts:
-                bound_step(alpha, gamma * overlap_ahead, overlap(trace, x, action))
+                parl2_step(alpha, gamma * dot_ahead, trace_dot(trace, x, action))
             error = reward + gamma * ahead - value(actor.weights, x, action)
             follow(trace, actor.weights, alpha[0] * error)
             fade(trace, gamma * lam if is_greedy or not cuts else 0.0)
@@ -59,7 +59,13 @@ def _control(
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Control(GreedyLearner):
+class TDControl(GreedyLearner):
+    """Temporal-difference control with accumulating traces.
+
+    z ← γλz + ∇q(s, a) and w ← w + α·(target - q(s, a))·z, where a subclass sets the target. See
+    Sutton and Barto, Reinforcement Learning (2018), chapters 6 and 12.
+    """
+
     target: ClassVar[int]
 
     alpha: float | str | None = step_size(adaptive=True)
@@ -71,21 +77,21 @@ class Control(GreedyLearner):
             new_trace(world, actor.weights), np.array([step_in(world, self.alpha)]),
             self.alpha == PARL2, self.gamma, self.lam, self.target, self._cuts_trace(),
         )  # fmt: skip
-        return Agent(_control, actor, memory, {"Q": actor.weights})
+        return Agent(_td_control, actor, memory, {"Q": actor.weights})
 
     def _cuts_trace(self) -> bool:
         return False
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Sarsa(Control):
+class Sarsa(TDControl):
     """Sarsa(λ): the target is r + γ q(s′, a′), for the action that is taken next."""
 
     target = TAKEN
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class ExpectedSarsa(Control):
+class ExpectedSarsa(TDControl):
     """Expected SARSA: the target is r + γ Σ π(a | s′) q(s′, a)."""
 
     target = EXPECTED
@@ -93,7 +99,7 @@ class ExpectedSarsa(Control):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class QLambda(Control):
+class QLambda(TDControl):
     """Watkins's Q(λ): the target is r + γ max q(s′, ·).
 
     An exploratory action cuts the trace, unless `after_exploring` is "keep".

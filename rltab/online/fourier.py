@@ -47,6 +47,8 @@ class Fourier:
 
 
 class Basis(NamedTuple):
+    """A `Fourier` basis over one range of states, in the form that kernels take."""
+
     order: int
     axis_order: int
     low: Floats

@@ -140,7 +140,7 @@ class GreedyLearner(Learner):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class SoftLearner(Learner):
+class SoftmaxLearner(Learner):
     """A learner of a softmax policy beside a critic. `lam` is the λ of traces or advantages.
 
     Preferences are clipped to ± `logit_limit`, if that is given.

@@ -24,6 +24,8 @@ FINAL_EPISODES = 30
 
 
 class Trial(NamedTuple):
+    """Each learning episode's return, the mean return afterwards, and the steps of learning."""
+
     returns: Floats
     final: float
     steps: int

@@ -4,12 +4,13 @@ from typing import Any
 
 from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel, vector_kernel
-from rltab.online.compiling import either
+from rltab.online.compiling import table_or_features
 from rltab.planning.linalg.products import inner
 
 
 @vector_kernel
 def add_multiple(target: Floats, source: Floats, amount: float) -> None:
+    """Add `amount` times `source` to `target`."""
     for j in range(target.size):
         target[j] += amount * source[j]
 
@@ -18,14 +19,16 @@ def _add_to_entry(x: int, weights: Floats, output: int, amount: float) -> None:
     weights[x, output] += amount
 
 
-_value = either(
+_value = table_or_features(
     lambda x, weights, output: weights[x, output],
     lambda x, weights, output: inner(weights[output], x),
 )
-_add = either(
+_add = table_or_features(
     _add_to_entry, lambda x, weights, output, amount: add_multiple(weights[output], x, amount)
 )
-table_row = either(lambda x: x, lambda x: 0)  # features have one row, which all states share
+table_row = table_or_features(
+    lambda x: x, lambda x: 0
+)  # features have one row, which all states share
 
 
 @lean_kernel

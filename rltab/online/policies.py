@@ -14,7 +14,7 @@ from rltab.core.jit import lean_kernel
 from rltab.core.policy import Policy
 from rltab.core.result import counted
 from rltab.envs.instances import ContinuousInstance
-from rltab.online.acting import Actor, best, score, weigh_softly
+from rltab.online.acting import Actor, best, score, softmax_chances
 from rltab.online.fourier import Basis, Fourier, encode
 from rltab.online.learner import Learner
 from rltab.online.running import Run
@@ -25,7 +25,7 @@ def _weigh(actor: Actor, x: Any, chances: Floats) -> None:
     """Fill in the chances of the softmax, or else a 1 for the first greedy action."""
     score(actor, x)
     if actor.softmax:
-        weigh_softly(actor, x)
+        softmax_chances(actor, x)
         for action in range(chances.size):
             chances[action] = actor.chances[0, action]
     else:
@@ -89,6 +89,7 @@ class LinearPolicy:
 
 
 def policy_of(running: Run, learner: Learner) -> Policy | LinearPolicy:
+    """Return the policy of a run's weights: a table, or a `LinearPolicy` for continuous states."""
     actor, instance = running.agent.actor, running.instance
     if isinstance(instance, ContinuousInstance):
         return LinearPolicy(

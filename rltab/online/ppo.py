@@ -10,9 +10,9 @@ from rltab.core.arrays import Counts, Floats
 from rltab.core.jit import lean_kernel, vector_kernel
 from rltab.core.limits import check_dense
 from rltab.core.settings import number, setting
-from rltab.online.acting import Actor, draw, score, weigh_softly
+from rltab.online.acting import Actor, draw, score, softmax_chances
 from rltab.online.batches import batch_add, batch_values, keep
-from rltab.online.learner import Agent, SoftLearner, count, share, step_in, step_size
+from rltab.online.learner import Agent, SoftmaxLearner, count, share, step_in, step_size
 from rltab.online.linear import value
 from rltab.online.world import World, begin, move, playing
 
@@ -23,6 +23,8 @@ ACTION, CHANCE, ADVANTAGE, VALUE, CARRY = range(5)  # the columns of `Rollout.st
 
 
 class Rollout(NamedTuple):
+    """The steps gathered since the last update, and room for one minibatch's outputs."""
+
     states: Any
     steps: Floats
     order: Counts
@@ -56,7 +58,7 @@ def _ppo(
         x, over = begin(world, rng)
         while not over:
             score(actor, x)
-            weigh_softly(actor, x)
+            softmax_chances(actor, x)
             action, chance = draw(actor, rng)
             reward, y, ended, over = move(world, x, action, chance, rng)
             now = value(model.critic, x, 0)
@@ -99,7 +101,7 @@ def _improve(
             batch_values(like, states, rows, model.critic, values)
             for i in range(rows.size):
                 taken = steps[rows[i]]
-                _find_slopes(actor, states[rows[i]], taken, scores[i], clip, entropy)
+                _objective_slopes(actor, states[rows[i]], taken, scores[i], clip, entropy)
                 values[i, 0] = taken[ADVANTAGE] + taken[VALUE] - values[i, 0]
             batch_add(like, states, rows, model.policy_gradient, scores)
             batch_add(like, states, rows, model.critic_gradient, values)
@@ -111,13 +113,13 @@ def _improve(
 
 
 @lean_kernel
-def _find_slopes(
+def _objective_slopes(
     actor: Actor, x: Any, step: Floats, slopes: Floats, clip: float, entropy_weight: float
 ) -> None:
     """Turn a step's scores, in `slopes`, into the objective's slope along each."""
     for other in range(actor.scores.size):
         actor.scores[other] = slopes[other]
-    weigh_softly(actor, x)
+    softmax_chances(actor, x)
     scores, chances = actor.scores, actor.chances[0]
     action, advantage = int(step[ACTION]), step[ADVANTAGE]
     ratio = chances[action] / step[CHANCE]
@@ -147,7 +149,7 @@ def _ascend(
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class PPO(SoftLearner):
+class PPO(SoftmaxLearner):
     """After each `rollout` steps, `epochs` passes of Adam over them, a `batch` at a time.
 
     The objective is the clipped one, plus `entropy` times the policy's entropy. Advantages are

@@ -6,7 +6,7 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats, Indices, Mask
 from rltab.core.jit import lean_kernel, vector_kernel
-from rltab.online.compiling import either
+from rltab.online.compiling import table_or_features
 from rltab.online.linear import add, add_multiple, value
 
 NEGLIGIBLE = 1e-8  # a trace below this is dropped
@@ -59,13 +59,13 @@ def _follow_entry(x: int, weights: Floats, entries: Floats, row: int, step: floa
     weights.flat[row] += step * entries.flat[row]
 
 
-_row = either(
+_row = table_or_features(
     lambda x, entries, output: x * entries.shape[1] + output, lambda x, entries, output: output
 )
-_shrink = either(
+_shrink = table_or_features(
     _shrink_entry, lambda x, entries, row, factor: _shrink_vector(entries[row], factor)
 )
-_follow = either(
+_follow = table_or_features(
     _follow_entry,
     lambda x, weights, entries, row, step: add_multiple(weights[row], entries[row], step),
 )
@@ -105,15 +105,15 @@ def follow(trace: Trace, weights: Floats, step: float) -> None:
 
 
 @lean_kernel
-def overlap(trace: Trace, x: Any, output: int) -> float:
+def trace_dot(trace: Trace, x: Any, output: int) -> float:
     """Return the product of an output's trace with the features of `x`."""
     return trace.scale[0] * value(trace.entries, x, output)
 
 
 @lean_kernel
-def bound_step(step_size: Floats, overlap_ahead: float, overlap_now: float) -> None:
+def parl2_step(step_size: Floats, dot_ahead: float, overlap_now: float) -> None:
     """Parl2 (Dabney and Barto, AAAI 2012): lower the step size so that no update overshoots."""
-    change = overlap_ahead - overlap_now
+    change = dot_ahead - overlap_now
     if change < 0:
         step_size[0] = min(step_size[0], -1 / change)
 
@@ -136,7 +136,7 @@ def _shift_vector(
     return growth
 
 
-_follow_both = either(
+_follow_both = table_or_features(
     lambda x, weights, others, entries, row, step, share: _shift(
         weights, others, row, step * entries.flat[row], share
     ),

@@ -9,7 +9,7 @@ from rltab.core.arrays import Counts, Floats, Mask, signed
 from rltab.core.errors import InputError
 from rltab.core.jit import lean_kernel
 from rltab.envs.tabular.sampling import Sampler, find
-from rltab.online.compiling import either
+from rltab.online.compiling import table_or_features
 from rltab.online.fourier import Basis, encode
 from rltab.online.linear import table_row
 
@@ -21,6 +21,8 @@ ACTION, CHANCE, REWARD, ENDED, STATES = range(5)
 
 
 class Tables(NamedTuple):
+    """The rules of a tabular environment, and its present state."""
+
     sampler: Sampler
     noise: Floats  # each pair's variance of reward, beyond that between its outcomes
     unsafe: Mask  # the states in which an ending is unsafe, and a last False for having none
@@ -29,6 +31,8 @@ class Tables(NamedTuple):
 
 
 class Physics(NamedTuple):
+    """The compiled dynamics of a continuous environment, its basis and its present state."""
+
     reset: Any
     step: Any
     parameters: Floats
@@ -38,6 +42,8 @@ class Physics(NamedTuple):
 
 
 class World(NamedTuple):
+    """An environment with its step limit, its counters and room for what a call records."""
+
     like: Any  # a state of the kind that this world gives
     rules: Any  # Tables or Physics
     available: Mask  # (states, actions), with one row for features
@@ -106,7 +112,10 @@ def _move_physics(
     return reward, y, ended, False
 
 
-_begin, _move = either(_begin_table, _begin_physics), either(_move_table, _move_physics)
+_begin, _move = (
+    table_or_features(_begin_table, _begin_physics),
+    table_or_features(_move_table, _move_physics),
+)
 
 
 @lean_kernel

@@ -66,6 +66,7 @@ def plot_visits(env: Any, visits: Any, policy: Any = None, *, ax: Axes | None = 
 
 
 def model_and_board(env: Any) -> tuple[MDP, Board | None]:
+    """Return an environment's model, and its board if actions are directions on one."""
     inner: Any = getattr(env, "unwrapped", None)
     if not hasattr(inner, "board"):
         return model_of(env), None
@@ -88,6 +89,7 @@ def match_labels(wanted: Labels, among: Labels) -> Codes:
 
 
 def board_inches(board: Board) -> tuple[float, float]:
+    """Return the width and height at which to draw a board."""
     rows, columns = board.shape
     cell = min(0.85, 9 / columns, 7 / rows)
     return max(cell * columns, 1.5), max(cell * rows, 1.0)

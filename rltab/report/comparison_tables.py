@@ -25,6 +25,8 @@ class Table(NamedTuple):
 
 
 def text(comparison: Comparison, name: str) -> str:
+    """Return the table of that name as aligned text."""
+
     def laid_out(table: Table) -> str:
         # So that no name steers the terminal.
         rows = [[cell if cell.isprintable() else ascii(cell) for cell in row] for row in table.rows]
@@ -34,6 +36,8 @@ def text(comparison: Comparison, name: str) -> str:
 
 
 def markdown(comparison: Comparison, name: str) -> str:
+    """Return the table of that name as Markdown."""
+
     def laid_out(table: Table) -> str:
         head, *body = (
             [*map(_markdown_text, row[: table.names]), *row[table.names :]] for row in table.rows
@@ -45,6 +49,8 @@ def markdown(comparison: Comparison, name: str) -> str:
 
 
 def latex(comparison: Comparison, name: str) -> str:
+    """Return the table of that name as LaTeX, for the package booktabs."""
+
     def line(row: list[str], names: int) -> str:
         numbers = (re.sub(r"(?<![\w])-(?=\d)", "$-$", cell) for cell in row[names:])
         return "  " + " & ".join([*map(_latex_text, row[:names]), *numbers]) + r" \\"
@@ -112,6 +118,7 @@ def _iqm(comparison: Comparison) -> Iterator[Table]:
 
 
 def iqm_scale(comparison: Comparison) -> str:
+    """Say in which units the interquartile means are."""
     return "scores scaled to their bounds" if comparison.settings.normalise else "scores as given"
 
 

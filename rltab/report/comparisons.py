@@ -22,6 +22,7 @@ LABELLED_CELLS = 16  # with more algorithms than this, a number no longer fits a
 
 
 def plot_comparison(comparison: Comparison, kind: str, choices: Mapping[str, Any]) -> Picture:
+    """Draw the plot of that kind. `choices` are its keywords."""
     draw = PLOTS[check_choice("the plot", kind, tuple(PLOTS))]
     _, *known = inspect.signature(draw).parameters
     if unknown := [name for name in choices if name not in known]:
@@ -53,6 +54,7 @@ def plot_aggregate(comparison: Comparison) -> Picture:
 
 
 def plot_iqm(comparison: Comparison) -> Picture:
+    """Draw each algorithm's interquartile mean with its interval."""
     frame = comparison.iqm()
     figure, ax = _rows(frame["algorithm"], 0.3)
     colours = [distributions.colour_of(comparison.algorithms.index(a)) for a in frame["algorithm"]]

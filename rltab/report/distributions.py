@@ -29,6 +29,7 @@ Names = str | Sequence[str] | None
 
 
 def colour_of(algorithm: int) -> str:
+    """Return the colour of the algorithm at that place, the same in every plot."""
     return COLOURS[algorithm % len(COLOURS)]
 
 
@@ -40,6 +41,7 @@ def plot_quantiles(
 
 
 def plot_cdf(comparison: Comparison, environment: Any = None, algorithms: Names = None) -> Picture:
+    """Draw each algorithm's distribution function in its band."""
     return _families(comparison, environment, algorithms, upright=False)
 
 

@@ -49,6 +49,7 @@ class Picture(Figure):
 
 
 def check_picture_path(path: PathLike, formats: tuple[str, ...], overwrite: bool) -> None:
+    """Refuse, before long work, a path that saving a picture would refuse."""
     if Path(path).suffix.lower() not in formats:
         raise InputError(f"{path} must end in {' or '.join(formats)}")
     check_destination(path, overwrite=overwrite)

@@ -16,6 +16,7 @@ BAND = (10, 90)
 
 
 def plot_sweep(sweep: Sweep) -> Picture:
+    """Draw four metrics against the number of episodes, with bands over the runs."""
     figure = Picture(10, 6.8)
     figure.set_layout_engine("constrained")
     axes = figure.subplots(2, 2, sharex=True)
@@ -29,6 +30,7 @@ def plot_sweep(sweep: Sweep) -> Picture:
 
 
 def plot_study(sweeps: Sequence[Sweep]) -> Picture:
+    """Draw a row of those four panels for each dataset."""
     figure = Picture(13, 2.3 * len(sweeps) + 0.8)
     figure.set_layout_engine("constrained")
     axes = figure.subplots(len(sweeps), 4, squeeze=False)

@@ -26,6 +26,7 @@ Names = Sequence[str] | str | None
 
 
 def plot_curves(result: Trials, algorithms: Names, environments: Names, band: str) -> Picture:
+    """Draw learning curves, with a panel for each environment. See `Trials.plot`."""
     checks.check_choice("band", band, tuple(BANDS))
     lines = _among("an algorithm", algorithms, result.algorithms)
     panels = _among("an environment", environments, result.environments)

@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.envs.stand_in import write_stand_in
+    from rltab_deep.offline.example_data import write_example_data
 
-    folder = write_stand_in(args.folder, seed=args.seed, overwrite=args.overwrite)
+    folder = write_example_data(args.folder, seed=args.seed, overwrite=args.overwrite)
     if args.json:
         print_json({"folder": str(folder)})
     else:

@@ -19,6 +19,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run `rltab-deep`, and return its exit status."""
     args = parse(argv)
     if find_spec("torch") is None:
         print(f"{args.prog}: {NEEDS_TORCH}", file=sys.stderr)
@@ -27,5 +28,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Read a command line, or the process's own."""
     about = "Deep learners on rltab's logs and environments; they need pip install 'rltab[deep]'."
     return parse_command("rltab-deep", about, "rltab_deep.cli", COMMANDS, argv)

@@ -24,6 +24,7 @@ OVERRIDES = ("algorithms", "epochs", "seed", "gamma", "cql_alpha", "device", "ov
 
 
 def add_study_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the flags that name the data and override the configuration."""
     add = parser.add_argument
     add("--data-dir", metavar="DIR", help="train.csv, eval_challenge.csv and eval_solution.csv")
     add("--config", metavar="FILE", help="JSON or TOML, which these flags override")
@@ -40,11 +41,13 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_output_arguments(parser: argparse.ArgumentParser, flag: str) -> None:
+    """Add --output-dir, and `flag` for the name of the folder inside it."""
     parser.add_argument("--output-dir", default="runs", metavar="DIR", help="(default runs)")
     parser.add_argument(flag, dest="name", help="the new folder's name (default: the time)")
 
 
 def destination(args: argparse.Namespace, prefix: str) -> Path:
+    """Return the output folder: as named, or else `prefix` and the time."""
     from rltab.core.settings import folder_name
 
     name = f"{prefix}-{datetime.now():%Y-%m-%d-%H%M%S}" if args.name is None else args.name
@@ -52,25 +55,27 @@ def destination(args: argparse.Namespace, prefix: str) -> Path:
 
 
 def config_from(args: argparse.Namespace) -> Config:
+    """Return the configuration file's settings, changed by the flags."""
     from rltab_deep.settings import Config, with_keywords
 
     return with_keywords(Config, args.config, {key: vars(args).get(key) for key in OVERRIDES})
 
 
 def study_from(args: argparse.Namespace, config: Config, seeds: Any = None) -> Study:
-    from rltab.io.challenge import is_challenge, read_challenge, split_log
+    """Read and check the data that the flags name."""
     from rltab_deep.offline.comparison import prepare
+    from rltab_deep.offline.three_files import is_three_file_folder, read_three_files, split_log
 
     if args.file and args.data_dir:
         raise InputError("give either a log's file or --data-dir DIR, not both")
     if not (args.file or args.data_dir or args.state):  # --state may have taken the file too
         raise InputError("give a log's file, or a three-file folder as --data-dir DIR")
-    if args.data_dir or is_challenge(args.file):
+    if args.data_dir or is_three_file_folder(args.file):
         args.file = args.file or args.data_dir
         for field in fields(Options):
             if field.name != "start" and getattr(args, field.name) != field.default:
                 raise InputError(f"a three-file folder has a fixed form; drop {option(field.name)}")
-        split = read_challenge(args.file, start=args.start)
+        split = read_three_files(args.file, start=args.start)
     else:
         log = log_from_arguments(args)
         split = split_log(log, has_start=log.given_start is None or args.start is not None)

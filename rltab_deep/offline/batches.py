@@ -21,6 +21,7 @@ class Distinct(NamedTuple):
 
 
 def distinct(batches: Codes, n_states: int) -> Distinct:
+    """Return each batch's distinct states, and each entry's place among them."""
     steps, runs, size = batches.shape
     states = np.empty((steps, runs, min(size, n_states)), np.int64)
     places, widths = np.empty(batches.shape, np.int64), np.zeros(steps, np.int64)

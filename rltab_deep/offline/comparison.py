@@ -18,7 +18,6 @@ from rltab.core.result import Tabular, table
 from rltab.core.settings import listed
 from rltab.envs.tabular.behaviour import model_of
 from rltab.experiments.runner.record import provenance
-from rltab.io.challenge import FILES, Split, is_challenge, read_challenge, split_log
 from rltab.io.read import read_log
 from rltab.io.store.publish import MANIFEST, PathLike
 from rltab.offline.agreement import agreement, audit
@@ -28,6 +27,13 @@ from rltab.planning.solvers.exact import solve
 from rltab.planning.solvers.spibb import behaviour_cloning
 from rltab_deep.offline.problem import Problem
 from rltab_deep.offline.summary import aggregate, score_table
+from rltab_deep.offline.three_files import (
+    FILES,
+    Split,
+    is_three_file_folder,
+    read_three_files,
+    split_log,
+)
 from rltab_deep.offline.trained import Trained
 from rltab_deep.offline.training import Outcome, device_for, train_seeds
 from rltab_deep.settings import SEED, Config, with_keywords
@@ -76,8 +82,8 @@ def benchmark(
     The other arguments are those of `train`.
     """
     chosen = with_keywords(Config, config, settings)
-    if is_challenge(data):
-        split = read_challenge(data, start=start)
+    if is_three_file_folder(data):
+        split = read_three_files(data, start=start)
     else:
         split = split_log(read_log(data, start=start))
     return compare(prepare(split, data, chosen, seeds, features, available, env))
@@ -86,9 +92,10 @@ def benchmark(
 def prepare(
     split: Split, source: Any, config: Config, seeds: Any, features: Any, available: Any, env: Any
 ) -> Study:
+    """Check all that training needs, and return it. The arguments are those of `benchmark`."""
     seeds = listed(SEED)("seeds", list(seeds) if isinstance(seeds, range) else seeds)
     data: dict[str, Any] = {"train": split.train, "evaluation": split.held}
-    if is_challenge(source):
+    if is_three_file_folder(source):
         data = {name: Path(source) / name for name in FILES}
         if env is None and (Path(source) / MANIFEST).is_file():
             env = load(source)  # a simulated folder holds its model

@@ -1,10 +1,12 @@
 """The folders of a run and of a benchmark."""
 
+from __future__ import annotations
+
 import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rltab.core.errors import InputError
 from rltab.experiments.runner.config import as_tables
@@ -12,10 +14,12 @@ from rltab.experiments.runner.record import recording
 from rltab.io.store.folder import META, DamagedError, as_damage, was_edited, writing
 from rltab.io.store.publish import MANIFEST, PathLike, as_path
 from rltab.io.store.strict_json import as_json
-from rltab_deep.offline.comparison import Comparison
 from rltab_deep.offline.pictures import plot_confusions, plot_scores
 from rltab_deep.offline.summary import Metrics, aggregate, summary
 from rltab_deep.offline.trained import Trained
+
+if TYPE_CHECKING:
+    from rltab_deep.offline.comparison import Comparison
 
 RUN, BENCHMARK = "deep run", "deep benchmark"
 DRAWN = {
@@ -44,11 +48,13 @@ def write_run(found: Comparison, seed: int, folder: PathLike, *, overwrite: bool
 
 
 def check_new(folder: PathLike) -> None:
+    """Refuse a benchmark's folder if it exists."""
     if as_path(folder).exists():
         raise InputError(f"{folder} exists, and a benchmark is never replaced; choose another name")
 
 
 def write_benchmark(found: Comparison, folder: PathLike) -> Path:
+    """Write the aggregate, over a run's folder for each seed."""
     check_new(folder)
     with recording(folder, BENCHMARK, found.study.config, {}) as writer:
         for seed in found.runs:

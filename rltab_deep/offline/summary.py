@@ -87,6 +87,7 @@ def score_table(totals: Metrics) -> str:
 
 
 def audit_lines(facts: Metrics) -> list[str]:
+    """Return sentences on the size and coverage of the training and held-out rows."""
     audit = facts["audit"]
     lines = [f"{audit['states']:,} states and {len(audit['actions']):,} actions."]
     for name in ("train", "evaluation"):
@@ -107,6 +108,7 @@ def audit_lines(facts: Metrics) -> list[str]:
 
 
 def summary(totals: Metrics) -> str:
+    """Return summary.md: the scores, and then the data's audit."""
     seeds = ", ".join(map(str, totals["seeds"]))
     data = "\n".join(f"- {_as_text(line)}" for line in (*totals["notes"], *audit_lines(totals)))
     return (

@@ -42,9 +42,11 @@ class Trainer:
             self.networks, settings.learning_rate, settings.gradient_clip_norm
         )
         self.features = None if problem.features is None else self._floats(problem.features)
-        self.barrier = None
+        self.log_mask = None
         if problem.available is not None:
-            self.barrier = losses.barrier_of(torch.tensor(problem.available, device=device), dtype)
+            self.log_mask = losses.log_mask_of(
+                torch.tensor(problem.available, device=device), dtype
+            )
         self._arrival = np.where(self.log.terminated, self.log.state, self.log.next_state)
 
     def epoch(self, progress: Progress) -> Floats:
@@ -73,7 +75,7 @@ class Trainer:
         """Make the updates of `rows`, (T, K, B), during which the target network stands still."""
         log, size = self.log, rows.shape[2]
         state, arrival = log.state.take(rows), self._arrival.take(rows)
-        chooses = self.algorithm in losses.CHOOSERS
+        chooses = self.algorithm in losses.ONLINE_TARGETS
         found = distinct(np.concatenate((state, arrival), 2) if chooses else state, log.n_states)
         pairs = found.places[..., :size] * log.n_actions + log.action.take(rows)
         weights = self._floats((np.arange(size) < sizes[:, None]) / sizes[:, None])
@@ -96,7 +98,7 @@ class Trainer:
             states = found.states[0, :, : found.widths[0]]
             places = found.places.reshape(runs, len(rows), -1).swapaxes(0, 1)
         codes = self._codes(states)
-        worth = losses.bootstraps(
+        worth = losses.next_state_values(
             self.algorithm, self.target(self._inputs(codes)), self._barrier(codes),
             self.settings.epsilon,
         )  # fmt: skip
@@ -105,18 +107,18 @@ class Trainer:
         discount = self._floats(self.settings.gamma * ~log.terminated.take(rows))
         reward = self._floats(log.reward.take(rows))
         targets = torch.addcmul(reward[..., None], discount[..., None], after)
-        return targets if self.algorithm in losses.CHOOSERS else targets[..., 0]
+        return targets if self.algorithm in losses.ONLINE_TARGETS else targets[..., 0]
 
     def _update(
         self, states: Tensor, pair: Tensor, next_place: Tensor | None, y: Tensor, weight: Tensor
     ) -> Tensor:
-        trace, barrier = self.networks.forward(self._inputs(states)), self._barrier(states)
+        trace, log_mask = self.networks.forward(self._inputs(states)), self._barrier(states)
         q = trace[-1]
         if next_place is not None:
-            y = losses.preferred(y, q, barrier, next_place)
-        loss, slope = losses.regression(q, pair, y, weight, huber=True)
+            y = losses.greedy_targets(y, q, log_mask, next_place)
+        loss, slope = losses.regression_loss(q, pair, y, weight, huber=True)
         if self.algorithm == "cql":
-            penalty, push = losses.conservative(q, barrier, pair, weight)
+            penalty, push = losses.cql_penalty(q, log_mask, pair, weight)
             loss.add_(penalty, alpha=self.settings.cql_alpha)
             slope.add_(push, alpha=self.settings.cql_alpha)
         self.networks.backward(trace, slope, self.optimiser.gradient)
@@ -127,7 +129,7 @@ class Trainer:
         return states if self.features is None else self.features[states]
 
     def _barrier(self, states: Tensor) -> Tensor | None:
-        return None if self.barrier is None else self.barrier[states]
+        return None if self.log_mask is None else self.log_mask[states]
 
     def _floats(self, array: NDArray[np.floating]) -> Tensor:
         return torch.tensor(array, dtype=self.dtype, device=self.device)

@@ -59,6 +59,7 @@ def device_for(problem: Problem, config: Config) -> torch.device:
 
 
 def updates_of(problem: Problem, config: Config) -> int:
+    """Return the number of gradient steps in one run."""
     return config.training.epochs * -(-len(problem.log) // config.training.batch_size)
 
 

@@ -22,8 +22,8 @@ from rltab.io.store.publish import PathLike
 from rltab_deep.checkpoints import restore, write_checkpoint
 from rltab_deep.devices import choose_device, repeatable
 from rltab_deep.errors import DivergenceError
-from rltab_deep.online.arena import Arena, Encoder, named_environment, with_step_limit
 from rltab_deep.online.dqn import DQN
+from rltab_deep.online.environments import Encoder, EnvBatch, named_environment, with_step_limit
 from rltab_deep.online.learner import best
 from rltab_deep.online.policies import NPG, PPO, TRPO
 from rltab_deep.settings import Online, with_keywords
@@ -88,15 +88,15 @@ class Agent(Tabular):
             raise InputError(f"the agent has had its {settings.steps:,} steps; ask for more steps")
         steps = settings.steps - self.steps if steps is None else steps
         goal = self.steps + checks.whole_number("steps", steps, least=1)
-        arena = Arena(self.env, settings.envs, int(learner.rng.integers(2**31)))
+        envs = EnvBatch(self.env, settings.envs, int(learner.rng.integers(2**31)))
         gap = max(1, max(settings.steps, steps) // settings.tests) if settings.tests else goal
         with repeatable(), Progress(settings.algorithm, steps) as progress:
             while (before := self.steps) < goal:
-                learner.advance(arena, goal - before)
+                learner.advance(envs, goal - before)
                 self._check_finite()
                 progress.advance(self.steps - before)
                 if settings.tests and (self.steps // gap > before // gap or self.steps >= goal):
-                    self._add_to_curve(arena)
+                    self._add_to_curve(envs)
         return self
 
     def _check_finite(self) -> None:
@@ -107,9 +107,9 @@ class Agent(Tabular):
                     "policy; lower learning_rate, or check that rewards and observations are finite"
                 )
 
-    def _add_to_curve(self, arena: Arena) -> None:
+    def _add_to_curve(self, envs: EnvBatch) -> None:
         tested = self.test(self.settings.test_episodes, seed=self.settings.seed + self.steps)
-        trained, arena.finished = arena.finished, []
+        trained, envs.finished = envs.finished, []
         mean = float(np.mean(trained)) if trained else np.nan
         self.curve.append([self.steps, len(trained), mean, tested.mean(), tested.std()])
 
@@ -122,9 +122,12 @@ class Agent(Tabular):
             scores = self.learner.frozen_scores(100 * episodes)
             for first in range(0, episodes, copies):
                 earned = returns[first : first + copies]
-                arena, live = Arena(self.env, len(earned), seed + first), np.ones(len(earned), bool)
+                envs, live = (
+                    EnvBatch(self.env, len(earned), seed + first),
+                    np.ones(len(earned), bool),
+                )
                 while live.any():
-                    step = arena.step(best(scores(arena.seen), arena.available))
+                    step = envs.step(best(scores(envs.seen), envs.available))
                     earned += step.reward * live
                     live &= ~step.over
         return returns
@@ -178,8 +181,6 @@ class Agent(Tabular):
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> Path:
         """Write a folder from which `rltab_deep.load` resumes."""
-        from rltab.io.policy_table import write_policy
-
         self._check_finite()
         config = as_tables(self.settings)
         facts = {
@@ -195,7 +196,7 @@ class Agent(Tabular):
                 self.to_frame().to_csv(w.path / "curve.csv", index=False)
                 self.plot().save(w.path / "curve.png")
             if (policy := self.policy) is not None:
-                write_policy(policy, w.path / "policy.csv")
+                policy.to_csv(w.path / "policy.csv")
         return Path(folder)
 
     @classmethod

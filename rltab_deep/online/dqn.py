@@ -5,14 +5,14 @@ import torch
 from torch import Tensor
 
 from rltab_deep import losses
-from rltab_deep.online.arena import Arena, Step, as_inputs, distinct_rows
-from rltab_deep.online.learner import Learner, best
+from rltab_deep.online.environments import EnvBatch, Step, as_inputs, distinct_rows
+from rltab_deep.online.learner import DeepLearner, best
 from rltab_deep.optimisers import Optimiser
 
 ROUNDS_AT_ONCE = 256
 
 
-class DQN(Learner):
+class DQN(DeepLearner):
     """The next states' values are remembered until the target network next changes."""
 
     def set_up(self) -> None:
@@ -41,15 +41,15 @@ class DQN(Learner):
         done = (self.steps - settings.random_steps) / settings.exploration_steps
         return 1 - (1 - settings.final_epsilon) * min(max(done, 0), 1)
 
-    def advance(self, arena: Arena, most: int) -> None:
+    def advance(self, envs: EnvBatch, most: int) -> None:
         settings, copies = self.settings, self.settings.envs
         rounds = min(ROUNDS_AT_ONCE, -(-most // copies))
         chances = self.rng.random((rounds, copies, 1))
         lots = self.rng.random((rounds, copies, self.n_actions))
         for chance, lot in zip(chances, lots, strict=True):
             explores = chance < self.epsilon()
-            scores = lot if explores.all() else np.where(explores, lot, self.scores(arena.seen))
-            self._remember(arena.step(best(scores, arena.available)))
+            scores = lot if explores.all() else np.where(explores, lot, self.scores(envs.seen))
+            self._remember(envs.step(best(scores, envs.available)))
             if self.steps > settings.random_steps:
                 for _ in range(self._just_passed(settings.update_interval)):
                     self._update()
@@ -76,7 +76,9 @@ class DQN(Learner):
             rows, place = distinct_rows(arrival, self.encoder.width)
             q = self.target(as_inputs(arrival.take(rows, 0), self.device))
             q = q.index_select(1, self.tensor(place)[0])
-            worth = losses.bootstraps("dqn", q, self.barrier(replay["next_available"][new]), 0)
+            worth = losses.next_state_values(
+                "dqn", q, self.log_mask(replay["next_available"][new]), 0
+            )
             after = np.where(replay["terminated"][new], 0, worth.cpu().numpy().ravel())
             self._known_targets[new] = replay["reward"][new] + self.settings.gamma * after
         return self._known_targets[slots]
@@ -89,6 +91,6 @@ class DQN(Learner):
         trace = self.actor.forward(as_inputs(seen.take(rows, 0), self.device))
         pair = self.tensor(place * self.n_actions + self.replay["action"][slots])
         target = self.tensor(self.targets(slots))
-        _, slope = losses.regression(trace[-1], pair, target, self._weight, huber=False)
+        _, slope = losses.regression_loss(trace[-1], pair, target, self._weight, huber=False)
         self.actor.backward(trace, slope, self.optimiser.gradient)
         self.optimiser.step()

@@ -10,13 +10,13 @@ from torch import Tensor
 
 from rltab.core.arrays import Counts, Mask
 from rltab.core.limits import check_dense
-from rltab_deep.losses import barrier_of
+from rltab_deep.losses import log_mask_of
 from rltab_deep.networks import Networks
-from rltab_deep.online.arena import Arena, Encoder, Seen, as_inputs
+from rltab_deep.online.environments import Encoder, EnvBatch, Observations, as_inputs
 from rltab_deep.settings import Online
 
 
-class Learner:
+class DeepLearner:
     """`actor` scores the actions: with their values, or with a policy's logits."""
 
     def __init__(
@@ -35,7 +35,7 @@ class Learner:
     def set_up(self) -> None:
         raise NotImplementedError
 
-    def advance(self, arena: Arena, most: int) -> None:
+    def advance(self, envs: EnvBatch, most: int) -> None:
         """Act and learn for a short while, and for about `most` steps at most."""
         raise NotImplementedError
 
@@ -58,25 +58,26 @@ class Learner:
         size = rows * (2 * observation + 2 * self.n_actions + 24) // 8
         check_dense(size, f"keeping {rows:,} transitions", f"lower {setting}")
 
-    def scores(self, seen: Seen) -> NDArray[np.float32]:
+    def scores(self, seen: Observations) -> NDArray[np.float32]:
         return self.actor(as_inputs(seen, self.device)).cpu().numpy()[0]
 
-    def frozen_scores(self, uses: int) -> Callable[[Seen], NDArray[np.float32]]:
+    def frozen_scores(self, uses: int) -> Callable[[Observations], NDArray[np.float32]]:
         """Return `scores` for while the actor stands still: a table, if the states are few."""
         if self.encoder.is_code and self.encoder.width <= uses:
             return self.scores(np.arange(self.encoder.width)).__getitem__
         return self.scores
 
-    def greedy(self, seen: Seen, available: Mask) -> Counts:
+    def greedy(self, seen: Observations, available: Mask) -> Counts:
         return best(self.scores(seen), available)
 
     def tensor(self, array: NDArray[Any]) -> Tensor:
         """Return the array as a stack of one run."""
         return torch.from_numpy(array[None]).to(self.device)
 
-    def barrier(self, available: Mask) -> Tensor | None:
-        return None if available.all() else barrier_of(self.tensor(available), torch.float32)
+    def log_mask(self, available: Mask) -> Tensor | None:
+        return None if available.all() else log_mask_of(self.tensor(available), torch.float32)
 
 
 def best(scores: NDArray[Any], available: Mask) -> Counts:
+    """Return the available action with the highest score in each row."""
     return np.where(available, scores, -np.inf).argmax(axis=-1)

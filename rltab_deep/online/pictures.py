@@ -1,7 +1,9 @@
 """An agent's learning curve, and one of its episodes."""
 
+from __future__ import annotations
+
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
@@ -13,11 +15,14 @@ from rltab.core.log import Log
 from rltab.envs.tabular.model_env import ModelEnv
 from rltab.report.animation import MOST_FRAMES, Animation, animate
 from rltab.report.figures import BLUE, GREY, Picture, tidy
-from rltab_deep.online.agent import Agent
-from rltab_deep.online.arena import named_environment, with_step_limit
+from rltab_deep.online.environments import named_environment, with_step_limit
+
+if TYPE_CHECKING:
+    from rltab_deep.online.agent import Agent
 
 
 def plot_curve(agent: Agent) -> Picture:
+    """Draw the returns while exploring, and those of greedy tests, against steps."""
     curve, picture = agent.to_frame(), Picture()
     axes, mean, spread = picture.add_subplot(), curve.test_return, curve.test_deviation
     axes.plot(curve.step, curve.training_return, ".-", color=GREY, label="while exploring")
@@ -32,6 +37,7 @@ def plot_curve(agent: Agent) -> Picture:
 
 
 def animate_episode(agent: Agent, seed: int) -> Animation:
+    """Animate a greedy episode: on the model's board, or as the environment draws itself."""
     if not isinstance(agent.env, ModelEnv):
         return _filmed(agent, seed)
     env = deepcopy(agent.env)

@@ -21,10 +21,12 @@ class Softmax(NamedTuple):
     log_probs: Tensor
 
     @classmethod
-    def of(cls, logits: Tensor, barrier: Tensor | None) -> "Softmax":
-        log_probs = losses.barred(logits, barrier).log_softmax(-1)
+    def of(cls, logits: Tensor, log_mask: Tensor | None) -> "Softmax":
+        log_probs = losses.masked(logits, log_mask).log_softmax(-1)
         probs = log_probs.exp()
-        return cls(probs, log_probs if barrier is None else log_probs.masked_fill_(barrier < 0, 0))
+        return cls(
+            probs, log_probs if log_mask is None else log_probs.masked_fill_(log_mask < 0, 0)
+        )
 
     def divergence(self, other: "Softmax", share: Tensor) -> float:
         """Return the mean KL(self ‖ other), over all actions."""
@@ -69,7 +71,7 @@ class PPO(PolicyGradient):
 
     def improve(self, batch: Batch) -> None:
         trace = self.actor.forward(batch.inputs)
-        policy = Softmax.of(trace[-1], batch.barrier)
+        policy = Softmax.of(trace[-1], batch.log_mask)
         _, slope = objective("ppo", policy, batch, self.settings.entropy, self.settings.clip)
         self.actor.backward(trace, slope.neg_(), self.optimiser.gradient)
         self.optimiser.step()
@@ -88,7 +90,7 @@ class TRPO(PolicyGradient):
     def improve(self, batch: Batch) -> None:
         settings, actor = self.settings, self.actor
         trace, gradient = actor.forward(batch.inputs), actor.like()
-        old = Softmax.of(trace[-1], batch.barrier)
+        old = Softmax.of(trace[-1], batch.log_mask)
         before, slope = objective(settings.algorithm, old, batch, settings.entropy)
         actor.backward(trace, slope, gradient)
         fisher = self.fisher(trace, old.probs, batch.share)
@@ -98,7 +100,7 @@ class TRPO(PolicyGradient):
         full = (2 * settings.kl_limit / curvature) ** 0.5
         for length in self.lengths:
             moved = actor.like(actor.flat.add(direction, alpha=full * length))
-            new = Softmax.of(moved(batch.inputs), batch.barrier)
+            new = Softmax.of(moved(batch.inputs), batch.log_mask)
             after, _ = objective(settings.algorithm, new, batch, settings.entropy)
             if after >= before and old.divergence(new, batch.share) <= settings.kl_limit:
                 actor.flat.copy_(moved.flat)

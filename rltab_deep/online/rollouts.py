@@ -12,8 +12,8 @@ from rltab.core.errors import InputError
 from rltab.core.jit import kernel
 from rltab_deep import losses
 from rltab_deep.networks import Networks
-from rltab_deep.online.arena import Arena, Seen, Step, as_inputs, distinct_rows
-from rltab_deep.online.learner import Learner, best
+from rltab_deep.online.environments import EnvBatch, Observations, Step, as_inputs, distinct_rows
+from rltab_deep.online.learner import DeepLearner, best
 from rltab_deep.optimisers import Optimiser
 
 FIRST_LOGIT_SCALE = 0.01  # so that the first policy is close to uniform
@@ -31,8 +31,14 @@ def discounted_sums(terms: Floats, over: Mask, decay: float) -> Floats:
     return sums
 
 
-def advantages(steps: Step, V: Floats, V_next: Floats, gamma: float, lam: float) -> Floats:
-    """Generalised advantage estimation (Schulman et al., ICLR 2016). A time-out bootstraps."""
+def generalised_advantages(
+    steps: Step, V: Floats, V_next: Floats, gamma: float, lam: float
+) -> Floats:
+    """Generalised advantage estimation (Schulman et al., ICLR 2016).
+
+    A_t = Σ_k (γλ)^k δ_{t+k} within the episode and the rollout, where δ = r + γ·V(s′) - V(s).
+    V(s′) is 0 after an ending, but counts after a time-out.
+    """
     errors = steps.reward + gamma * np.where(steps.terminated, 0, V_next) - V
     return discounted_sums(errors, steps.over, gamma * lam)
 
@@ -41,7 +47,7 @@ class Batch(NamedTuple):
     """N samples over U inputs. `share` (U, 1) is the part of the samples that each input has."""
 
     inputs: Tensor
-    barrier: Tensor | None
+    log_mask: Tensor | None
     share: Tensor
     place: Tensor
     pair: Tensor
@@ -50,7 +56,7 @@ class Batch(NamedTuple):
     value: Tensor
 
 
-class PolicyGradient(Learner):
+class PolicyGradient(DeepLearner):
     """Subclasses improve the actor. The critic works in units of the returns' running size."""
 
     by_minibatch: bool  # whether the actor moves with each minibatch, or once for a rollout
@@ -73,11 +79,11 @@ class PolicyGradient(Learner):
         critic = {f"critic.{name}": part for name, part in self.critic_optimiser.state().items()}
         return {"weights": self.actor.flat, "squares": self._squares, **critic}
 
-    def advance(self, arena: Arena, most: int) -> None:
+    def advance(self, envs: EnvBatch, most: int) -> None:
         settings = self.settings
         noise = self.rng.gumbel(size=(settings.rollout, settings.envs, self.n_actions))
         scores = self.frozen_scores(settings.rollout * settings.envs)
-        taken = [arena.step(best(scores(arena.seen) + g, arena.available)) for g in noise]
+        taken = [envs.step(best(scores(envs.seen) + g, envs.available)) for g in noise]
         steps = Step(*map(np.array, zip(*taken, strict=True)))
         batch_of, n = self._batcher(steps), steps.action.size
         if not self.by_minibatch:
@@ -92,7 +98,7 @@ class PolicyGradient(Learner):
             self.improve(batch)
         trace = self.critic.forward(batch.inputs)
         weight = batch.value.new_full((1,), 1 / batch.value.numel())
-        _, slope = losses.regression(trace[-1], batch.place, batch.value, weight, huber=False)
+        _, slope = losses.regression_loss(trace[-1], batch.place, batch.value, weight, huber=False)
         self.critic.backward(trace, slope, self.critic_optimiser.gradient)
         self.critic_optimiser.step()
 
@@ -100,15 +106,17 @@ class PolicyGradient(Learner):
         n = steps.action.size
         seen, action = steps.seen.reshape(n, *self.encoder.shape), steps.action.ravel()
         available = steps.available.reshape(n, -1)
-        logits = losses.barred(self._outputs(self.actor, seen), self.barrier(available))
+        logits = losses.masked(self._outputs(self.actor, seen), self.log_mask(available))
         log_prob = logits.log_softmax(-1).cpu().numpy()[0, np.arange(n), action]
-        per_sample = np.stack((log_prob, *self._lessons(steps, seen))).astype(np.float32)
+        per_sample = np.stack((log_prob, *self._advantages_and_targets(steps, seen))).astype(
+            np.float32
+        )
 
         def batch_of(chosen: Counts) -> Batch:
             rows, place = self._distinct(seen, available, chosen)
             share = np.bincount(place)[:, None] / len(place)
             return Batch(
-                as_inputs(seen.take(rows, 0), self.device), self.barrier(available[rows]),
+                as_inputs(seen.take(rows, 0), self.device), self.log_mask(available[rows]),
                 self.tensor(share.astype(np.float32)), self.tensor(place),
                 self.tensor(place * self.n_actions + action[chosen]),
                 *self.tensor(per_sample.take(chosen, 1)).unbind(1),
@@ -116,7 +124,9 @@ class PolicyGradient(Learner):
 
         return batch_of
 
-    def _distinct(self, seen: Seen, available: Mask, chosen: Counts) -> tuple[Counts, Counts]:
+    def _distinct(
+        self, seen: Observations, available: Mask, chosen: Counts
+    ) -> tuple[Counts, Counts]:
         """Return the samples that stand for the chosen ones, and each one's place among them."""
         if seen.ndim > 1:
             return chosen, np.arange(len(chosen))
@@ -128,7 +138,7 @@ class PolicyGradient(Learner):
             )
         return chosen[rows], place
 
-    def _lessons(self, steps: Step, seen: Seen) -> tuple[Floats, Floats]:
+    def _advantages_and_targets(self, steps: Step, seen: Observations) -> tuple[Floats, Floats]:
         """Return each sample's normalised advantage, and the critic's target."""
         gamma, reward = self.settings.gamma, steps.reward.astype(np.float64)
         returns = discounted_sums(reward, steps.over, gamma)
@@ -145,10 +155,10 @@ class PolicyGradient(Learner):
             for part in (seen, steps.arrival.reshape(seen.shape))
         )
         scaled = steps._replace(reward=reward / unit)
-        gains = advantages(scaled, V, V_next, gamma, self.settings.gae_lambda).ravel()
+        gains = generalised_advantages(scaled, V, V_next, gamma, self.settings.gae_lambda).ravel()
         return (gains - gains.mean()) / (gains.std() + 1e-8), gains + V.ravel()
 
-    def _outputs(self, network: Networks, seen: Seen) -> Tensor:
+    def _outputs(self, network: Networks, seen: Observations) -> Tensor:
         rows, place = distinct_rows(seen, self.encoder.width)
         outputs = network(as_inputs(seen.take(rows, 0), self.device))
         return outputs.index_select(1, self.tensor(place)[0])

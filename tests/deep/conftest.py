@@ -11,7 +11,7 @@ def device(request):
 
 
 @pytest.fixture(scope="session")
-def stand_in(tmp_path_factory):
-    from rltab.envs.stand_in import write_stand_in
+def example_data(tmp_path_factory):
+    from rltab_deep.offline.example_data import write_example_data
 
-    return write_stand_in(tmp_path_factory.mktemp("deep") / "data")
+    return write_example_data(tmp_path_factory.mktemp("deep") / "data")

@@ -9,6 +9,8 @@ pytest.importorskip("torch")
 
 import torch
 
+import rltab
+import rltab_deep
 from rltab_deep import losses
 from rltab_deep.networks import Networks
 from rltab_deep.online.policies import TRPO, Softmax, conjugate_gradient, objective
@@ -40,21 +42,21 @@ def random(*shape, seed=0):
 )
 def test_bootstraps_by_hand(algorithm, available, expected):
     target, online = doubles([[[1, 2, 6]]]), doubles([[[4, 5, 0]]])
-    barrier = losses.barrier_of(torch.tensor([[available]]).bool(), DOUBLE)
-    worth = losses.bootstraps(algorithm, target, barrier, 0.3)
-    if algorithm in losses.CHOOSERS:
-        worth = losses.preferred(worth, online, barrier, torch.tensor([[0]]))
+    log_mask = losses.log_mask_of(torch.tensor([[available]]).bool(), DOUBLE)
+    worth = losses.next_state_values(algorithm, target, log_mask, 0.3)
+    if algorithm in losses.ONLINE_TARGETS:
+        worth = losses.greedy_targets(worth, online, log_mask, torch.tensor([[0]]))
     assert worth.item() == pytest.approx(expected)
 
 
 def test_huber_and_cql_losses_by_hand():
     q, pair, half = doubles([[[0, math.log(3)]]]), torch.tensor([[0, 0]]), doubles([0.5, 0.5])
-    loss, slope = losses.regression(q, pair, doubles([[0.5, -3]]), half, huber=True)
+    loss, slope = losses.regression_loss(q, pair, doubles([[0.5, -3]]), half, huber=True)
     assert loss.item() == pytest.approx((0.125 + 2.5) / 2)
     assert slope.ravel().tolist() == pytest.approx([(-0.5 + 1) / 2, 0])
-    loss, slope = losses.regression(q, pair, doubles([[0.5, -3]]), half, huber=False)
+    loss, slope = losses.regression_loss(q, pair, doubles([[0.5, -3]]), half, huber=False)
     assert (loss.item(), slope[0, 0, 0].item()) == pytest.approx(((0.125 + 4.5) / 2, 1.25))
-    loss, slope = losses.conservative(q, None, pair, half)
+    loss, slope = losses.cql_penalty(q, None, pair, half)
     assert loss.item() == pytest.approx(math.log(4))
     assert slope.ravel().tolist() == pytest.approx([-0.75, 0.75])
 
@@ -117,7 +119,7 @@ def test_policy_objectives_by_hand():
 def test_policy_slopes_match_autograd(algorithm, clip):
     logits, place = random(1, 3, 4).requires_grad_(), torch.arange(12) % 3
     action, old, gain = torch.arange(12) // 4, random(1, 12) / 2 - 1, random(1, 12, seed=1)
-    barrier = doubles([0, 0, 0, -math.inf]).expand(1, 3, 4)
+    log_mask = doubles([0, 0, 0, -math.inf]).expand(1, 3, 4)
     chances = torch.distributions.Categorical(logits=logits[0, place, :3])
     ratio = (chances.log_prob(action) - old).exp()
     terms = {
@@ -127,8 +129,8 @@ def test_policy_slopes_match_autograd(algorithm, clip):
     }
     expected = terms[algorithm].mean() + 0.3 * chances.entropy().mean()
     share, pair = doubles([[[1 / 3]] * 3]), (4 * place + action)[None]
-    batch = Batch(None, barrier, share, None, pair, old, gain, None)
-    found = objective(algorithm, Softmax.of(logits.detach(), barrier), batch, 0.3, clip)
+    batch = Batch(None, log_mask, share, None, pair, old, gain, None)
+    found = objective(algorithm, Softmax.of(logits.detach(), log_mask), batch, 0.3, clip)
     torch.testing.assert_close(found, (expected.detach(), *torch.autograd.grad(expected, logits)))
 
 
@@ -148,3 +150,10 @@ def test_the_fisher_product_is_the_hessian_of_the_kl_and_is_inverted():
     fisher = learner.fisher(trace, probs, share)
     torch.testing.assert_close(fisher(vector), curved + 0.1 * vector)
     assert (fisher(conjugate_gradient(fisher, vector, 10)) - vector).norm() < 0.004 * vector.norm()
+
+
+def test_an_untested_torch_takes_the_public_routes_to_the_same_numbers(monkeypatch):
+    log = rltab.simulate(rltab.envs.FrozenLake(), episodes=50, seed=0)
+    private = rltab_deep.train(log, "cql", epochs=2).Q
+    monkeypatch.setattr("rltab_deep.torch_internals.IS_TESTED", False)
+    np.testing.assert_array_equal(rltab_deep.train(log, "cql", epochs=2).Q, private)

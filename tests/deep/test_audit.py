@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from rltab import InputError, Log
-from rltab.io.challenge import read_challenge
 from rltab.offline.agreement import agreement, audit
+from rltab_deep.offline.three_files import read_three_files
 
 
 def log_of(states, actions, labels):
@@ -33,15 +33,15 @@ def test_scores_and_audit_by_hand():
     assert (part["state_coverage"], part["pair_coverage"]) == (2 / 3, 3 / 9)
 
 
-def test_the_stand_in_has_the_form_and_only_ordered_rows_give_a_start(stand_in, tmp_path):
-    split = read_challenge(stand_in)
+def test_the_example_data_has_the_form_and_only_ordered_rows_give_a_start(example_data, tmp_path):
+    split = read_three_files(example_data)
     assert (len(split.train), len(split.held), split.train.n_actions) == (22_172, 5_544, 4)
     assert (split.has_start, split.held.start[0]) == (True, 1)
-    folder = shutil.copytree(stand_in, tmp_path / "data")
+    folder = shutil.copytree(example_data, tmp_path / "data")
     rows = pd.read_csv(folder / "train.csv").sample(frac=1, random_state=0)
     rows.to_csv(folder / "train.csv", index=False)
-    assert not read_challenge(folder).has_start
-    assert read_challenge(folder, start=3).held.start[3] == 1
+    assert not read_three_files(folder).has_start
+    assert read_three_files(folder, start=3).held.start[3] == 1
 
 
 @pytest.mark.parametrize(
@@ -54,13 +54,13 @@ def test_the_stand_in_has_the_form_and_only_ordered_rows_give_a_start(stand_in, 
         ("done", 1, "'done', row 5: it differs"),
     ],
 )
-def test_a_faulty_challenge_is_refused(stand_in, tmp_path, column, value, message):
-    file = shutil.copytree(stand_in, tmp_path / "data") / "eval_challenge.csv"
+def test_a_faulty_challenge_is_refused(example_data, tmp_path, column, value, message):
+    file = shutil.copytree(example_data, tmp_path / "data") / "eval_challenge.csv"
     rows = pd.read_csv(file)
     rows.loc[3, column] = value if rows.loc[3, column] != value else value - 1
     rows.to_csv(file, index=False)
     with pytest.raises(InputError, match=message):
-        read_challenge(file.parent)
+        read_three_files(file.parent)
 
 
 def test_without_torch_the_command_names_the_extra():

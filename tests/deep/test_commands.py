@@ -26,15 +26,15 @@ def run(tmp_path, monkeypatch, capsys):
     return command
 
 
-def test_a_run_holds_its_files_and_can_be_redrawn(run, stand_in):
-    assert "are valid" in run(f"validate --data-dir {stand_in}")
-    line = f"train --data-dir {stand_in} --epochs 1 --seed 4 --run-name a"
+def test_a_run_holds_its_files_and_can_be_redrawn(run, example_data):
+    assert "are valid" in run(f"validate --data-dir {example_data}")
+    line = f"train --data-dir {example_data} --epochs 1 --seed 4 --run-name a"
     printed, folder = json.loads(run(f"{line} --json")), Path("runs/a")
     drawn = {"report.png", "confusion_matrices.png", "summary.md"}
     assert {"config.json", "metrics.json", "checkpoints/cql.pt", *drawn} < reading(folder).files
     predicted = json.loads((folder / "predictions.json").read_text())["cql"]
-    solution, scores = pd.read_csv(stand_in / "eval_solution.csv"), printed["learners"][3]
-    policy, maze = rltab_deep.load(folder, "cql").policy, rltab.load(stand_in)
+    solution, scores = pd.read_csv(example_data / "eval_solution.csv"), printed["learners"][3]
+    policy, maze = rltab_deep.load(folder, "cql").policy, rltab.load(example_data)
     assert predicted == [policy(state) for state in solution.state]
     assert scores["agreement"] == pytest.approx((solution.action == predicted).mean())
     assert scores["true_value"] == pytest.approx(rltab.evaluate_policy(maze, policy)[0])
@@ -60,9 +60,9 @@ def test_a_benchmark_takes_any_log_and_is_never_replaced(run):
     assert "never replaced" in run("train log.parquet --run-name b --overwrite", 2)
 
 
-def test_a_diverged_run_says_so_and_publishes_no_policy(run, stand_in):
+def test_a_diverged_run_says_so_and_publishes_no_policy(run, example_data):
     Path("c.toml").write_text('[training]\nlearning_rate = 1e6\nalgorithms = ["dqn"]\nepochs = 1')
-    assert "dqn diverged" in run(f"train {stand_in} --config c.toml --run-name d", 1)
+    assert "dqn diverged" in run(f"train {example_data} --config c.toml --run-name d", 1)
     assert not [name for name in reading("runs/d").files if "dqn" in name]
     assert json.loads(Path("runs/d/predictions.json").read_text()) == {}
     assert "diverged" in Path("runs/d/summary.md").read_text()

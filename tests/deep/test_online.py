@@ -11,8 +11,8 @@ from rltab import MDP, InputError
 from rltab.envs import ModelEnv
 from rltab_deep import train_online
 from rltab_deep.names import ONLINE_ALGORITHMS
-from rltab_deep.online.arena import Arena, Step
-from rltab_deep.online.rollouts import advantages
+from rltab_deep.online.environments import EnvBatch, Step
+from rltab_deep.online.rollouts import generalised_advantages
 from tests.envs.support import Foreign
 
 
@@ -34,7 +34,7 @@ def test_advantages_by_hand():
     """The second step is a time-out, which bootstraps, and the third an ending."""
     ended, over = np.array([[0], [0], [1]], bool), np.array([[0], [1], [1]], bool)
     steps = Step(None, None, np.array([[1.0], [2], [3]]), None, ended, over, None, None)
-    found = advantages(steps, np.ones((3, 1)), np.array([[1.0], [4], [9]]), 0.5, 0.5)
+    found = generalised_advantages(steps, np.ones((3, 1)), np.array([[1.0], [4], [9]]), 0.5, 0.5)
     assert found.ravel().tolist() == [0.5 + 0.25 * 3, 3, 2]
 
 
@@ -53,9 +53,9 @@ def test_dqn_bootstraps_at_a_time_out():
 
 def test_an_arrival_is_not_the_next_episodes_start():
     env = gymnasium.make("CliffWalking-v1", max_episode_steps=1)
-    step = (arena := Arena(env, 2, 0)).step(np.array([0, 3]))
-    assert (step.arrival.tolist(), arena.seen.tolist()) == ([24, 36], [36, 36])
-    assert (step.over.all(), step.terminated.any(), arena.finished) == (True, False, [-1, -1])
+    step = (envs := EnvBatch(env, 2, 0)).step(np.array([0, 3]))
+    assert (step.arrival.tolist(), envs.seen.tolist()) == ([24, 36], [36, 36])
+    assert (step.over.all(), step.terminated.any(), envs.finished) == (True, False, [-1, -1])
 
 
 def test_ppo_learns_from_vectors(device):
@@ -100,8 +100,8 @@ def test_divergence_and_bad_input_are_reported(tmp_path):
 
 def test_small_integer_types_and_a_list_for_a_mask():
     env = gymnasium.wrappers.TimeLimit(Foreign(), 5)
-    arena = Arena(env, 2, 0)
-    step = arena.step(np.array([0, 2]))
+    envs = EnvBatch(env, 2, 0)
+    step = envs.step(np.array([0, 2]))
     assert step.arrival.dtype == np.int64
     assert step.arrival.tolist() == [100, 126]
     assert step.next_available.tolist() == [[True, False, True]] * 2

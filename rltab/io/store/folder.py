@@ -116,6 +116,7 @@ class Reader:
 
 @contextmanager
 def as_damage(path: Path) -> Iterator[None]:
+    """Report any complaint raised in the block as damage to the folder."""
     try:
         yield
     except DamagedError:
@@ -126,6 +127,8 @@ def as_damage(path: Path) -> Iterator[None]:
 
 
 class DamagedError(InputError):
+    """A stored folder or file, and what is wrong with it."""
+
     def __str__(self) -> str:
         return f"{self.args[0]} is damaged: {self.args[1]}. Restore it from a copy or save it again"
 
@@ -262,6 +265,7 @@ def _manifest(path: Path) -> dict[str, Any]:
 
 
 def file_sha256(file: Path) -> str:
+    """Return a file's SHA-256 in hexadecimal."""
     with file.open("rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()
 
@@ -299,6 +303,7 @@ def storable_ids(ids: NDArray[Any]) -> NDArray[Any]:
 
 
 def labels_to_json(labels: Labels) -> dict[str, Any]:
+    """Return labels as docs/stored-formats.md lays them out."""
     if labels.is_range:
         return {"name": labels.names[0], "count": len(labels)}
     columns = labels.columns().items()
@@ -316,6 +321,8 @@ def _plain(label: Any) -> Any:
 
 
 def labels_from_json(stored: dict[str, Any], *, distinct: bool = True) -> Labels:
+    """Check and restore what `labels_to_json` gave."""
+
     def restore(label: Any) -> Any:
         return tuple(map(restore, label)) if isinstance(label, list) else _plain(label)
 

@@ -33,6 +33,7 @@ class AbsentError(ValueError):
 
 
 def require(good: Any, problem: str) -> None:
+    """Raise the problem, which loading reports as damage, unless all of `good` is true."""
     if not np.all(good):
         raise ValueError(problem)
 

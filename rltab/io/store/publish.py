@@ -93,6 +93,7 @@ def check_destination(
 
 
 def files_under(folder: Path) -> list[str]:
+    """Return the paths of a folder's files at any depth, relative to it and sorted."""
     return sorted(f.relative_to(folder).as_posix() for f in folder.rglob("*") if f.is_file())
 
 

@@ -23,6 +23,7 @@ def codes(size: str, least: int = 0) -> Rule:
 
 
 def chances(name: str, array: NDArray[Any], sizes: Mapping[str, int]) -> None:
+    """The rule that the last axis holds chances that sum to 1."""
     checks.distribution(name, array, array.shape)
 
 

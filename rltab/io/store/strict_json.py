@@ -6,6 +6,7 @@ from typing import Any
 
 
 def as_json(value: Any, indent: int = 2) -> str:
+    """Return a result as JSON text, with null for what is not finite."""
     return json.dumps(jsonable(value), indent=indent)
 
 

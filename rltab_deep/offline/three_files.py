@@ -45,11 +45,12 @@ def split_log(log: Log, *, has_start: bool = True) -> Split:
     )  # fmt: skip
 
 
-def is_challenge(folder: Any) -> bool:
+def is_three_file_folder(folder: Any) -> bool:
+    """Whether this is a folder with any of the three files."""
     return isinstance(folder, str | Path) and any((as_path(folder) / f).is_file() for f in FILES)
 
 
-def read_challenge(folder: PathLike, *, start: Any = None) -> Split:
+def read_three_files(folder: PathLike, *, start: Any = None) -> Split:
     """Read train.csv and eval_solution.csv, and check eval_challenge.csv against the solution.
 
     Episodes begin at `start`, or else where those of train.csv do, if its rows are in order.

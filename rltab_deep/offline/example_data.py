@@ -1,4 +1,4 @@
-"""A three-file challenge folder, simulated in the 10 x 10 maze, with its true model."""
+"""A three-file folder, simulated in the 10 x 10 maze, with its true model."""
 
 from pathlib import Path
 
@@ -9,18 +9,18 @@ from rltab.core.mdp import MDP
 from rltab.envs import models
 from rltab.envs.tabular.behaviour import epsilon_greedy
 from rltab.envs.tabular.simulator import simulate
-from rltab.io.challenge import FILES, MASKS
 from rltab.io.store.folder import writing
 from rltab.io.store.kinds import MODEL
 from rltab.io.store.publish import PathLike
 from rltab.planning.solvers.exact import solve
+from rltab_deep.offline.three_files import FILES, MASKS
 
 TRAINING_ROWS, EVALUATION_ROWS = 22_172, 5_544
 SLIP, EXPLORATION, STEP_LIMIT = 0.1, 0.75, 200
 HEADER = "state,action,reward,next_state,done"
 
 
-def write_stand_in(folder: PathLike, *, seed: int = 0, overwrite: bool = False) -> Path:
+def write_example_data(folder: PathLike, *, seed: int = 0, overwrite: bool = False) -> Path:
     """Write 100 states, with actions 0 up, 1 down, 2 left and 3 right.
 
     The walker acts at random 75% of the time, and `done` also marks its time-outs at 200 steps.

@@ -20,7 +20,7 @@ from rltab.envs.tabular.model_env import ModelEnv
 from rltab.envs.tabular.simulator import DEFAULT_MAX_STEPS, step_limit
 from rltab.envs.tabular.vector import VectorEnv
 
-Seen = NDArray[Any]  # codes (N,), or features (N, F)
+Observations = NDArray[Any]  # codes (N,), or features (N, F)
 
 
 def named_environment(name: str, **settings: Any) -> gymnasium.Env[Any, Any]:
@@ -59,12 +59,12 @@ class Encoder:
         is_bytes = isinstance(space, spaces.Box) and space.dtype in (np.int8, np.uint8)
         self.dtype = np.int64 if self.is_code else space.dtype if is_bytes else np.float32
 
-    def one(self, observation: Any) -> Seen:
+    def one(self, observation: Any) -> Observations:
         if self.is_code:
             return np.asarray(int(observation) - int(self.space.start), self.dtype)
         return np.asarray(spaces.flatten(self.space, observation), self.dtype)
 
-    def many(self, observations: Any, batch_space: Any) -> Seen:
+    def many(self, observations: Any, batch_space: Any) -> Observations:
         if self.is_code:
             return observations.astype(self.dtype, copy=False) - int(self.space.start)
         if isinstance(self.space, spaces.Box):
@@ -72,12 +72,13 @@ class Encoder:
         return np.stack([self.one(each) for each in iterate(batch_space, observations)])
 
 
-def as_inputs(seen: Seen, device: torch.device) -> Tensor:
+def as_inputs(seen: Observations, device: torch.device) -> Tensor:
+    """Return observations as the input of a stack of one network."""
     inputs = torch.from_numpy(seen[None]).to(device)
     return inputs if seen.ndim == 1 else inputs.float()
 
 
-def distinct_rows(seen: Seen, width: int) -> tuple[Counts, Counts]:
+def distinct_rows(seen: Observations, width: int) -> tuple[Counts, Counts]:
     """Return the rows that a network must see, and each sample's place among them."""
     everyone = np.arange(len(seen))
     if seen.ndim > 1:
@@ -93,18 +94,21 @@ def distinct_rows(seen: Seen, width: int) -> tuple[Counts, Counts]:
 class Step(NamedTuple):
     """A step of each copy. `arrival` is where it led, even if a new episode has begun since."""
 
-    seen: Seen
+    seen: Observations
     action: Counts
     reward: Floats
-    arrival: Seen
+    arrival: Observations
     terminated: Mask
     over: Mask
     available: Mask
     next_available: Mask
 
 
-class Arena:
-    """`seen` and `available` describe the present. `finished` gathers the episodes' returns."""
+class EnvBatch:
+    """Copies of an environment that are stepped together, and reset as their episodes end.
+
+    `seen` and `available` describe the present. `finished` gathers the episodes' returns.
+    """
 
     def __init__(self, env: Any, copies: int, seed: int) -> None:
         self.envs: Any

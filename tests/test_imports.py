@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+from graphlib import CycleError, TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -78,6 +79,28 @@ def test_a_folder_imports_only_from_those_above_it():
 )
 def test_a_wrong_import_is_noticed(package, source):
     assert faults(package, source)
+
+
+def check_for_cycles(sources):
+    """Raise if some of these modules, given by name, need each other."""
+    graph = {}
+    for module, source in sources.items():
+        names = set(imports(ast.parse(source), module.rpartition(".")[0]))
+        graph[module] = (names | {name.rpartition(".")[0] for name in names}) & set(sources)
+    TopologicalSorter(graph).prepare()
+
+
+def test_no_modules_import_each_other():
+    modules = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in SOURCES}
+    check_for_cycles({name: path.read_text("utf-8") for name, path in modules.items()})
+
+
+@pytest.mark.parametrize(
+    "back", ["def f():\n    from . import a", "import_module('rltab.io.a')", "f('rltab.io.a:g')"]
+)
+def test_a_hidden_cycle_is_noticed(back):
+    with pytest.raises(CycleError):
+        check_for_cycles({"rltab.io.a": "from rltab.io.b import f", "rltab.io.b": back})
 
 
 def test_every_registered_job_has_its_class_and_its_function():

@@ -46,7 +46,10 @@ register(
     "rltab.Rendered",
     plot_values="rltab.report.boards:plot_values",
     plot_visits="rltab.report.boards:plot_visits",
+    play="rltab.envs.render.playing:play",
 )
+register("rltab.ModelEnv", make="rltab.envs.catalogue:make")
+register("rltab.Task", make="rltab.envs.catalogue:make")
 register("rltab.Learned", plot="rltab.report.learning:plot_learning")
 register("rltab.Sweep", plot="rltab.report.sweeps:plot_sweep")
 register("rltab.Study", plot="rltab.report.sweeps:plot_study")

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.experiments.trials.result import merge_trials
+    from rltab.experiments.trials.merging import merge_trials
     from rltab.experiments.trials.running import trials
 
     settings = {name: vars(args)[name] for name in RUN_FLAGS if vars(args)[name] is not None}

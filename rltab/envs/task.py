@@ -9,6 +9,7 @@ import numpy as np
 
 from rltab.core import checks
 from rltab.core.errors import InputError
+from rltab.core.hooks import provider
 from rltab.envs.instances import ContinuousInstance, Dynamics, Instance, TabularInstance
 from rltab.envs.tabular.behaviour import model_of, unwrapped
 from rltab.envs.tabular.sampling import sampler_of
@@ -73,9 +74,7 @@ def instance_of(
         instance, limit = ContinuousInstance(source, parameter_vector(parameters or {}), 0), 0
     else:
         if isinstance(source, str | os.PathLike):
-            from rltab.envs.catalogue import make
-
-            source = make(source)
+            source = provider("make", Task)(source)
         limit = step_limit(source) or 0
         if hasattr(inner := unwrapped(source), "instance"):
             instance = inner.instance()

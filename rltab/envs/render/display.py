@@ -130,7 +130,5 @@ class Displayed(Rendered):
         """Open a window with the policy's arrows to walk in; in a notebook, give its figure."""
         if "ipykernel" in sys.modules or not self.board.directions:
             return self.plot(getattr(policy, "V", None), policy)
-        from rltab.envs.render.playing import play
-
-        play(self, policy)
+        delegate("play", self, policy)
         return None

@@ -13,6 +13,7 @@ import numpy as np
 from rltab.core import checks
 from rltab.core.arrays import Floats, frozen
 from rltab.core.errors import InputError
+from rltab.core.hooks import provider
 from rltab.core.limits import check_dense
 from rltab.core.mdp import MDP
 from rltab.envs.grid.board import CELL_NAMES, HOLE, Board
@@ -58,9 +59,7 @@ class ModelEnv(Displayed):
         tiles: GivenTiles = None,
     ) -> None:
         if isinstance(mdp, str):
-            from rltab.envs.catalogue import make
-
-            mdp = make(mdp).mdp
+            mdp = provider("make", ModelEnv)(mdp).mdp
         self.move_model = model = model_of(mdp)  # of one move; `mdp` is of one step
         if max_steps is not None:
             max_steps = checks.whole_number("max_steps", max_steps, least=1)

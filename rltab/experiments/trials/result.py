@@ -1,9 +1,9 @@
-"""What trials found, and the merging of separate runs."""
+"""What trials found, and how two runs' cells are joined."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,6 @@ from rltab.core.errors import InputError
 from rltab.core.hooks import delegate
 from rltab.core.result import Storable, counted
 from rltab.experiments.trials.cells import Cell, Key, pooled_curve, stacked
-from rltab.io.store.publish import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,29 +130,6 @@ class Trials(Storable):
     def _repr_html_(self) -> str:
         head = escape("\n".join([repr(self), *self.notes]))
         return f"<div><pre>{head}</pre>{self.means().to_html(max_rows=30, index=False)}</div>"
-
-
-def merge_trials(
-    runs: Iterable[Trials | PathLike], *, out: PathLike | None = None, overwrite: bool = False
-) -> Trials:
-    """Join runs, or their folders. A trial that is in several is counted once, and noted.
-
-    Runs that give one name to different algorithms or environments are refused.
-    """
-    from rltab.experiments.trials.stored import load_trials
-
-    if isinstance(runs, str | Path | Trials) or not (runs := list(runs)):
-        raise InputError("give a list of the runs to merge")
-    parts = [run if isinstance(run, Trials) else load_trials(run) for run in runs]
-    merged, notes = Trials({}), []
-    for number, part in enumerate(parts, 1):
-        where = str(part.folder or f"run {number}")
-        if twice := [key for key in part.cells if key in merged.cells]:
-            count = sum(min(len(merged.cells[key]), len(part.cells[key])) for key in twice)
-            notes.append(f"{where} repeats {counted(count, 'trial')}, kept once: {listed(twice)}.")
-        merged = joined(merged, part, f"{where} and the runs before it")
-    merged = replace(merged, notes=tuple(notes))
-    return merged if out is None else replace(merged, folder=merged.save(out, overwrite=overwrite))
 
 
 def joined(one: Trials, other: Trials, where: str) -> Trials:

@@ -28,6 +28,7 @@ from rltab.io.formats.table import Source
 from rltab.io.formats.text import open_text
 from rltab.io.formats.workbook import open_workbook
 from rltab.io.schema.roles import shown
+from rltab.io.store.folder import note_input
 from rltab.io.store.publish import as_path
 
 
@@ -76,6 +77,7 @@ def _open_stream(stream: Any, name: str, hints: Hints) -> Source:
 def _open_path(given: Any, hints: Hints) -> Source:
     path, name = as_path(given), os.fspath(given)
     with unreadable(name):
+        note_input(path)
         if not os.path.exists(path):
             if not (found := list(filter(os.path.isfile, paths_matching(given)))):
                 raise InputError(f"{name}: no such file or folder")

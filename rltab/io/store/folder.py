@@ -165,8 +165,8 @@ def _refuse_edited(folder: Path, files: Any) -> None:
 
 def note_input(path: Path) -> None:
     """Keep other kinds from replacing a stored folder, or the one that a file lies in."""
-    folder = path.resolve() if path.is_dir() else path.resolve().parent
-    if any(stamp := _stamp(folder)):
+    real = Path(os.path.realpath(path))
+    if any(stamp := _stamp(folder := real if os.path.isdir(real) else real.parent)):
         _inputs.add((folder, stamp))
 
 

@@ -79,9 +79,7 @@ def instance_of(
         if hasattr(inner := unwrapped(source), "instance"):
             instance = inner.instance()
         elif hasattr(inner, "observation_space"):
-            from rltab.envs.gym.tables import from_gymnasium
-
-            instance = from_gymnasium(source).instance()
+            instance = provider("from_gymnasium", Task)(source).instance()
         else:
             instance = TabularInstance(model := model_of(source), sampler_of(model), 0)
     if max_steps is not None:

@@ -10,7 +10,7 @@ SHOWN_STATES = 40
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_reading_arguments(parser)
+    add_reading_arguments(parser, many=True)
     add_question_arguments(parser)
     parser.add_argument("--all", action="store_true", help="print every state's row")
     parser.add_argument(

@@ -7,7 +7,7 @@ from rltab.cli.reading import add_reading_arguments, log_from_arguments
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_reading_arguments(parser)
+    add_reading_arguments(parser, many=True)
     parser.add_argument("--gamma", type=float, default=1.0, help="discount for returns (default 1)")
     add_json_flag(parser)
 

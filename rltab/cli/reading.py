@@ -37,12 +37,13 @@ SINGLE = {
 }
 
 
-def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add the positional `file`, and a flag for each keyword of `read_log`."""
+def add_reading_arguments(parser: argparse.ArgumentParser, *, many: bool = False) -> None:
+    """Add the positional `file`, which may be `many`, and a flag for each keyword of `read_log`."""
     parser.add_argument(
         "file",
-        nargs="?",  # a flag that takes several columns may have taken it too
-        help="CSV, TSV, Parquet, xlsx, JSON Lines, npz, a Minari dataset or a saved log",
+        nargs="*" if many else "?",  # a flag that takes several columns may have taken it too
+        help="a table (CSV, Parquet, xlsx, JSON, ...), a folder or pattern of them, - for standard "
+        "input, a Minari dataset or a saved log",
     )
     add = parser.add_argument_group("columns (usual names need no flag)").add_argument
     for name, meaning in (SEVERAL | SINGLE).items():
@@ -82,7 +83,9 @@ def log_from_arguments(args: argparse.Namespace, *, policy: Policy | None = None
 
 def reading_options(args: argparse.Namespace, policy: Policy | None = None) -> dict[str, Any]:
     """Return the keywords of `read_log`, and settle `args.file`."""
-    if args.file is None:
+    if isinstance(args.file, list) and len(args.file) == 1:
+        args.file = args.file[0]
+    if args.file in (None, []):
         args.file = _file_among_columns(args)
     options = {field.name: getattr(args, field.name) for field in fields(Options)}
     options["bins"] = _bins(args.bins) if args.bins else None
@@ -104,7 +107,7 @@ def _file_among_columns(args: argparse.Namespace) -> str:
     for name in SEVERAL:
         columns = getattr(args, name) or []
         for word in columns[:0:-1]:
-            if os.path.exists(word):
+            if word == "-" or os.path.exists(word):
                 columns.remove(word)
                 return str(word)
     raise InputError("name a log file that exists, before the flags: rltab COMMAND FILE ...")

@@ -79,8 +79,9 @@ def read_log(
 ) -> Log:
     """Read a log of decisions. Its `notes` say what was inferred and what was set aside.
 
-    `source` is a path (CSV or TSV, perhaps gzipped; a Parquet file or folder; xlsx; JSON Lines;
-    npz; a Minari dataset; a saved log), a pandas, Polars or Arrow table, or a dict of arrays.
+    `source` is a path (CSV, Parquet, xlsx, JSON, Arrow, Stata or npz, perhaps packed; a Minari
+    dataset; a saved log), several as a list, a pattern or a folder, an open file, a pandas, Polars
+    or Arrow table, or a dict of arrays.
 
     `state` to `cluster` name columns; usual names are found without them, and "" says that there
     is none. `state`, `action`, `next_state`, `episode`, `step` and `cluster` may be lists, or

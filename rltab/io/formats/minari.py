@@ -4,10 +4,13 @@ Reading goes straight to the files. That is quicker than Minari's own loader, wh
 import whatever environment a dataset names.
 """
 
+import itertools
 import json
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -15,6 +18,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from rltab.core import checks
@@ -30,11 +34,15 @@ from rltab.io.schema.roles import table_names
 from rltab.io.store.folder import labels_from_json, labels_to_json, storable_ids
 from rltab.io.store.publish import PathLike, as_path, publish_folder, refuse_added
 
-METADATA, EPISODES = "metadata.json", "main_data.hdf5"
+METADATA, EPISODES, NAMESPACE = "metadata.json", "main_data.hdf5", "namespace_metadata.json"
+CLUSTER = "episode_cluster"  # a name that is taken for the cluster unasked
+PROPENSITY = "infos/propensity"
+DATASET_ID = re.compile(r"([-\w][-\w/]*[-\w]/)?[-\w]+-v\d+")
 STEP_FIELDS = {"rewards": "reward", "terminations": "terminated", "truncations": "truncated"}
 
 
 def datasets_folder() -> Path:
+    """Return the folder in which Minari looks for local datasets."""
     return as_path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets"))
 
 
@@ -69,10 +77,15 @@ def open_minari(folder: Path, given: Any, options: Options) -> tuple[Source, Opt
             columns = _table(fields, lengths, np.asarray(episodes), ours)
         except (LookupError, TypeError, AttributeError, RecursionError) as error:
             raise InputError(f"{name} is not a whole Minari dataset: {error!r}") from None
-    note = "Read as a Minari dataset; rows count its steps from 0."
-    return from_columns(name, list(columns.items()), note), replace(
-        options, ends=options.ends or "truncated"
-    )
+    notes = ["Read as a Minari dataset; rows count its steps from 0."]
+    if ours.get("propensity") and "propensity" not in columns:
+        notes.append("Episodes were added that have no propensities, so none are used.")
+        warnings.warn(f"{name}: {notes[-1]}", stacklevel=4)
+    if "cost" in columns and options.reward is None:
+        options = replace(options, cost=options.cost or "cost")
+    if "truncated" in columns:
+        options = replace(options, ends=options.ends or "truncated")
+    return from_columns(name, list(columns.items()), *notes), options
 
 
 def _needs(module: str) -> Any:
@@ -107,7 +120,9 @@ def _read_hdf5(
         h5py.File(folder / EPISODES, "r") as file,
         Progress("reading", len(episodes), "episodes") as progress,
     ):
-        names = ["observations", "actions", *STEP_FIELDS, *["infos/propensity"] * bool(propensity)]
+        names = ["observations", "actions", *STEP_FIELDS]
+        if propensity and all(f"episode_{episode}/{PROPENSITY}" in file for episode in episodes):
+            names.append(PROPENSITY)
         first = file[f"episode_{episodes[0]}"]
         parts: dict[str, list[Any]] = {path: [] for name in names for path in leaves(first, name)}
         for episode in episodes:
@@ -118,6 +133,10 @@ def _read_hdf5(
     fields: dict[str, Any] = {}
     for path, found in parts.items():
         extra = path.startswith("observations")
+        if path == PROPENSITY:  # Minari's collector adds an entry for the reset
+            found = [
+                each[1:] if len(each) > n else each for each, n in zip(found, lengths, strict=True)
+            ]
         if not np.array_equal([len(array) for array in found], lengths + extra):
             raise ValueError(f"an episode's {path} and rewards differ in length")
         *groups, leaf = path.replace("_index_", "").removeprefix("infos/").split("/")
@@ -166,20 +185,47 @@ def _table(
     rows = _departures(lengths)
     state, arrival = (_rows(fields["observations"], rows + ahead) for ahead in (0, 1))
     columns = {"observation": state, "next_observation": arrival, "action": fields["actions"]}
-    if ours:
-        states, actions = (labels_from_json(ours[name]) for name in ("states", "actions"))
-        arrival = np.where(np.asarray(arrival) == len(states), -1, arrival)
-        names = table_names(states.names)
-        columns = {
-            **_labelled(names, states, state),
-            **_labelled([f"next_{name}" for name in names], states, arrival),
-            **_labelled(["action"], actions, fields["actions"]),
-        }
-        if ours["episodes"] is not None:
-            episodes = as_arrow(ours["episodes"]).to_numpy()[episodes]
-    named = {STEP_FIELDS.get(name, name): fields[name] for name in fields}
-    others = {name: named[name] for name in (*STEP_FIELDS.values(), "propensity") if name in named}
-    return {"episode": np.repeat(narrowed(episodes), lengths), **columns, **others}
+    columns |= {name: fields[field] for field, name in STEP_FIELDS.items()}
+    if "propensity" in fields:
+        columns["propensity"] = fields["propensity"]
+    columns = {"episode": np.repeat(narrowed(episodes), lengths)} | columns
+    return _in_our_terms(columns, ours) if ours else columns
+
+
+def _in_our_terms(columns: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """Restore what `write_minari` kept in the metadata. Minari may have added episodes since."""
+    states, actions = (labels_from_json(ours[name]) for name in ("states", "actions"))
+    episode, arrival = columns.pop("episode"), np.asarray(columns.pop("next_observation"))
+    names, count = table_names(states.names), int(episode.max()) + 1
+    ids = ours["episodes"]
+    restored = {
+        "episode": episode if ids is None else extended_ids(ids, count).take(episode),
+        **_labelled(names, states, columns.pop("observation")),
+        **_labelled(
+            [f"next_{n}" for n in names], states, np.where(arrival == len(states), -1, arrival)
+        ),
+        **_labelled(["action"], actions, columns.pop("action")),
+    }
+    if ours.get("clusters") is not None:
+        restored[CLUSTER] = extended_ids(ours["clusters"], count).take(episode)
+    if ours.get("cost"):
+        restored["cost"] = 0.0 - np.asarray(columns.pop("reward"))
+    if not ours.get("cutoffs_marked", True):
+        del columns["truncated"]
+    return restored | columns
+
+
+def extended_ids(ids: Any, count: int) -> pa.ChunkedArray:
+    """Return `ids`, followed by new and distinct ones if they are fewer than `count`."""
+    known = as_arrow(ids)
+    if (more := count - len(known)) <= 0:
+        return known
+    if pa.types.is_integer(known.type) and (top := pc.max(known).as_py()) + more < 2**63:
+        return as_arrow(np.append(known.to_numpy().astype(np.int64), top + 1 + np.arange(more)))
+    text = known.cast(pa.string()).to_pylist()
+    taken = set(text)
+    fresh = (name for n in itertools.count(len(text)) if (name := f"episode {n}") not in taken)
+    return as_arrow([*text, *itertools.islice(fresh, more)])
 
 
 def _labelled(names: Sequence[str], labels: Labels, codes: NDArray[Any]) -> dict[str, Any]:
@@ -225,10 +271,9 @@ def write_minari(
                 infos={} if log.propensity is None else {"propensity": log.propensity[rows]},
             )
 
-    ids = log.episode_labels
-    name = re.sub(r"[^-\w]", "-", Path(folder).name)
+    ids, clusters = log.episode_labels, log.clusters
     metadata = {
-        "dataset_id": dataset_id or (name if re.search(r".-v\d+$", name) else f"{name}-v0"),
+        "dataset_id": (dataset_id := _checked_id(folder, dataset_id)),
         "minari_version": minari.__version__,
         **({"description": description} if description else {}),
         "rltab": {
@@ -236,6 +281,9 @@ def write_minari(
             "actions": labels_to_json(log.action_labels),
             "episodes": None if ids is None else storable_ids(ids).tolist(),
             "propensity": log.propensity is not None,
+            "clusters": clusters and storable_ids(clusters.labels)[clusters.codes].tolist(),
+            "cost": log.objective.is_cost,
+            "cutoffs_marked": bool(log.cutoffs_marked),
         },
     }
     if as_path(folder).is_dir():
@@ -250,3 +298,35 @@ def write_minari(
         )
         storage.update_episodes(episodes())
         storage.update_metadata(metadata)
+    _declare_namespaces(as_path(folder).absolute(), dataset_id)
+
+
+def _checked_id(folder: PathLike, given: str | None) -> str:
+    """Return the dataset's id. Among Minari's datasets it must be the path, with a version.
+
+    One folder there that breaks the rule stops Minari from listing any dataset at all.
+    """
+    path, root = as_path(folder).resolve(), datasets_folder().resolve()
+    name = re.sub(r"[^-\w]", "-", path.name)
+    name = name if DATASET_ID.fullmatch(name) else f"{name}-v0"
+    if given is not None and not (isinstance(given, str) and DATASET_ID.fullmatch(given)):
+        raise InputError(f"dataset_id must be like name-v0 or group/name-v0, got {given!r}")
+    if not path.is_relative_to(root):
+        return given or name
+    place = path.relative_to(root)
+    if not DATASET_ID.fullmatch(place.as_posix()) or "data" in place.parts:
+        raise InputError(
+            f"{folder} lies among Minari's datasets, where a folder must be like name-v0 or "
+            f"group/name-v0, and none be called data; write to {root / name}"
+        )
+    if given not in (None, place.as_posix()):
+        raise InputError(f"Minari looks for {given} in {root / str(given)}; write it there")
+    return place.as_posix()
+
+
+def _declare_namespaces(path: Path, dataset_id: str) -> None:
+    """Minari lists a folder as a namespace only if it holds this file."""
+    if path.match(dataset_id):
+        for namespace in path.parents[: dataset_id.count("/")]:
+            with suppress(FileExistsError), (namespace / NAMESPACE).open("x") as file:
+                file.write("{}")

@@ -70,7 +70,7 @@ def parquet_files(folder: Path) -> list[str]:
     return files
 
 
-def refuse_versioned(files: Iterable[str], name: str) -> None:
+def refuse_versioned(files: Iterable[str | Path], name: str) -> None:
     """Refuse the files of a table that keeps its deleted and replaced rows on disk."""
     homes = {Path(file).absolute().parent for file in files}
     for folder in sorted({parent for home in homes for parent in (home, *home.parents)}):

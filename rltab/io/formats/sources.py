@@ -47,19 +47,13 @@ def open_source(
     if _is_path(given):
         return _open_path(given, hints)
     if isinstance(given, list | tuple) and given and all(map(_is_path, given)):
+        refuse_versioned(map(as_path, given if given[1:] else ()), "the files")
         return _joined("the files", [_open_path(path, hints) for path in given], hints)
     if callable(getattr(given, "read", None)):
         name = getattr(given, "name", None)
         return _open_stream(given, name if name and isinstance(name, str) else "the file", hints)
     with unreadable("the table"):
         return from_columns("the table", columns_of(given))
-
-
-def paths_matching(pattern: str | os.PathLike[str]) -> list[str]:
-    """Return the path itself if it exists, or else those that it matches, in natural order."""
-    if os.path.exists(path := as_path(pattern)):
-        return [os.fspath(pattern)]
-    return sorted(glob.glob(str(path), recursive=True), key=natural)
 
 
 def _is_path(given: Any) -> bool:
@@ -79,7 +73,10 @@ def _open_path(given: Any, hints: Hints) -> Source:
     with unreadable(name):
         note_input(path)
         if not os.path.exists(path):
-            if not (found := list(filter(os.path.isfile, paths_matching(given)))):
+            found = sorted(
+                filter(os.path.isfile, glob.glob(str(path), recursive=True)), key=natural
+            )
+            if not found:
                 raise InputError(f"{name}: no such file or folder")
             refuse_versioned(found, name)
             return _joined(name, [_open_path(each, hints) for each in found], hints)

@@ -72,26 +72,28 @@ def stacked(name: str, sources: Sequence[Source], *, with_file: bool = False) ->
     header += [FILE_COLUMN] * (with_file and FILE_COLUMN not in map(key, header))
     lengths, parts = [0] * len(sources), list[Part]()
 
-    def load_file(n: int, places: Sequence[int], numbers: Sequence[int]) -> list[Any]:
+    def load_file(
+        n: int, places: Sequence[int], numbers: Sequence[int], head: bool = False
+    ) -> list[Any]:
         own = own_places[n]
         wanted = [own[place] for place in places if place in own] or [next(iter(own.values()))]
-        loaded = sources[n].load(wanted, [own[place] for place in numbers if place in own], False)
+        loaded = sources[n].load(wanted, [own[place] for place in numbers if place in own], head)
         columns, rows = dict(zip(wanted, loaded, strict=True)), len(loaded[0])
         file = pa.DictionaryArray.from_arrays(np.zeros(rows, np.int8), [sources[n].name])
-        lengths[n] = rows
+        lengths[n] = lengths[n] if head else rows
         return [
             columns[own[place]] if place in own else file if header[place] else pa.nulls(rows)
             for place in places
         ]
 
     def load(places: Sequence[int], numbers: Sequence[int], head: bool) -> list[pa.ChunkedArray]:
-        count = len(sources)
-        if head:  # whole files, since a file's head may stop short of its end
-            count = int(np.searchsorted(np.cumsum(lengths), HEAD_ROWS)) + 1
-        loaders = [partial(load_file, n) for n in range(len(sources))[:count]]
+        loaders = [partial(load_file, n) for n in range(len(sources))]
+        if head:  # only the last may stop short, or rows would be missing between two
+            whole = int(np.searchsorted(np.cumsum(lengths), HEAD_ROWS)) if parts else 0
+            loaders[whole:] = [partial(loader, head=True) for loader in loaders[whole:][:1]]
         columns = load_parts(name, loaders, places, numbers)
-        starts = np.cumsum([0, *lengths[:-1]]).tolist()
-        parts[:] = map(Part, starts, sources)
+        if not head:
+            parts[:] = map(Part, np.cumsum([0, *lengths[:-1]]).tolist(), sources)
         return columns
 
     notes = dict.fromkeys(note for source in sources for note in source.notes)
@@ -104,6 +106,7 @@ def stacked(name: str, sources: Sequence[Source], *, with_file: bool = False) ->
         typed=all(source.typed for source in sources),
         separator=max((source.separator for source in sources), key=";".__eq__),
         notes=(f"Joined {len(sources):,} files end to end: {listed}.", *notes),
+        has_error_cells=any(source.has_error_cells for source in sources),
         parts=parts,
     )
 

@@ -20,6 +20,7 @@ from rltab.core.errors import InputError
 from rltab.core.threads import parallel_map
 
 HEAD_ROWS = 50_000
+ERROR_CELL = r"#(DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)"
 PIECE_ROWS = 1 << 18  # indices are widened before use, and this many stay in cache
 
 
@@ -39,6 +40,7 @@ class Source:
     separator: str = ""
     notes: tuple[str, ...] = ()
     kept: Counts | None = None  # the rows that are left once empty ones are dropped
+    has_error_cells: bool = False  # as a spreadsheet's formulas leave them
     parts: Sequence[Part] = ()  # the files that it joins, known once they are loaded
 
     def error(self, problem: str) -> InputError:
@@ -172,6 +174,10 @@ def load_columns(
     coded = [column for column in columns.values() if pa.types.is_dictionary(column.cells.type)]
     parallel_map(lambda column: column.values, coded)  # merges each one's blocks
     pa.default_memory_pool().release_unused()
+    for column in columns.values() if source.has_error_cells else ():
+        if is_text(column.values.type):
+            problem = "is a spreadsheet's error; mend the formula, or clear the cell for a gap"
+            column.refuse(matches(column.values, ERROR_CELL), problem)
     blank = np.ones(len(loaded[places[0]]), bool)
     for column in columns.values():
         if blank.any():

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 from rltab.core.errors import InputError
 from rltab.io.formats.files import File, Hints
 from rltab.io.formats.frames import Columns, from_columns
-from rltab.io.formats.table import Source, is_text, matches
+from rltab.io.formats.table import ERROR_CELL, Source, is_text, matches
 from rltab.io.formats.text import HEADER_ROWS, header_rank, title_note
 from rltab.io.schema.options import option
 from rltab.io.schema.roles import shown
@@ -51,7 +52,8 @@ def open_workbook(file: File, hints: Hints) -> Source:
     except fastexcel.FastExcelError as error:
         raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from None
     source = from_columns(name, columns, f"Read sheet {title!r}.", *title_note(row))
-    return replace(source, first_row=row + 2, typed=False)
+    has_errors = any(matches(cells, ERROR_CELL).any() for cells in texts[title])
+    return replace(source, first_row=row + 2, typed=False, has_error_cells=has_errors)
 
 
 def _sheet_text(book: Any, title: str) -> list[pa.Array]:
@@ -70,18 +72,15 @@ def _sheet_text(book: Any, title: str) -> list[pa.Array]:
 def _typed_columns(book: Any, title: str, header: int, text: list[pa.Array]) -> Columns:
     """Return the columns below the header, typed where all of a column's cells have one type."""
     spelled = [cells[header + 1 :] for cells in text]
-    errors = pa.array(ERRORS.values())
-    broken = {p: "string" for p, c in enumerate(spelled) if pc.any(pc.is_in(c, errors)).as_py()}
-    typed = book.load_sheet(title, header_row=header, schema_sample_rows=None, dtypes=broken)
-    columns = list(typed.to_arrow().columns)
-    # A typed load also takes NA and None for empty, though they may be labels.
-    if mixed := [
-        place
-        for place, cells in enumerate(columns)
-        if is_text(cells.type) or cells.null_count > spelled[place].null_count
-    ]:
-        numbers = book.load_sheet(title, header_row=header, dtypes="float").to_arrow()
-        for place in mixed:
+    load = partial(book.load_sheet, title, header_row=header, schema_sample_rows=None)
+    numbers = load(dtypes="float").to_arrow()
+    # The reader cannot infer the type of a column that holds an error.
+    named = zip(numbers.schema.names, spelled, strict=True)
+    broken = {name: "string" for name, cells in named if matches(cells, ERROR_CELL).any()}
+    columns = list(load(dtypes=broken).to_arrow().columns)
+    for place, cells in enumerate(columns):
+        # It also takes NA and None for empty, though they may be labels.
+        if is_text(cells.type) or cells.null_count > spelled[place].null_count:
             columns[place] = _with_all_digits(spelled[place], numbers.column(place))
     return [
         (cells[header].as_py() or "", column) for cells, column in zip(text, columns, strict=True)

@@ -16,6 +16,7 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.progress import Progress
 from rltab.io.formats.frames import as_arrow
+from rltab.io.formats.minari import CLUSTER, extended_ids, write_minari
 from rltab.io.formats.table import array_of
 from rltab.io.schema.roles import table_names
 from rltab.io.store.publish import PathLike, as_path, publish_file
@@ -31,6 +32,7 @@ def write_log(
 
     That is .csv, .tsv or .jsonl, each perhaps with .gz, or .parquet or .npz. `format="minari"`
     writes a dataset folder, and takes `dataset_id`, `env_spec` and `description`.
+    Costs go in a column `cost`, to be read back with `cost="cost"`.
     """
     if not isinstance(log, Log):
         raise InputError(f"write_log needs a Log, got {type(log).__name__}")
@@ -40,8 +42,6 @@ def write_log(
     if (packed := name.endswith(".gz")) and format == "npz":
         raise InputError(f"{path}: an .npz file is packed already; leave out the .gz")
     if format == "minari":
-        from rltab.io.formats.minari import write_minari
-
         write_minari(log, path, overwrite=overwrite, **minari)
         return
     if minari:
@@ -60,23 +60,53 @@ def write_log(
 
 
 def _table(log: Log) -> pa.Table:
+    """Return a row for each decision, with each unfinished one as the last of its episode."""
+    episode, rows = log.episode, _decisions(log, log)
+    stops = log.truncated
+    if (aside := log.unfinished) is not None:
+        places = {number: place for place, number in enumerate(log.numbers.tolist())}
+        closes = np.array([places.get(number, -1) for number in aside.numbers.tolist()])
+        closes[closes < 0] = log.n_episodes + np.arange(np.count_nonzero(closes < 0))
+        stops = np.append(stops & ~np.isin(episode, closes), ~aside.terminated)
+        order = np.argsort(episode := np.append(episode, closes), kind="stable")
+        episode, stops = episode[order], stops[order]
+        rows = pa.concat_tables([rows, _decisions(aside, log)]).take(order)
+    columns = dict(zip(rows.column_names, rows.columns, strict=True))
+    is_loose = log.given_start is not None and log.n_episodes == len(log)
+    if not is_loose:
+        ids = log.episode_labels
+        named = episode if ids is None else extended_ids(ids, episode[-1] + 1).take(episode)
+        step = np.arange(len(episode)) - np.searchsorted(episode, episode)
+        columns = {"episode": named, "step": step} | columns
+    # A flag would claim that the future goes on, where the source only stopped.
+    if log.cutoffs_marked or is_loose or not stops.any():
+        columns["truncated"] = stops
+    last = [name for name in ("propensity", CLUSTER) if name in columns]
+    return pa.table({name: columns[name] for name in sorted(columns, key=last.__contains__)})
+
+
+def _decisions(part: Log, log: Log) -> pa.Table:
+    """Return the columns of `log`, or of its unfinished `part`, that belong to single rows."""
+
     def labelled(labels: Any, codes: NDArray[Any]) -> pa.ChunkedArray:
         return as_arrow(labels).take(pa.array(codes, mask=codes < 0))
 
     states = dict(
         zip(table_names(log.state_labels.names), log.state_labels.columns().values(), strict=True)
     )
-    episode, columns = log.episode, {}
-    if log.given_start is None or log.n_episodes < len(log):  # loose transitions have neither
-        ids = log.episode_labels
-        columns["episode"] = episode if ids is None else labelled(ids, episode)
-        columns["step"] = np.arange(len(log)) - log.offsets[episode]
-    columns |= {name: labelled(labels, log.state) for name, labels in states.items()}
     actions = [str(a) if isinstance(a, tuple) else a for a in log.action_labels]
-    columns |= {"action": labelled(actions, log.action), "reward": log.reward}
-    columns |= {f"next_{name}": labelled(labels, log.next_state) for name, labels in states.items()}
-    columns |= {"terminated": log.terminated, "truncated": log.truncated}
-    return pa.table(columns | ({} if log.propensity is None else {"propensity": log.propensity}))
+    objective = {"cost": 0.0 - part.reward} if log.objective.is_cost else {"reward": part.reward}
+    columns = {name: labelled(labels, part.state) for name, labels in states.items()}
+    columns |= {"action": labelled(actions, part.action)} | objective
+    columns |= {
+        f"next_{name}": labelled(labels, part.next_state) for name, labels in states.items()
+    }
+    columns["terminated"] = part.terminated
+    if log.propensity is not None:
+        columns["propensity"] = part.propensity
+    if part.clusters is not None:
+        columns[CLUSTER] = labelled(part.clusters.labels, part.clusters.codes[part.episode])
+    return pa.table({name: as_arrow(cells) for name, cells in columns.items()})  # NaN is a gap
 
 
 def _plain_array(cells: pa.ChunkedArray) -> Any:

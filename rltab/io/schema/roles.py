@@ -36,7 +36,7 @@ USUAL = {
         "done": "done dones isdone",
         "propensity": "propensity propensities propensityscore pscore actionprob actionprobs "
         "actionprobability behaviorprob behaviourprob loggingprob",
-        "cluster": "",
+        "cluster": "episodecluster",
     }.items()
 }
 POLICY_DETAILS = ("note", "value", "count", "visits", "advantage", "usualaction", "naiveaction")

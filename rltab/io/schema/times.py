@@ -82,6 +82,13 @@ def _value_keys(column: Column, unknown: Mask, options: Options) -> NDArray[Any]
                 return array_of(digits.fill_null(0))
         if (matches(values, r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?") | unknown).all():
             return value_numbers(column, options.decimal)
+        # Periods, as pandas prints them: a quarter is 2024Q1, and a week its first day/last day.
+        if (matches(values, r"\d{4}[- ]?Q[1-4]") | unknown).all():
+            digits = pc.replace_substring_regex(values, r"\D", "").cast(pa.int64())
+            year, quarter = np.divmod(array_of(digits.fill_null(0)), 10)
+            return 4 * year + quarter
+        week = r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$"
+        column = column.with_values(pc.replace_substring_regex(values, week, r"\1"))
     return _dates(column, options.date_format)
 
 

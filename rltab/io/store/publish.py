@@ -48,6 +48,7 @@ def spare_inputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike |
 
     Call this before `check_destination`, which would recommend overwriting it.
     """
+    inputs = [path for given in inputs for path in (given if isinstance(given, list) else [given])]
     for out, given in product(filter(None, outputs), filter(None, inputs)):
         target, source = _real(out), _real(given)
         if not (os.path.exists(target) and os.path.exists(source)):

@@ -1,9 +1,14 @@
 import gzip
+import os
+import subprocess
+import sys
 
+import numpy as np
 import pytest
 
 import rltab
 from rltab.io.formats import text
+from rltab.io.formats.sources import open_source
 from tests.io.views import episodes
 
 CLEAN = "state,action,reward,done\nété,x,1250.5,0\nhiver,y,-0.25,1\n"
@@ -118,3 +123,44 @@ def test_a_late_cell_decides_what_the_labels_are(read, last, expected, copies):
     log = read(" / ".join(["s,a,r,done", *(f"{cell},x,1,1" for cell in cells)]))
     found = [log.state_labels[code] for code in log.state]
     assert found == [*map(type(expected), range(100)), *[expected] * copies]
+
+
+def test_uneven_rows_keep_their_places(read):
+    log = read('s,a,r,done,note / a,x,1,0,so / b,x,2,0 / "c\nd", "y, z",3,0,so / e,x,4,1,so,, ')
+    assert episodes(log) == [
+        [("a", "x", 1), ("b", "x", 2), ("c\nd", "y, z", 3), ("e", "x", 4), ("ended", None)]
+    ]
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_a_late_cell_decides_what_the_decimal_mark_is(read):
+    rows = ["s\ta\tr\tdone", *["a\tx\t1.000\t1"] * 100, "a\tx\t1.250,5\t1"]
+    assert read("\n".join(rows)).reward.tolist() == [1000] * 100 + [1250.5]
+
+
+def test_a_file_that_is_emptied_once_it_is_open(file):
+    path = file("s,a,r / " + f"{'a' * 1000},x,1 / " * 10_000)
+    source = open_source(path, {})
+    path.write_bytes(b"")
+    assert len(source.load([2], (), False)[0]) == 10_000
+
+
+def test_a_file_that_shrinks_while_it_is_read(file, monkeypatch):
+    path, read = file(CLEAN), np.fromfile
+    monkeypatch.setattr(np, "fromfile", lambda *args: (os.truncate(path, 30), read(*args))[1])
+    with pytest.raises(rltab.InputError, match="shrank"):
+        rltab.read_log(path)
+
+
+def test_decoding_prints_nothing(tmp_path):
+    (tmp_path / "empty.csv").write_bytes(b"")
+    (tmp_path / "noise.csv").write_bytes(bytes(range(128, 256)))
+    program = (
+        "import contextlib, sys, rltab\n"
+        "for name in sys.argv[1:]:\n"
+        "    with contextlib.suppress(rltab.InputError): rltab.read_log(name)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, *tmp_path.iterdir()], capture_output=True, check=True
+    )
+    assert done.stderr + done.stdout == b""

@@ -99,3 +99,52 @@ def test_minari_reads_what_we_write(read, tmp_path, monkeypatch):
     assert (ended.observations.tolist(), cut.observations.tolist()) == ([0, 1, 2], [1, 0])
     assert (ended.terminations.tolist(), cut.truncations.tolist()) == ([False, True], [True])
     assert (ended.rewards.tolist(), ended.infos["propensity"].tolist()) == ([1, 2], [0.5, 0.25])
+
+
+@pytest.fixture
+def visits(read, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path / "root"))
+    return read("episode,s,a,r,sp,done,pscore / 7,a,x,1,b,0,0.5 / 7,b,y,2,a,1,0.25")
+
+
+@pytest.mark.filterwarnings("error::UserWarning:minari")
+def test_minari_lists_what_we_write_under_its_namespace(visits, tmp_path):
+    write_log(visits, tmp_path / "root/clinic/north/visits-v2", format="minari")
+    assert list(minari.list_local_datasets()) == ["clinic/north/visits-v2"]
+    assert minari.namespace.list_local_namespaces() == ["clinic", "clinic/north"]
+    assert minari.load_dataset("clinic/north/visits-v2").id == "clinic/north/visits-v2"
+    assert episodes(rltab.read_log("clinic/north/visits-v2")) == episodes(visits)
+
+
+@pytest.mark.parametrize(
+    ("place", "dataset_id", "expected"),
+    [
+        ("root/visits", None, "write to .*visits-v0"),
+        ("root/my visits-v0", None, "write to .*my-visits-v0"),
+        ("root/data/visits-v0", None, "none be called data"),
+        ("root/visits-v0", "other-v0", "write it there"),
+        ("elsewhere", "visits", "like name-v0"),
+    ],
+)
+def test_an_id_that_minari_could_not_list(visits, tmp_path, place, dataset_id, expected):
+    with pytest.raises(rltab.InputError, match=expected):
+        write_log(visits, tmp_path / place, format="minari", dataset_id=dataset_id)
+    assert not (tmp_path / place).exists()
+
+
+@pytest.mark.parametrize("infos", [{}, {"propensity": [1.0]}, {"propensity": [0.0, 1.0]}])
+def test_a_dataset_that_minari_extended(visits, tmp_path, recwarn, infos):
+    write_log(visits, tmp_path / "root/visits-v0", format="minari")
+    added = minari.data_collector.EpisodeBuffer(
+        observations=[1, 0], actions=[0], rewards=[4.0], terminations=[False], truncations=[True],
+        infos=infos,
+    )  # fmt: skip
+    minari.load_dataset("visits-v0").update_dataset_from_buffer([added])
+    log = rltab.read_log("visits-v0")
+    assert episodes(log) == [*episodes(visits), [("b", "x", 4), ("cut", "a")]]
+    assert log.episode_labels.tolist() == [7, 8]
+    if infos:
+        assert log.propensity.tolist() == [0.5, 0.25, 1]
+    else:
+        assert log.propensity is None
+        assert "no propensities" in str(recwarn.pop(UserWarning).message)

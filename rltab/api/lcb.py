@@ -43,7 +43,7 @@ def lcb_vi(
         value_range=value_range, reward_range=reward_range,
     )  # fmt: skip
     if not isinstance(cb, str):
-        return path(mdp, [cb])[0]
+        return path(mdp, [cb])[0].about(mdp)
     if cb != "auto":
         raise InputError(f"cb must be 'auto' or a number of at least 0, got {cb!r}")
     if not isinstance(log := getattr(mdp, "log", mdp), Log):
@@ -62,7 +62,7 @@ def lcb_vi(
         value_range=value_range,
     )  # fmt: skip
     cb, curve = choose_cb(log, estimand, path=path, cbs=cbs, scorer=scorer, folds=folds, seed=seed)
-    return TunedSolution.of(path(mdp, [cb])[0], curve)
+    return TunedSolution.of(path(mdp, [cb])[0].about(mdp), curve)
 
 
 def _checked_grid(grid: Iterable[float]) -> tuple[float, ...]:

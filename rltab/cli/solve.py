@@ -110,7 +110,7 @@ def _as_json(
         "action_names": env.action_names,
         "states": list(env.mdp.state_labels),
         "policy": solution.policy.actions,
-        "values": solution.V,
+        "values": solution.objective.shown(solution.V),
     }
 
 
@@ -129,7 +129,7 @@ def _policy_text(env: ModelEnv, solution: Solution) -> str:
         (
             repr(mdp.state_labels[state]),
             repr(mdp.action_labels[int(solution.policy.actions[state])]),
-            f"{solution.V[state]:.6g}",
+            f"{solution.objective.shown(solution.V[state]):.6g}",
         )
         for state in live[:MOST_STATES].tolist()
     ]

@@ -42,3 +42,7 @@ class Objective(NamedTuple):
     def sign(self) -> int:
         """What turns a reward into the user's own figure."""
         return -1 if self.is_cost else 1
+
+    def shown(self, rewards: Any) -> Any:
+        """Return rewards or values in the user's own sign."""
+        return 0.0 - rewards if self.is_cost else rewards

@@ -79,6 +79,7 @@ def estimate_model(log: Log) -> EstimatedMDP:
         counts=counts.reshape(n_states, n_actions),
         reward_range=(min(lows), max(highs)),
         log=log,
+        objective=log.objective,
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from rltab.core.arrays import Counts, Floats, Indices, Mask, frozen
 from rltab.core.caching import cached_property
+from rltab.core.columns import Objective
 from rltab.core.graph import thin_loops
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
@@ -18,6 +19,7 @@ class EstimatedMDP(MDP):
     counts: Counts  # (S, A)
     reward_range: tuple[float, float]  # of the logged rewards
     log: Log | None  # None once stored and loaded
+    objective: Objective = Objective()  # the log's. Its rewards, and so ours, may be costs negated
 
     @cached_property
     def n_transitions(self) -> int:

@@ -253,7 +253,7 @@ class Log(Storable):
             },
             self.state_labels.columns(self.state),
             self.action_labels.columns(self.action),
-            {"cost": 0.0 - self.reward} if self.objective.is_cost else {"reward": self.reward},
+            {"cost" if self.objective.is_cost else "reward": self.objective.shown(self.reward)},
             self.state_labels.columns(self.next_state, prefix="next_"),
             {"terminated": self.terminated, "truncated": self.truncated},
             {} if self.propensity is None else {"propensity": self.propensity},

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from rltab.core.arrays import Floats, frozen
 from rltab.core.caching import cached_property
+from rltab.core.columns import Objective
 from rltab.core.hooks import delegate
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, counted, table
@@ -22,6 +23,9 @@ class Solution(Storable):
 
     The bound is on the arithmetic: it says nothing of how well a log describes the world.
     With a horizon, `V` and `Q` are those of the first step.
+
+    `V` and `Q` are what was maximised, so for a log of costs they are the costs negated.
+    `start_value` and all that is printed, drawn or tabulated are in the cost's own sign.
     """
 
     policy: Policy
@@ -37,6 +41,12 @@ class Solution(Storable):
     V_by_step: Floats | None = None  # (horizon + 1, S)
     cb: float | None = None
     value_range: tuple[float, float] | None = None  # what the penalty was scaled to
+    objective: Objective = Objective()  # noqa: RUF009 (a tuple)
+
+    def about(self, source: object) -> Self:
+        """Return the solution with the objective of the log or counted model that it solves."""
+        objective = getattr(source, "objective", self.objective)
+        return self if objective == self.objective else replace(self, objective=objective)
 
     @cached_property
     def Q(self) -> Floats:
@@ -45,12 +55,12 @@ class Solution(Storable):
 
     @property
     def start_value(self) -> float:
-        """The mean of `V` over the start distribution."""
-        return float((self.start * self.V).sum())
+        """The mean value, or cost, over the start distribution."""
+        return float(self.objective.shown((self.start * self.V).sum()))
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each state, with its action and value."""
-        return table(dict(self.policy.to_frame().items()), {"value": self.V})
+        return table(dict(self.policy.to_frame().items()), {"value": self.objective.shown(self.V)})
 
     def plot(self, env: Any = None) -> Any:
         """Draw the values and the convergence; on a map, given its environment."""
@@ -60,6 +70,10 @@ class Solution(Storable):
         settings = f"gamma={self.gamma:g}"
         settings += "" if self.horizon is None else f", horizon={self.horizon}"
         settings += "" if self.cb is None else f", cb={self.cb:g}"
+        if self.objective != Objective():
+            settings += (
+                f", {'lowers' if self.objective.is_cost else 'raises'} {self.objective.name!r}"
+            )
         return (
             f"Solution({self.method}, {settings}, {counted(len(self.V), 'state')}, "
             f"start value {self.start_value:.6g}, error at most {self.error_bound:.1e}, "

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, Mask
+from rltab.core.columns import Objective
 from rltab.core.counting import estimate_model
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.labels import Labels
@@ -45,7 +46,12 @@ class Tally(NamedTuple):
         return cls(state, action, next_state.astype(np.int32), ended, n, outcomes.reward, squares)
 
     def model(
-        self, states: Labels, actions: Labels, start: Floats, reward_range: tuple[float, float]
+        self,
+        states: Labels,
+        actions: Labels,
+        start: Floats,
+        reward_range: tuple[float, float],
+        objective: Objective = Objective(),  # noqa: B008 (a tuple)
     ) -> EstimatedMDP:
         """Return what `estimate_model` gives for the rows. The tally must have been merged."""
         check_rows(len(self.n), "distinct outcomes")
@@ -73,6 +79,7 @@ class Tally(NamedTuple):
             counts=counts.reshape(shape),
             reward_range=reward_range,
             log=None,
+            objective=objective,
         )
 
 
@@ -125,7 +132,8 @@ def count_pieces(log: PartitionedLog) -> EstimatedMDP:
     for tally, (least, most) in log.map(_count_piece):
         running.add(tally)
         low, high = min(low, least), max(high, most)
-    return running.total().model(log.state_labels, log.action_labels, log.start, (low, high))
+    labels = log.state_labels, log.action_labels
+    return running.total().model(*labels, log.start, (low, high), log.objective)
 
 
 def _count_piece(piece: Log) -> tuple[Tally, tuple[float, float]]:

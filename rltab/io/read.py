@@ -38,6 +38,7 @@ from rltab.io.schema.options import Columns, Options, option
 from rltab.io.schema.propensities import by_state
 from rltab.io.schema.raw_columns import worth_keeping
 from rltab.io.schema.roles import Roles, assign_roles, expected_keys, shown, sounds_new
+from rltab.io.schema.stages import by_stage, is_staged
 from rltab.io.schema.states import NEARLY_UNIQUE, refuse_unique_states
 from rltab.io.schema.times import as_floats
 from rltab.io.schema.totals import less_totals
@@ -85,7 +86,8 @@ def read_log(
 
     `state` to `cluster` name columns; usual names are found without them, and "" says that there
     is none. `state`, `action`, `next_state`, `episode`, `step` and `cluster` may be lists, or
-    patterns such as "x*".
+    patterns such as "x*". For a trial kept one row a patient, `{}` in a name stands for the
+    stage's number, as in action="arm{}".
 
     cost: in place of `reward`, a column to lower.
     propensity: or, for a randomised design, the chance of every logged action, or "uniform".
@@ -124,6 +126,8 @@ def read_with(source: Any, options: Options, *, keep_columns: bool = True) -> Lo
         table, options = open_minari(folder, source, options)
     else:
         table = open_source(source, expected_keys(options), options.encoding, options.sheet)
+    if is_staged(options):
+        table, options = by_stage(table, options)
     log = _read(table, options, keep_columns)
     del table
     pa.default_memory_pool().release_unused()  # so that the model can have the room

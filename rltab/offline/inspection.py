@@ -29,7 +29,8 @@ LISTED = 10
 class Inspection(Tabular):
     """Counts and checks of a log. Lists hold the first ten; `to_frame()` has every pair seen.
 
-    `states` includes those only arrived in. Returns are None for loose transitions.
+    `states` includes those only arrived in. Returns are None for loose transitions. Costs are
+    in their own sign.
     """
 
     transitions: int
@@ -47,6 +48,8 @@ class Inspection(Tabular):
     pairs_possible: int  # in the states acted in
     rare_pairs: int
     rarest_pairs: list[dict[str, Any]]
+    objective: str  # the column that policies raise, or lower if it `is_cost`
+    is_cost: bool
     gamma: float
     mean_return: float | None
     returns: dict[str, float] | None
@@ -72,7 +75,10 @@ class Inspection(Tabular):
         """Return a row for each state-action pair seen, with its count and mean reward."""
         states, actions, counts, rewards = self._pairs
         state, action = np.nonzero(counts)
-        found = {"count": counts[state, action], "mean_reward": rewards[state, action]}
+        found = {
+            "count": counts[state, action],
+            "mean_cost" if self.is_cost else "mean_reward": rewards[state, action],
+        }
         return table(states.columns(state), actions.columns(action), found)
 
     def plot(self) -> Any:
@@ -98,13 +104,13 @@ def inspect(source: Any, *, gamma: float = 1.0, **reading: Any) -> Inspection:
     """
     gamma = checks.check_gamma(gamma)
     log = read_log(source, **reading)
-    model = estimate_model(log)
+    model, shown = estimate_model(log), log.objective.shown
     counts, states, actions = model.counts, log.state_labels, log.action_labels
     choices, taken = np.count_nonzero(counts, axis=1), counts.sum(axis=0)
     rare = np.flatnonzero((counts > 0) & (counts < RARE_BELOW))
     rarest = rare[np.argsort(counts.flat[rare], kind="stable")[:LISTED]]
     is_loose = log.given_start is not None and log.n_episodes == len(log)
-    returns = None if is_loose and not log.terminated.all() else _spread(log.returns(gamma))
+    returns = None if is_loose and not log.terminated.all() else _spread(shown(log.returns(gamma)))
     traps, ended = np.flatnonzero(model.spurious_traps), int(log.terminated.sum())
     return Inspection(
         transitions=len(log),
@@ -128,16 +134,18 @@ def inspect(source: Any, *, gamma: float = 1.0, **reading: Any) -> Inspection:
             {"state": states[s], "action": actions[a], "count": int(counts[s, a])}
             for s, a in (divmod(pair, log.n_actions) for pair in rarest.tolist())
         ],
+        objective=log.objective.name,
+        is_cost=log.objective.is_cost,
         gamma=gamma,
         mean_return=None if returns is None else returns["mean"],
         returns=returns,
-        rewards=_spread(log.reward),
+        rewards=_spread(shown(log.reward)),
         propensities=None if log.propensity is None else _spread(log.propensity),
         spurious_traps=len(traps),
         trap_states=[states[state] for state in traps[:LISTED].tolist()],
         previous_state=check_memory(log),
         notes=log.notes,
-        _pairs=(states, actions, counts, model.R),
+        _pairs=(states, actions, counts, shown(model.R)),
     )
 
 
@@ -183,7 +191,7 @@ def _sections(found: Inspection) -> dict[str, list[str]]:
             f"{counted(found.rare_pairs, 'rare pair')}, seen under {RARE_BELOW} times"
             + (f". Rarest: {rarest}" if rarest else ""),
         ],
-        "Rewards": _reward_lines(found),
+        "Costs" if found.is_cost else "Rewards": _reward_lines(found),
         "Checks": [
             f"Spurious traps: {found.spurious_traps:,} ({traps}). They seem never to be left "
             "because episodes were cut off there, and count as states with no data"
@@ -195,10 +203,16 @@ def _sections(found: Inspection) -> dict[str, list[str]]:
 
 
 def _reward_lines(found: Inspection) -> list[str]:
-    lines = [f"Reward: mean {found.rewards['mean']:.6g}, {_range(found.rewards)}"]
+    each, total, aim = (
+        ("Cost", "Total cost", "lower") if found.is_cost else ("Reward", "Return", "raise")
+    )
+    lines = [
+        f"Policies {aim} {found.objective!r}",
+        f"{each}: mean {found.rewards['mean']:.6g}, {_range(found.rewards)}",
+    ]
     if (returns := found.returns) is not None:
         discount = "" if found.gamma == 1 else f" at gamma {found.gamma:g}"
         error = f" (standard error {returns['standard_error']:.3g})" if found.episodes > 1 else ""
-        lines.append(f"Return{discount}: mean {returns['mean']:.6g}{error}, {_range(returns)}")
+        lines.append(f"{total}{discount}: mean {returns['mean']:.6g}{error}, {_range(returns)}")
     logged = found.propensities
     return [*lines, f"Propensity: {'not logged' if logged is None else _range(logged)}"]

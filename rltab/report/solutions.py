@@ -45,7 +45,9 @@ def plot_solution(solution: Solution, env: Any = None) -> Picture:
     figure.set_layout_engine("constrained", wspace=0.04)
     left, right = figure.subplots(1, 2, width_ratios=(width, 3.2))
     if board is None:
-        draw_by_state(left, solution.policy, solution.V, solution.policy, "value")
+        draw_by_state(
+            left, solution.policy, solution.objective.shown(solution.V), solution.policy, "value"
+        )
     else:
         plot_values(env, solution, ax=left)
     right.set_box_aspect(min(max(height, 2.6) / 3.2, 1.1))

@@ -1,6 +1,7 @@
 """Clusters, designed propensities, costs, raw columns and unfinished rows."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,22 @@ def test_costs_are_negated_inside_and_shown_as_given(read, refused):
     insisted = read(text, state="", reward="total_cost", maximise=True)
     assert (insisted.reward.tolist(), insisted.objective) == ([1, 4], ("total_cost", False))
     assert len(read("a,cost_saved / x,1", state="", reward="cost_saved")) == 1
+
+
+@pytest.mark.parametrize(
+    "solver", [rltab.solve, partial(rltab.lcb_vi, cb=0), partial(rltab.spibb, min_count=1)]
+)
+def test_solutions_show_costs_in_their_own_sign(read, solver, tmp_path):
+    log = read("a,bill / drug,1 / placebo,4", state="", cost="bill")
+    model = rltab.load(rltab.estimate_model(log).save(tmp_path / "model"))
+    for found in (solver(log), rltab.load(solver(model).save(tmp_path / "solution"))):
+        assert found.policy("all") == "drug"
+        assert found.start_value == found.to_frame()["value"][0] == pytest.approx(1)
+        assert "lowers 'bill'" in repr(found)
+    assert pd.read_csv(tmp_path / "solution/policy.csv")["value"][0] == pytest.approx(1)
+    seen = rltab.inspect(log)
+    assert (seen.mean_return, seen.to_frame()["mean_cost"].tolist()) == (2.5, [1, 4])
+    assert "Policies lower 'bill'" in repr(seen)
 
 
 def test_raw_columns_follow_the_rows_into_episode_order(read):

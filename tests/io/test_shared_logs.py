@@ -98,3 +98,27 @@ def test_tictactoe(shared_data):
     assert (found.transitions, found.episodes, found.terminated) == (406_541, 100_000, 100_000)
     assert (found.states_acted_in, found.states, found.pairs_seen) == (1893, 2763, 4626)
     assert found.mean_return == pytest.approx(0.05449)
+
+
+def test_stroke_trial(shared_data):
+    file = shared_data / "real/stroke_trial.csv.gz"
+    log = rltab.read_log(
+        file, state="RATRIAL", action="RXASP", cost="ID14", episode="HOSPNUM", one_step=True
+    )
+    rows = log.to_frame()
+    assert (len(log), len(log.clusters.labels)) == (19_435, 466)
+    assert rows.groupby("RXASP").cost.mean().round(4).to_dict() == {"N": 0.0936, "Y": 0.0897}
+    assert (rows.RATRIAL == "(missing)").sum() == 984
+    log = rltab.read_log(file, state="", action="RX*", cost="FDEAD", missing="drop")
+    assert (len(log), len(log.unfinished)) == (19_435 - 57 - 99, 57 + 99)
+
+
+def test_two_stage_trial(shared_data):
+    file = shared_data / "real/ctn0030_smart.csv"
+    log = rltab.read_log(
+        file, episode="who", step="stage", state="stage,job,prev_arm", reward="clean_urines"
+    )
+    assert (len(log), log.n_episodes, np.count_nonzero(log.lengths == 2)) == (1013, 653, 360)
+    assert log.returns().mean() == pytest.approx(2.8714, abs=5e-5)
+    always = log.action == log.action_labels.code("SMM")
+    assert weighted(log, always) == pytest.approx((3.0567, 3.0520, 206.0), rel=3e-4)

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from rltab.core.arrays import Counts, Mask
 from rltab.io.episodes.rows import Origin
 from rltab.io.schema.options import option
-from rltab.io.schema.roles import CALENDAR, calendar_rank, key
+from rltab.io.schema.roles import CALENDAR, calendar_rank, key, shown
 from rltab.io.schema.times import combined_keys
 
+PLAIN = " ".join(CALENDAR).split()
 DAY = np.timedelta64(1, "D")
 # The numbers at which a column of each name may come round. A time may be in hours, minutes,
 # hhmm or seconds.
@@ -62,24 +63,29 @@ def best_reading(steps: Steps, rows: Counts | None, last: Mask | None, origin: O
         return keys if rows is None else keys[rows]
 
     guess = reading(list(steps.keys))
-    if "step" not in origin.roles.guessed or (
-        last is not None and rises(grouped(guess.keys), last)
-    ):
+    if "step" not in origin.roles.guessed:
         return guess
-    period, rank = _period(guess), calendar_rank(guess.names[0])
+    rank = calendar_rank(guess.names[0])
     dated = sorted((n for n in steps.others if calendar_rank(n) < len(CALENDAR)), key=calendar_rank)
-    if last is None:  # where `birth_year` changes, another person starts
-        coarser = [
-            n for n in dated if calendar_rank(n) < rank and key(n) in " ".join(CALENDAR).split()
-        ]
-        return reading([*coarser, *guess.names]) if period else guess
+    # These are plainly the rest of the time, as `birth_year` is not.
+    plain = [n for n in dated if calendar_rank(n) < rank and key(n) in PLAIN and _period(guess)]
+    if last is None:
+        return reading([*plain, *guess.names])
+    if rises(grouped(guess.keys), last):
+        if plain and not rises(grouped((both := reading([*plain, *guess.names])).keys), last):
+            raise origin.roles.source.error(
+                f"the rows are in order of {shown(guess.names)}, but not of {shown(both.names)}; "
+                f"say {option('step', ','.join(guess.names))} or "
+                f"{option('step', ','.join(both.names))}"
+            )
+        return guess
     dated = [name for name in dated if (last_of_runs(grouped(columns[name])) & ~last).any()]
     coarser = [name for name in dated if calendar_rank(name) < rank]
     whole, finer = [*coarser, *guess.names], dated[len(coarser) :]
     for names in (whole, whole + finer, *([name] for name in steps.others)):
         if rises(grouped((other := reading(names)).keys), last):
             return other
-    if period and coarser:
+    if (period := _period(guess)) and coarser:
         return reading(whole)
     return guess._replace(wraps=_wraps(np.diff(grouped(guess.keys))[~last[:-1]], period, origin))
 

@@ -13,6 +13,7 @@ from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
 from rltab.io.schema.raw_columns import raw_column, worth_keeping
 from rltab.io.schema.roles import Roles, assign_roles, sounds_earlier
+from rltab.io.schema.stages import is_staged
 from rltab.io.schema.times import is_time
 from rltab.io.schema.unused_columns import first_rows
 
@@ -69,6 +70,8 @@ def _no_cells(*request: object) -> list[pa.ChunkedArray]:
 
 
 def _check_options(options: Options) -> None:
+    if is_staged(options):
+        raise InputError(f"stages are laid out in memory; {IN_MEMORY}")
     for name in ("lagged", "lagged_reward"):
         if getattr(options, name):
             raise InputError(f"{option(name, True)} needs the rows together; {IN_MEMORY}")

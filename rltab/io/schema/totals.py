@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from rltab.core.arrays import Floats, Mask
 from rltab.io.formats.table import Column, is_text, matches
@@ -52,9 +53,16 @@ def less_totals(
         source, kept=np.flatnonzero(~totals) if source.kept is None else source.kept[~totals]
     )
     return {
-        role: [Column(source, column.place, column.cells.filter(~totals)) for column in found]
+        role: [
+            Column(source, column.place, _decoded(column.cells.filter(~totals))) for column in found
+        ]
         for role, found in columns.items()
     }
+
+
+def _decoded(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A dictionary would still list the labels of the rows that are gone."""
+    return cells.cast(getattr(cells.type, "value_type", cells.type))
 
 
 def _labelled(columns: Sequence[Column], pattern: str) -> Mask:

@@ -261,7 +261,7 @@ _SOLUTION = {
 
 def _write_values(solution: Solution, writer: Writer) -> None:
     writer.array("solution.Q", solution.Q)
-    write_policy_table(solution.policy, writer, {"value": solution.V})
+    write_policy_table(solution.policy, writer, {"value": solution.objective.shown(solution.V)})
 
 
 SOLUTION = Kind("solution", Layout(Solution, _SOLUTION), _write_values)

@@ -77,6 +77,6 @@ def _optimise(
     accuracy = Accuracy(checks.positive("tol", tol), max_iterations)
     mdp = as_model(source)
     if horizon is None:
-        return fixed_point(Problem.naive(mdp, gamma), strategy, accuracy)
+        return fixed_point(Problem.naive(mdp, gamma), strategy, accuracy).about(mdp)
     problems = (Problem.naive(mdp, gamma, left) for left in range(1, horizon + 1))
-    return backward_induction(mdp, horizon, problems)
+    return backward_induction(mdp, horizon, problems).about(mdp)

@@ -31,7 +31,7 @@ def behaviour_cloning(
     model = _counted(mdp, "behaviour cloning")
     gamma, horizon = checks.check_gamma(gamma), checks.check_horizon(horizon)
     policy = mixed_policy(model, model.behaviour_policy)
-    return _solution("behaviour cloning", model, policy, gamma, horizon, 0)
+    return _solution("behaviour cloning", model, policy, gamma, horizon, 0).about(model)
 
 
 def spibb(
@@ -55,7 +55,7 @@ def spibb(
     min_count, tol = checks.whole_number("min_count", min_count), checks.positive("tol", tol)
     base = model.behaviour_policy if baseline is None else as_policy(baseline, model).probs
     policy, rounds = improve_on(model, base, min_count, gamma, horizon, tol)
-    return _solution("SPIBB", model, policy, gamma, horizon, rounds)
+    return _solution("SPIBB", model, policy, gamma, horizon, rounds).about(model)
 
 
 def improve_on(

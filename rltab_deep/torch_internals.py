@@ -20,12 +20,14 @@ def adam_step(tensors: tuple[list[Tensor], ...], count: Tensor, rates: dict[str,
     `beta2` and `eps`.
     """
     plain: dict[str, Any] = {"weight_decay": 0.0, "amsgrad": False, "maximize": False}
+    weights, gradients, means, squares = tensors
     if IS_TESTED:
-        torch._fused_adam_(*tensors, [], [count.add_(1)], **rates, **plain)
+        torch._fused_adam_(
+            weights, gradients, means, squares, [], [count.add_(1)], **rates, **plain
+        )
     else:
         from torch.optim.adam import adam
 
-        weights, gradients, means, squares = tensors
         adam(weights, gradients, means, squares, [], [count], fused=True, **rates, **plain)
 
 

@@ -137,7 +137,8 @@ def check_folder(folder: PathLike, *, overwrite: bool = False, kind: str | None 
     """Refuse a destination now that saving a folder of this `kind` would refuse later."""
     target = check_destination(folder, overwrite=overwrite, folder=True)
     if (target / MANIFEST).exists():
-        stamp, manifest = _stamp(target), {"files": {}, "kind": kind}
+        stamp = _stamp(target)
+        manifest: dict[str, Any] = {"files": {}, "kind": kind}
         with suppress(InputError):
             manifest = _manifest(target)
         try:

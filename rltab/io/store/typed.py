@@ -44,7 +44,8 @@ def alternatives(hint: Any) -> tuple[Any, ...]:
 
 def plain(value: Any) -> Any:
     """Return records as dictionaries of their fields, beside whatever their `to_dict` adds."""
-    if is_record(cls := type(value)):
+    cls: Any = type(value)
+    if is_record(cls):
         shown = value.to_dict() if hasattr(value, "to_dict") else {}
         return shown | {name: plain(getattr(value, name)) for name in declared_fields(cls)}
     if isinstance(value, Mapping):

@@ -153,3 +153,20 @@ def test_what_a_kernel_would_trip_over_is_refused(tmp_path, file, wrong):
     seal(folder)
     with pytest.raises(rltab.InputError, match="damaged"):
         rltab.load(folder)
+
+
+@pytest.mark.parametrize("propensity", ["p", "uniform"])
+def test_a_log_as_it_was_read_comes_back(tmp_path, propensity):
+    table = {
+        "episode": [1, 1, 1, 2, 2, 3, 3, 3],
+        "clinic": ["n", "n", "n", "s", "s", "n", "n", "n"],
+        "state": ["a", "b", "a", "b", "a", "a", "b", "b"],
+        "action": ["x", "y", "x", "y", None, "y", "x", "y"],
+        "bill": [1, 2, 3, 4, 5, 6, None, 8],
+        "p": [0.5, 0.5, 0.5, 0.5, None, 0.5, 0.5, 0.5],
+        "mood": ["low", None, "high", "low", "low", "high", "low", "high"],
+    }
+    roles = {"cost": "bill", "cluster": "clinic", "propensity": propensity}
+    log = rltab.read_log(table, **roles, missing="drop", ends="truncated")
+    assert len(log.unfinished) == 3
+    np.testing.assert_equal(contents(rltab.load(log.save(tmp_path / "log"))), contents(log))

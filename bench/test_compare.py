@@ -56,7 +56,7 @@ def test_resample(race, one_thread):
     half, _ = Percentiles(scores).of(np.ones(1, np.uint64), "half")
     tallies = resampling.tallies_of(scores.sizes.T.ravel(), np.ones(1, np.uint64))
     counts = tallies.reshape(PAPER[1], PAPER[0], -1).swapaxes(0, 1).astype(int)
-    same = game.aggregate(half, game.weights_of(half))[0]
+    same = game.aggregate(half, game.equilibrium_weights(half))[0]
     np.testing.assert_allclose(same, peer.aggregate(counts), atol=1e-9)
 
     drawn, seconds = [], []

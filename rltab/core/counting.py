@@ -20,7 +20,13 @@ BUCKET_BITS = 8
 
 
 def estimate_model(log: Log) -> EstimatedMDP:
-    """Count a log: each outcome's share and mean reward, and each pair's count and spread."""
+    """Count a log into its maximum-likelihood model.
+
+        P(s, a, s') = n(s, a, s') / n(s, a)
+
+    Each outcome pays its mean logged reward, and each pair keeps its count and the variance about
+    those means. A pair that the log lacks is not available.
+    """
     if not isinstance(log, Log):
         raise InputError(f"estimate_model needs a Log, got {type(log).__name__}; see read_log")
     n, n_states, n_actions = len(log), log.n_states, log.n_actions

@@ -73,10 +73,11 @@ class EstimatedMDP(MDP):
         )
 
     def mean_value(self, gamma: float, horizon: int | None = None) -> float:
-        """Return the log's mean value, which stands in for a unvisited state's.
+        """Return the log's mean value, which stands in for an unvisited state's.
 
-        It is the value of earning the log's mean reward at each step, and ending as often as
-        the log does. With gamma = 1 and no endings it may be infinite.
+        It is the value of earning the log's mean reward r at each step, and ending with the
+        log's share e of endings: r·Σ_t (gamma·(1 - e))^t, over `horizon` steps or for ever. With
+        gamma = 1 and no endings it may be infinite.
         """
         reward, ending = self.pooled_step
         return reward * discounted_steps(gamma * (1 - ending), horizon) if reward else 0.0

@@ -27,6 +27,7 @@ class Outcomes(NamedTuple):
     pair_noise: Floats  # the variance of rewards about their outcome's mean
 
     def freeze(self) -> "Outcomes":
+        """Make the arrays read-only, and return the table."""
         for array in self:
             frozen(array)
         return self

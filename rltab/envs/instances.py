@@ -137,10 +137,14 @@ class BuiltIn(Dynamics):
 
 
 class Deterministic(BuiltIn):
+    """Built-in rules whose step draws no random numbers."""
+
     step_draws = False
 
 
 class ContinuousInstance(NamedTuple):
+    """`Dynamics` with its parameters and its step limit."""
+
     dynamics: Dynamics
     parameters: Floats  # writable, contiguous and one-dimensional
     max_steps: int
@@ -148,6 +152,8 @@ class ContinuousInstance(NamedTuple):
 
 
 class TabularInstance(NamedTuple):
+    """A finite model with its tables for sampling and its step limit."""
+
     model: MDP  # for the sizes, labels and available actions
     sampler: Sampler  # of that model's outcomes, with this instance's chances; all read-only
     max_steps: int
@@ -178,6 +184,7 @@ def checked_step(
 
 
 def checked_reset(instance: ContinuousInstance, rng: np.random.Generator) -> Floats:
+    """Return a first state. A reset that raises, or gives one that is not finite, is refused."""
     state, reset = np.zeros(instance.dynamics.low.size), instance.dynamics.jitted[0]
     try:
         reset(instance.parameters, state, rng)
@@ -188,7 +195,7 @@ def checked_reset(instance: ContinuousInstance, rng: np.random.Generator) -> Flo
     return state
 
 
-def wander(instance: ContinuousInstance, steps: int) -> list[float]:
+def random_walk(instance: ContinuousInstance, steps: int) -> list[float]:
     """Act at random, from a fixed seed. Return every state and reward seen, in one list."""
     rng, seen, left = np.random.default_rng(0), [], 0
     for _ in range(steps):
@@ -207,7 +214,7 @@ def check_returns(instance: Instance, returns: ArrayLike) -> None:
         return
     if isinstance(instance, TabularInstance):
         raise InputError("the model's returns overflow; scale its rewards down")
-    wander(instance, STEPS_TO_FIND_A_FAULT)
+    random_walk(instance, STEPS_TO_FIND_A_FAULT)
     raise InputError(
         "the environment's reset or step raised an error, or gave a state or reward that is not "
         "finite. Random actions did not repeat it; look at the states that a good policy reaches"

@@ -17,11 +17,13 @@ from rltab.envs.instances import ContinuousInstance, Instance
 from rltab.envs.task import Parameters, Task
 
 SUITES = ("jordan2020",)
-Built = ContinuousInstance | lattices.Slippery
+Built = ContinuousInstance | lattices.SlipperyLattice
 Distribution = Callable[[float], float]  # of a uniform draw
 
 
-class Benchmark(NamedTuple):
+class TaskRecipe(NamedTuple):
+    """How to build one of the 15 tasks, and the length and range of returns of a trial."""
+
     build: Callable[..., Built]  # takes each parameter and variant by name
     episodes: int
     bounds: tuple[float, float]
@@ -33,28 +35,28 @@ def _uniform(low: float, high: float) -> Distribution:
     return lambda draw: low + (high - low) * draw
 
 
-def _chain(length: int, *, slip: float) -> lattices.Slippery:
-    return lattices.Slippery(lattices.chain(length), slip)
+def _chain(length: int, *, slip: float) -> lattices.SlipperyLattice:
+    return lattices.SlipperyLattice(lattices.chain(length), slip)
 
 
-def _grid(side: int, *, slip: float, slip_sideways: bool = True) -> lattices.Slippery:
-    return lattices.Slippery(lattices.grid(side, bool(slip_sideways)), slip)
+def _grid(side: int, *, slip: float, slip_sideways: bool = True) -> lattices.SlipperyLattice:
+    return lattices.SlipperyLattice(lattices.grid(side, bool(slip_sideways)), slip)
 
 
-def _lattice_benchmarks() -> dict[str, Benchmark]:
+def _lattice_benchmarks() -> dict[str, TaskRecipe]:
     found, slip = {}, {"slip": _uniform(0, 0.25)}
     for n in (10, 50):
         bounds = 1 - lattices.STEPS_PER_STATE * n, 2 - n
-        found[f"chain{n}d"] = Benchmark(partial(_chain, n, slip=0.0), 100, bounds, {}, {})
-        found[f"chain{n}s"] = Benchmark(partial(_chain, n, slip=0.2), 100, bounds, slip, {})
+        found[f"chain{n}d"] = TaskRecipe(partial(_chain, n, slip=0.0), 100, bounds, {}, {})
+        found[f"chain{n}s"] = TaskRecipe(partial(_chain, n, slip=0.2), 100, bounds, slip, {})
     for n in (5, 10):
         bounds, published = (-lattices.STEPS_PER_STATE * n * n, 2 - 2 * n), {"slip_sideways": False}
-        found[f"gw{n}d"] = Benchmark(partial(_grid, n, slip=0.0), 100, bounds, {}, {})
-        found[f"gw{n}s"] = Benchmark(partial(_grid, n, slip=0.2), 100, bounds, slip, published)
+        found[f"gw{n}d"] = TaskRecipe(partial(_grid, n, slip=0.0), 100, bounds, {}, {})
+        found[f"gw{n}s"] = TaskRecipe(partial(_grid, n, slip=0.2), 100, bounds, slip, published)
     return found
 
 
-def _pinball(table: str, episodes: int, **published: bool) -> Benchmark:
+def _pinball(table: str, episodes: int, **published: bool) -> TaskRecipe:
     drawn = {
         "ball_radius": _uniform(0.018, 0.022),
         "target_radius": _uniform(0.036, 0.044),
@@ -63,7 +65,7 @@ def _pinball(table: str, episodes: int, **published: bool) -> Benchmark:
         "impulse": _uniform(0.1, 0.3),
     }
     variants = {"random_start": False, **published}
-    return Benchmark(partial(pinball, table), episodes, (-5000, 10_000), drawn, variants)
+    return TaskRecipe(partial(pinball, table), episodes, (-5000, 10_000), drawn, variants)
 
 
 _GRAVITY = {"gravity": _uniform(8, 10)}
@@ -76,12 +78,12 @@ _LINKS = dict.fromkeys(("mass1", "mass2", "length1", "length2"), _uniform(0.8, 1
 
 DISCRETE = _lattice_benchmarks()
 CONTINUOUS = {
-    "cartpole_d": Benchmark(physics.cart_pole, 100, (1, 1000), _CART_POLE | _GRAVITY, {}),
-    "mntcar_d": Benchmark(
+    "cartpole_d": TaskRecipe(physics.cart_pole, 100, (1, 1000), _CART_POLE | _GRAVITY, {}),
+    "mntcar_d": TaskRecipe(
         physics.mountain_car, 100, (-5000, -1), {"power": _uniform(0.0008, 0.0012)},
         {"random_start": False},
     ),
-    "acrobot_d": Benchmark(
+    "acrobot_d": TaskRecipe(
         physics.acrobot, 500, (-200, 0), _LINKS | _GRAVITY,
         {"random_start": False, "short_last_stage": True},
     ),
@@ -128,4 +130,4 @@ def _draw(name: str, settings: Mapping[str, Any], rng: Generator) -> tuple[Insta
     drawn = {key: spread(rng.random()) for key, spread in benchmark.drawn.items()}
     drawn.update(settings)
     built = benchmark.build(**drawn)
-    return (built.instance() if isinstance(built, lattices.Slippery) else built), drawn
+    return (built.instance() if isinstance(built, lattices.SlipperyLattice) else built), drawn

@@ -89,6 +89,7 @@ def instance_of(
 
 
 def parameter_vector(parameters: Parameters) -> Any:
+    """Return a dict's numbers as an array, in its order."""
     if not isinstance(parameters, Mapping):
         raise InputError(f"parameters must be a dict of numbers by name, got {parameters!r}")
     return np.array([checks.number(name, value) for name, value in parameters.items()], float)

@@ -40,9 +40,11 @@ class Chain(NamedTuple):
         return cls(*mix(*mdp.outcomes[:3], _plain(probs).ravel(), mdp.n_states))
 
     def matrix(self) -> csr_array:
+        """Return P as a SciPy matrix."""
         return as_matrix(self.indptr, self.columns, self.weights)
 
     def transposed(self) -> Chain:
+        """Return the chain of Pᵀ, which carries a distribution one step forward."""
         return Chain(*transpose(self.indptr, self.columns, self.weights))
 
     def step(self, values: Floats) -> Floats:
@@ -54,10 +56,12 @@ class Chain(NamedTuple):
         return ~self.leading_to(self.ending > 0)
 
     def leading_to(self, states: Mask) -> Mask:
+        """Mark the states that can reach any of the marked `states`, themselves included."""
         everywhere = np.ones(len(states), bool)
         return reachability.distances(self.indptr, self.columns, everywhere, states)[:-1] >= 0
 
     def reachable_from(self, states: Mask) -> Mask:
+        """Mark the states that any of the marked `states` can reach, themselves included."""
         return self.transposed().leading_to(states)
 
     def closed_classes(self) -> Codes:
@@ -123,6 +127,7 @@ def _plain(values: Floats) -> Floats:
 def mix(
     indptr: Indices, target: Indices, prob: Floats, probs: Floats, n_states: int
 ) -> tuple[Indices, Indices, Floats, Floats]:
+    """Return the fields of the chain P(s, s') = Σ_a probs(s, a)·P(s, a, s')."""
     n_actions = probs.size // n_states
     room = 0
     for pair in range(probs.size):
@@ -155,6 +160,7 @@ def mix(
 def transpose(
     indptr: Indices, columns: Indices, weights: Floats
 ) -> tuple[Indices, Indices, Floats, Floats]:
+    """Return the fields of a chain's transpose."""
     n, used = indptr.size - 1, signed(indptr[-1])
     ptr, ending = np.zeros(n + 2, np.uint32), np.empty(n)
     for k in range(used):

@@ -25,9 +25,12 @@ def evaluate_policy(
 ) -> Floats:
     """Return the policy's value in each state, exact to rounding.
 
-    A plan for a horizon is valued over that horizon. In a model counted from a log, an action
-    that a state never saw is replaced by logged practice, and a state with no data is worth the
-    log's mean value. That value is in-sample: `evaluate` gives an estimate with an interval.
+    It solves V = r + gamma·P·V, for the rewards r and the chain P that the policy makes; with a
+    `horizon`, it applies the right side that many times to 0. A plan is valued over its own length.
+
+    In a model counted from a log, an action that a state never saw is replaced by logged practice,
+    and a state with no data is worth the log's mean value. That value is in-sample: `evaluate`
+    gives an estimate with an interval.
     """
     mdp, policy, gamma, horizon = _checked(mdp, policy, gamma, horizon)
     if horizon is None:
@@ -59,7 +62,10 @@ def occupancy(
 ) -> Floats:
     """Return the expected discounted number of times, from the start, that each pair is taken.
 
-    With gamma = 1 it is infinite for pairs that the policy reaches and then repeats for ever.
+        d(s, a) = Σ_t gamma^t·Pr(s_t = s, a_t = a), over the steps before any `horizon`
+
+    So the policy's value is Σ d·R. With gamma = 1, d is infinite for pairs that the policy
+    reaches and then repeats for ever.
     """
     mdp, policy, gamma, horizon = _checked(mdp, policy, gamma, horizon)
     if horizon is None:

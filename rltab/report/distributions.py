@@ -12,7 +12,7 @@ from rltab.core.arrays import Floats
 from rltab.core.checks import whole_number
 from rltab.core.errors import InputError
 from rltab.core.result import counted
-from rltab.experiments.compare.bands import TIE_SHARES, dkw_width, placed
+from rltab.experiments.compare.distribution_bounds import TIE_SHARES, dkw_width, placement_values
 from rltab.experiments.compare.result import Comparison
 from rltab.io.schema.roles import listed, shown
 from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
@@ -80,7 +80,9 @@ def plot_percentiles(
     for k, dashes in zip(chosen, DASHES, strict=False):
         rival, colour = comparison.scores.cell(k, j), colour_of(k)
         left.plot(_quantiles(rival, CHANCES), CHANCES, dashes, color=colour)
-        mapped = placed(_quantiles(own, CHANCES), rival, TIE_SHARES[comparison.settings.ties])
+        mapped = placement_values(
+            _quantiles(own, CHANCES), rival, TIE_SHARES[comparison.settings.ties]
+        )
         z = comparison.analysis.z[chosen[0], j, k]
         right.plot(
             CHANCES,

@@ -7,7 +7,7 @@ import pytest
 
 from rltab.cli.main import main
 from rltab.envs import GridWorld, Maze
-from rltab.envs.render.playing import Game
+from rltab.envs.render.playing import KeyboardGame
 from rltab.envs.render.window import Window, load_pygame
 from tests.envs.support import ROOM
 
@@ -74,7 +74,7 @@ def test_show_draws_arrows_that_p_hides(keyboard):
 
 
 def test_a_large_map_scrolls_with_the_agent():
-    game = Game(GridWorld(300), None, False, 0)
+    game = KeyboardGame(GridWorld(300), None, False, 0)
     for key in ["right"] * 200 + ["down"] * 299:
         game.press(key)
     top, left, rows, columns = game.area()

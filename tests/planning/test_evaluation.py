@@ -21,7 +21,7 @@ from rltab.planning.chain import Chain
 from rltab.planning.linalg.linear import LinearSolver
 from rltab.planning.linalg.locality import is_local
 from tests.planning.references import dense_model, discounts, linear_value, seeds
-from tests.planning.test_exact import sparse_model, sparse_value
+from tests.planning.solvers.test_exact import sparse_model, sparse_value
 
 
 @given(seeds, discounts)

@@ -81,6 +81,7 @@ class ContinuousEnv(Rendered):
         return self._observe(), {}
 
     def step(self, action: Any) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        """Take an action by its code, and return Gymnasium's five values."""
         state = self._current()
         if not self._is_live:
             return state.copy(), 0.0, True, False, {}
@@ -106,6 +107,7 @@ class ContinuousEnv(Rendered):
         return self._current().copy()
 
     def text(self) -> str:
+        """Return the step and the state as one line."""
         return f"step {self.steps}: {', '.join(f'{value:.4g}' for value in self._current())}\n"
 
     def screenshot(self) -> Pixels:

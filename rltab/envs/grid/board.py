@@ -29,6 +29,7 @@ DIRECTIONS = {
 
 
 def check_cells(rows: int, columns: int) -> None:
+    """Refuse a map of more than `MAX_CELLS` cells."""
     if rows * columns > MAX_CELLS:
         raise InputError(
             f"a map of {rows:,} x {columns:,} is past the limit of {MAX_CELLS:,} cells; "

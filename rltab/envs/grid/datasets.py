@@ -31,6 +31,8 @@ _ID = re.compile(rf"{NAMESPACE}/(\d+x\d+)(-[0-9a-f]{{8}})?_true\d+-v1")
 
 
 class Dataset(NamedTuple):
+    """A Minari dataset that has been written, and the log that it holds."""
+
     id: str
     path: Path
     log: Log
@@ -97,6 +99,7 @@ def lake_of_dataset(id: str, *, root: PathLike | None = None) -> FrozenLake:
 
 
 def map_name(board: Board) -> str:
+    """Return a lake's name in a dataset's id: its size, and a hash if the map is a user's own."""
     size = "{}x{}".format(*board.shape)
     if board.cells.size > 1 and np.array_equal(board.cells, board_of(size, "lake").cells):
         return size

@@ -26,6 +26,7 @@ class Drawing:
 
     @classmethod
     def of(cls, text: str, source: str) -> "Drawing":
+        """Take a drawing from text. `source` names it in errors."""
         lines = [line.rstrip().replace("\xa0", " ") for line in re.split(r"\r\n?|\n", text)]
         drawn = [n for n, line in enumerate(lines) if line and not line.lstrip().startswith("```")]
         if not drawn:
@@ -61,6 +62,7 @@ class Drawing:
             )
 
     def refuse_whole(self, problem: str) -> NoReturn:
+        """Raise an error that names the corners of the drawing."""
         rows, columns = self.letters.shape
         raise InputError(
             f"{self.source}, line {self.top + 1}, column {self.left + 1} to line "
@@ -68,6 +70,7 @@ class Drawing:
         )
 
     def cells(self, kinds: dict[str, int], legend: str) -> Cells:
+        """Return each letter's kind of cell. An unknown letter is refused, with the `legend`."""
         check_cells(*self.letters.shape)
         self.refuse(~self.has("".join(kinds)), f"unknown letter {{}}; use {legend}")
         cells = np.zeros(self.letters.shape, np.uint8)
@@ -76,6 +79,7 @@ class Drawing:
         return cells
 
     def border(self) -> Mask:
+        """Mark the outermost rows and columns."""
         border = np.ones(self.letters.shape, bool)
         border[1:-1, 1:-1] = False
         return border
@@ -88,6 +92,7 @@ def family_of(text: str) -> str:
 
 
 def read_grid(drawing: Drawing) -> Board:
+    """Read a grid world: w wall, a start, g goal, o hole, and a space for floor."""
     cells = drawing.cells(GRID_LETTERS, "w (wall), a (start), g (goal), o (hole) or a space")
     if not (starts := drawing.has("a")).any():
         drawing.refuse_whole("the map has no start; put an a on a floor cell")

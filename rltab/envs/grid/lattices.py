@@ -33,6 +33,7 @@ class Lattice:
         self.last_reward = 0.0 if family == "corridor" else math.nan  # a chain's is free
 
     def model(self, slip: float) -> MDP:
+        """Return the exact model in which a move fails with chance `slip`."""
         slip = checks.number("slip", slip, 0, 1)
         (n_actions, ways), moves = self._slips.shape, self.board.moves()
         goal = len(moves) - 1
@@ -44,6 +45,7 @@ class Lattice:
         return MDP.from_outcomes(*rows, start=0, terminal=[goal])
 
     def instance(self, slip: float) -> TabularInstance:
+        """Return what compiled learners step, without building a model for this slip."""
         if not checks.number("slip", slip, 0, 1):
             return self._sure
         model, (indptr, _, *rest), base, slope = self._slippery
@@ -64,16 +66,20 @@ class Lattice:
         return model, sampler, sampler.total - slope / 4, slope
 
 
-class Slippery(NamedTuple):
+class SlipperyLattice(NamedTuple):
+    """A lattice with its chance of slipping."""
+
     lattice: Lattice
     slip: float
 
     def instance(self) -> TabularInstance:
+        """Return what compiled learners step."""
         return self.lattice.instance(self.slip)
 
 
 @cache
 def chain(length: int) -> Lattice:
+    """Return a corridor of `length` cells, with the goal at its right end."""
     return Lattice("corridor", (1, length), CHAIN_SLIPS)
 
 

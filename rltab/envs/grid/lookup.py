@@ -47,6 +47,7 @@ def board_of(map: Map, family: str) -> Board:
 
 
 def size_in(name: str) -> tuple[int, int] | None:
+    """Return (rows, columns) for a name such as "30x40", or else None."""
     found = re.fullmatch(r"(\d{1,12})x(\d{1,12})", name)
     return (int(found[1]), int(found[2])) if found else None
 
@@ -66,6 +67,7 @@ def read_board(path: Path, family: str | None = None) -> Board:
 
 
 def lake_board(map: Map, random_start: bool) -> Board:
+    """Return a lake's board; with `random_start`, every frozen cell is a start."""
     board = board_of(map, "lake")
     if random_start:
         return replace(board, starts=board.cells == FLOOR)

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from rltab.core.errors import InputError
 from rltab.envs.continuous import physics, pinball
 from rltab.envs.continuous.continuous_env import ContinuousEnv
-from rltab.envs.grid.lattices import Slippery
+from rltab.envs.grid.lattices import SlipperyLattice
 from rltab.envs.grid.worlds import BoardEnv
 from rltab.envs.instances import Dynamics, TabularInstance
 from rltab.envs.standard_tasks import build
@@ -26,15 +26,17 @@ MARGINS: dict[Dynamics, tuple[float, ...]] = {
 class LatticeEnv(BoardEnv):
     """A chain or an open grid. On a chain, the step that the limit ends is free."""
 
-    def __init__(self, built: Slippery, **settings: Any) -> None:
+    def __init__(self, built: SlipperyLattice, **settings: Any) -> None:
         super().__init__(built.lattice.board, built.lattice.model, built.slip, **settings)
         self.last_reward = built.lattice.last_reward
 
     def step(self, action: Any) -> Step:
+        """Step as `ModelEnv` does, but for the free last step of a chain."""
         state, reward, ended, is_cut, info = super().step(action)
         return state, 0.0 if is_cut and self.last_reward == 0 else reward, ended, is_cut, info
 
     def instance(self) -> TabularInstance:
+        """Return what compiled learners step, with the reward of a step that the limit ends."""
         return super().instance()._replace(last_reward=self.last_reward)
 
 
@@ -46,7 +48,7 @@ def task_env(
         key: settings.pop(key) for key in ("cell_size", "tiles") if key in settings
     }
     built = build(name, settings)
-    if isinstance(built, Slippery):
+    if isinstance(built, SlipperyLattice):
         limit = built.lattice.max_steps if max_steps == OWN_LIMIT else max_steps
         return LatticeEnv(built, max_steps=limit, render_mode=render_mode, **looks)
     if given := [key for key, value in looks.items() if value is not None]:

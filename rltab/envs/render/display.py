@@ -38,12 +38,15 @@ class Rendered(gymnasium.Env[Any, Any]):
         self._window: Window | None = None
 
     def text(self) -> str:
+        """Return the present state as text."""
         raise NotImplementedError
 
     def screenshot(self) -> Pixels:
+        """Return the present frame as (height, width, 3) bytes."""
         raise NotImplementedError
 
     def render(self) -> Any:
+        """Return text or a frame, or draw in a window, as `render_mode` says."""
         if self.render_mode == "ansi":
             return self.text()
         if self.render_mode == "rgb_array":
@@ -58,12 +61,13 @@ class Rendered(gymnasium.Env[Any, Any]):
         return None
 
     def close(self) -> None:
+        """Close the window, if one is open."""
         if self._window is not None:
             self._window.close()
             self._window = None
 
 
-class Displayed(Rendered):
+class RenderedBoard(Rendered):
     """An environment with a board to draw, and a model whose states are that board's."""
 
     move_model: MDP

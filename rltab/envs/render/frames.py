@@ -65,6 +65,7 @@ class Painter:
         return pixels
 
     def background(self, arrows: Codes | None = None, area: Area | None = None) -> Pixels:
+        """Return the cells of an area, or of the whole board, with any arrows and no agent."""
         board, size = self.board, self.size
         top, left, rows, columns = area or (0, 0, *board.shape)
         check_dense(3 * rows * columns * size**2, "this frame", "use a smaller cell_size")

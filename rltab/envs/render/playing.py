@@ -19,7 +19,7 @@ BAR_WIDTH = 440
 HELP = "arrows: move    space: follow    P: policy    R: restart    Esc: quit"
 
 
-class Walk(NamedTuple):
+class PlayedEpisode(NamedTuple):
     """One episode, as it was played. `ending` is None if it was left unfinished."""
 
     steps: int
@@ -30,9 +30,9 @@ class Walk(NamedTuple):
 
 def play(
     env: Any, policy: Any = None, *, slippery: bool = False, seed: int | None = None
-) -> list[Walk]:
+) -> list[PlayedEpisode]:
     """Open a window on the environment's board, and return the episodes played once it closes."""
-    game = Game(env.unwrapped, policy, slippery, seed)
+    game = KeyboardGame(env.unwrapped, policy, slippery, seed)
     window = Window(f"rltab: {env.unwrapped!r}")
     pygame = window.pygame
     try:
@@ -56,7 +56,7 @@ def play(
     return game.walks
 
 
-class Game:
+class KeyboardGame:
     """What the keys do and what is drawn. It leaves the environment that it is given alone."""
 
     def __init__(self, env: ModelEnv, policy: Any, slippery: bool, seed: int | None) -> None:
@@ -68,15 +68,17 @@ class Game:
         fitting = fitting_size(env.board, VIEW, LARGEST_CELL)
         fitting = fitting if fitting >= SMALLEST_CELL else SCROLLING_CELL
         self.painter = Painter(env.board, env.cell_size or fitting, env.tiles)
-        self.shows_arrows, self.walks = True, list[Walk]()
-        self.walk = Walk(0, 0.0, self.env.reset(seed=seed)[0], None)
+        self.shows_arrows, self.walks = True, list[PlayedEpisode]()
+        self.walk = PlayedEpisode(0, 0.0, self.env.reset(seed=seed)[0], None)
 
     def restart(self) -> None:
+        """Keep the episode so far, and start another."""
         if self.walk.steps:
             self.walks.append(self.walk)
-        self.walk = Walk(0, 0.0, self.env.reset()[0], None)
+        self.walk = PlayedEpisode(0, 0.0, self.env.reset()[0], None)
 
     def press(self, key: str) -> None:
+        """Act on a key, given by its name."""
         directions = self.env.board.directions
         if key == "p":
             self.shows_arrows = not self.shows_arrows
@@ -90,9 +92,10 @@ class Game:
     def _move(self, action: int) -> None:
         state, reward, _, _, info = self.env.step(action)
         steps, total = self.walk.steps + 1, self.walk.total_reward + reward
-        self.walk = Walk(steps, total, state, info.get("ending") or None)
+        self.walk = PlayedEpisode(steps, total, state, info.get("ending") or None)
 
     def status(self) -> str:
+        """Return the line that is shown under the board."""
         steps, total, _, ending = self.walk
         score = f"{counted(steps, 'step')}, return {total:.6g}"
         if ending is None:
@@ -108,6 +111,7 @@ class Game:
         return int(corner[0]), int(corner[1]), int(shown[0]), int(shown[1])
 
     def frame(self) -> Pixels:
+        """Return the board with its caption."""
         arrows = self.arrows if self.shows_arrows else None
         pixels = self.painter.frame(self.walk.state, arrows, self.area())
         colour = {"goal": "#7ddba0", "hole": "#ff9c8f"}.get(self.walk.ending or "", "white")

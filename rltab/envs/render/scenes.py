@@ -111,6 +111,7 @@ def _gauges(dynamics: Dynamics, parameters: Floats, state: Floats) -> Pixels:
 
 
 def painter_of(dynamics: Dynamics) -> Callable[[Floats, Floats], Pixels]:
+    """Return the function that draws these dynamics from their parameters and a state."""
     known = {
         physics.CART_POLE.step: _cart_pole,
         physics.MOUNTAIN_CAR.step: _mountain_car,

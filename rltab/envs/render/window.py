@@ -8,6 +8,7 @@ from rltab.envs.render.tiles import Pixels
 
 
 def load_pygame() -> Any:
+    """Import pygame quietly, or name the extra that provides it."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # Ctrl-C and kill stay Python's
     try:
@@ -18,6 +19,8 @@ def load_pygame() -> Any:
 
 
 class Window:
+    """A pygame display that takes the size of what it shows."""
+
     def __init__(self, title: str) -> None:
         self.pygame = load_pygame()
         self.title, self.is_open = title, True
@@ -38,6 +41,7 @@ class Window:
         return driver in ("dummy", "offscreen") and "SDL_VIDEODRIVER" not in os.environ
 
     def show(self, pixels: Pixels) -> None:
+        """Draw a frame of (height, width, 3) bytes."""
         display, size = self.pygame.display, (pixels.shape[1], pixels.shape[0])
         if not display.get_init():  # pygame has one display, and another window may have closed it
             self._start()
@@ -56,5 +60,6 @@ class Window:
                 self.close()
 
     def close(self) -> None:
+        """Close the display."""
         self.is_open = False
         self.pygame.display.quit()

@@ -18,7 +18,7 @@ from rltab.core.limits import check_dense
 from rltab.core.mdp import MDP
 from rltab.envs.grid.board import CELL_NAMES, HOLE, Board
 from rltab.envs.instances import TabularInstance
-from rltab.envs.render.display import Displayed
+from rltab.envs.render.display import RenderedBoard
 from rltab.envs.tabular.behaviour import model_of, policy_in, replacement_probs
 from rltab.envs.tabular.repeating import repeated
 from rltab.envs.tabular.sampling import sampler_of
@@ -32,7 +32,7 @@ Step = tuple[Any, float, bool, bool, dict[str, Any]]
 DRAWS_AHEAD = 128  # random numbers cost a tenth as much in bulk
 
 
-class ModelEnv(Displayed):
+class ModelEnv(RenderedBoard):
     """Steps by drawing from `mdp`: a known or estimated model, or a name such as "chain".
 
     Observations and actions are the model's codes. An action that is not available is replaced by
@@ -171,6 +171,7 @@ class ModelEnv(Displayed):
         return {**vars(self), "_tables": (), "_window": None}
 
     def chosen_start(self, options: dict[str, Any]) -> int:
+        """Return the state that `reset`'s options ask for, if an episode can start there."""
         if set(options) != {"state"}:
             raise InputError(f"the only option of reset is 'state', got {list(options)}")
         state = checks.whole_number("the state", options["state"])

@@ -56,6 +56,7 @@ def action_totals(probs: Floats) -> Floats:
 
 
 def generator(seed: Any) -> np.random.Generator:
+    """Return a generator for a whole number, a `SeedSequence`, a generator or None."""
     if seed is None or isinstance(seed, np.random.Generator | np.random.SeedSequence):
         return np.random.default_rng(seed)
     return np.random.default_rng(checks.whole_number("seed", seed))
@@ -95,7 +96,7 @@ def draw_action(chances: Floats, n_actions: int, draw: float) -> int:
 
 
 @kernel
-def walk(
+def run_episodes(
     model: Sampler,
     plan: Codes,
     probs: Floats,
@@ -143,7 +144,7 @@ def walk(
 
 
 @kernel
-def spell_out(
+def write_transitions(
     model: Sampler,
     plan: Codes,
     probs: Floats,

@@ -20,9 +20,9 @@ from rltab.envs.tabular.sampling import (
     Seed,
     action_totals,
     generator,
+    run_episodes,
     sampler_of,
-    spell_out,
-    walk,
+    write_transitions,
 )
 
 DEFAULT_MAX_STEPS = 1000
@@ -114,7 +114,7 @@ class _Batch:
         room = min(max(16 * self.size, self.rows), LONGEST_STRETCH)
         actions, states = np.empty(room, np.int32), np.empty(room, np.int32)
         outcomes = np.empty(room, np.uint32)
-        rows = walk(
+        rows = run_episodes(
             self.sampler, *self.rule, self.totals, self.limit, self.rng, self.place,
             self.lengths, actions, states, outcomes,
         )  # fmt: skip
@@ -126,7 +126,7 @@ class _Batch:
         self.stretches = []
         state = np.concatenate(states, out=columns["state"])
         action = np.concatenate(actions, out=columns["action"])
-        spell_out(
+        write_transitions(
             self.sampler, *self.rule, self.lengths, np.concatenate(outcomes), *columns.values()
         )
         if is_noisy:

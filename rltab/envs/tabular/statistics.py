@@ -40,9 +40,11 @@ class PolicyStatistics(Tabular):
     max_steps: int | None
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the fields as plain values."""
         return {**vars(self), "endings": dict(self.endings)}
 
     def to_frame(self) -> pd.DataFrame:
+        """Return a row for each statistic."""
         names = ["value", "mean return", "mean length", *(f"P({name})" for name in self.endings)]
         figures = [self.value, self.mean_return, self.mean_length, *self.endings.values()]
         return table({"statistic": names, "value": figures})

@@ -75,6 +75,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         return self._observe(states), self._info(states)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
+        """Take one action code for each copy, and return Gymnasium's five batches."""
         if not self._is_reset:
             raise gymnasium.error.ResetNeeded("call reset() before step()")
         n = self.num_envs
@@ -157,6 +158,7 @@ class VectorEnv(gymnasium.vector.VectorEnv[Any, Any, Any]):
         return None if drawn[0] is None else tuple(drawn)
 
     def close_extras(self, **_: Any) -> None:
+        """Close any window."""
         self.single.close()
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats, frozen
-from rltab.experiments.compare import bands, bootstrap, game
+from rltab.experiments.compare import bootstrap, distribution_bounds, game
 from rltab.experiments.compare.percentiles import Percentiles
 from rltab.experiments.compare.propagation import propagate
 from rltab.experiments.compare.scores import Scores
@@ -51,7 +51,7 @@ class Analysis:
 
     @cached_property
     def weights(self) -> Floats:
-        return frozen(game.weights_of(self.z[None])[0])
+        return frozen(game.equilibrium_weights(self.z[None])[0])
 
     @cached_property
     def score(self) -> Floats:
@@ -71,8 +71,10 @@ class Analysis:
     def _percentile_bounds(self, name: str) -> Floats:
         how = self.settings
         if name == "pbp":
-            return bands.dkw_percentiles(self.scores, how.delta, how.ties)
-        return bands.t_percentiles(self.scores, self.z, how.delta, how.ties, narrow=how.narrow_t)
+            return distribution_bounds.dkw_percentiles(self.scores, how.delta, how.ties)
+        return distribution_bounds.t_percentiles(
+            self.scores, self.z, how.delta, how.ties, narrow=how.narrow_t
+        )
 
     def _bootstrap(self) -> dict[str, Floats]:
         scores, how = self.scores, self.settings

@@ -36,9 +36,11 @@ def resample(
         half, drawn = percentiles.of(streams, ties)
         found.improvement[batch] = half.mean(axis=2)
         if "bootstrap" in intervals:
-            found.plain[batch] = game.aggregate(drawn, game.weights_of(drawn, RESAMPLE_TOLERANCE))
+            found.plain[batch] = game.aggregate(
+                drawn, game.equilibrium_weights(drawn, RESAMPLE_TOLERANCE)
+            )
         if "adjusted" in intervals:
-            weights = game.weights_of(z + STRETCH * (drawn - z), RESAMPLE_TOLERANCE)
+            weights = game.equilibrium_weights(z + STRETCH * (drawn - z), RESAMPLE_TOLERANCE)
             found.stretched[batch] = game.aggregate(drawn, weights)
             found.selected[batch] = game.aggregate(drawn - z, weights)
 

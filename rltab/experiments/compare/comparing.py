@@ -7,10 +7,10 @@ from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.limits import check_dense
 from rltab.experiments.compare.analysis import INTERVALS, Analysis, Settings
-from rltab.experiments.compare.bands import TIE_SHARES
-from rltab.experiments.compare.gathering import gather
+from rltab.experiments.compare.assembly import gather
+from rltab.experiments.compare.distribution_bounds import TIE_SHARES
 from rltab.experiments.compare.notes import scale_notes
-from rltab.experiments.compare.reading import Reading, read_rows
+from rltab.experiments.compare.reading import TableOptions, read_rows
 from rltab.experiments.compare.result import Comparison
 from rltab.io.schema.roles import listed
 
@@ -70,7 +70,7 @@ def compare(
     checks.check_choice("nan", nan, NANS)
     if decimal is not None:
         checks.check_choice("decimal", decimal, (".", ","))
-    how = Reading(
+    how = TableOptions(
         algorithm=algorithm, environment=environment, score=score, trial=trial,
         decimal=decimal, encoding=encoding, sheet=sheet,
     )  # fmt: skip
@@ -92,6 +92,7 @@ def compare(
 def check_settings(
     intervals: Sequence[str], delta: Any, ties: Any, narrow_t: Any, resamples: Any, seed: Any
 ) -> dict[str, Any]:
+    """Check the statistical keywords of `compare`, and return them by name."""
     if not intervals:
         raise InputError(f"interval must name at least one of {', '.join(INTERVALS)}")
     named = (checks.check_choice("interval", name, tuple(INTERVALS)) for name in intervals)

@@ -24,7 +24,7 @@ def restart_rate(n: int, columns: int) -> float:
     return (n + columns - 2) / (n * columns - 1)
 
 
-def weights_of(z: Floats, tol: float = 1e-11) -> Floats:
+def equilibrium_weights(z: Floats, tol: float = 1e-11) -> Floats:
     """Return q[j, k], the second player's long-run mixture, for each of a batch of z.
 
     Its errors sum to at most `tol`.

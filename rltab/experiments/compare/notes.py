@@ -17,6 +17,7 @@ _NORMALISE = f" If so, say {option('normalise', True)}."
 
 
 def scale_notes(scores: Scores, settings: Settings, observed: bool) -> list[str]:
+    """Return the notes on what the scores' bounds and scales mean for the figures."""
     notes = []
     guessed = [name for name, no in zip(scores.environments, scores.unbounded, strict=True) if no]
     if observed or guessed:

@@ -78,6 +78,7 @@ class InterquartileMean:
         self._weights = np.repeat(self._sizes.mean() / self._sizes, self._sizes)[self._order]
 
     def of(self, streams: Streams | None) -> Floats:
+        """Return the mean for each resample, or for the scores themselves if `streams` is None."""
         tallies, total = tallies_of(self._sizes, streams), len(self._values)
         low, high = float(total // 4), float(total - total // 4)
         below, sums = np.zeros((2, tallies.shape[1]))

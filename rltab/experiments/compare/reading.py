@@ -13,7 +13,7 @@ from rltab.core import checks
 from rltab.core.arrays import Codes, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.result import Tabular
-from rltab.experiments.compare import repeats
+from rltab.experiments.compare import repeated_runs
 from rltab.experiments.compare.notes import COLUMNS
 from rltab.experiments.runner.journal import refuse_unfinished
 from rltab.io.formats.sources import open_source
@@ -37,7 +37,7 @@ ONLY_ENVIRONMENT = "all"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class TableOptions:
     """The keywords of `compare` that say how to read a table."""
 
     algorithm: str | None = None
@@ -49,18 +49,20 @@ class Reading:
     sheet: str | None = None
 
 
-class Labelled(NamedTuple):
+class CodedLabels(NamedTuple):
+    """A column as each row's code, and each code's label."""
+
     codes: Codes
     labels: list[str]
 
 
 @dataclass(frozen=True)
-class Rows:
+class ScoreRows:
     """One source's trials. A score may be NaN or infinite."""
 
     name: str
-    algorithm: Labelled
-    environment: Labelled
+    algorithm: CodedLabels
+    environment: CodedLabels
     score: Floats
     column: Column | None = None
     bounds: Mapping[str, Any] = field(default_factory=dict)
@@ -74,7 +76,7 @@ class Rows:
         return f"{self.name}{where} ({own!r} on {task!r})"
 
 
-def read_rows(given: Any, how: Reading) -> list[Rows]:
+def read_rows(given: Any, how: TableOptions) -> list[ScoreRows]:
     """Read one source, or a list of them."""
     if not isinstance(given, list | tuple):
         return [_read(given, how)]
@@ -87,7 +89,7 @@ def read_rows(given: Any, how: Reading) -> list[Rows]:
     return [_read(source, how) for source in given]
 
 
-def _read(given: Any, how: Reading) -> Rows:
+def _read(given: Any, how: TableOptions) -> ScoreRows:
     if isinstance(given, Mapping) and given and all(map(_holds_cells, given.values())):
         return _from_arrays(given, how.environment)
     if isinstance(given, Mapping) and given and how.algorithm is None and _are_samples(given):
@@ -107,24 +109,26 @@ def _read(given: Any, how: Reading) -> Rows:
     if len(set(wanted)) < len(wanted):
         raise source.error(f"one column cannot play two of the parts {', '.join(USUAL)}")
     spare = {place: name for place, name in enumerate(source.header) if place not in wanted}
-    telling = [p for p, name in spare.items() if how.trial is None and repeats.is_telling(name)]
+    telling = [
+        p for p, name in spare.items() if how.trial is None and repeated_runs.may_identify_run(name)
+    ]
     flags = [place for place, name in spare.items() if names.key(name) == "diverged"][:1]
     columns, _ = load_columns(source, wanted + telling + flags, places["score"], "table of scores")
     score = columns[places["score"][0]]
     own, task = (
         _labelled(columns[places[role][0]], role)
         if places[role]
-        else Labelled(np.zeros(len(score), np.int32), [ONLY_ENVIRONMENT])
+        else CodedLabels(np.zeros(len(score), np.int32), [ONLY_ENVIRONMENT])
         for role in ("algorithm", "environment")
     )
     has_bounds = isinstance(bounds, Mapping) and names.key(score.name) in RETURNS
-    rows = Rows(
+    rows = ScoreRows(
         source.name, own, task, _scores(score, how.decimal), score, bounds if has_bounds else {}
     )
     cell = [Coded([codes], np.array(labels)) for codes, labels in (own, task)]
     used = {role: [columns[place] for place in found] for role, found in places.items()}
-    used["trial"] += repeats.trial_ids(cell, [columns[place] for place in telling])
-    if repeat := repeats.first_repeat(cell, used["trial"]):
+    used["trial"] += repeated_runs.trial_ids(cell, [columns[place] for place in telling])
+    if repeat := repeated_runs.first_repeat(cell, used["trial"]):
         raise InputError(f"{rows.place(repeat[0])} {repeat[1]}")
     parts = (f"{role} {names.shown(c.name for c in used[role]) or 'none'}" for role in USUAL)
     diverged = flags_if_any(columns[flags[0]]) if flags else None
@@ -157,7 +161,7 @@ def _table_and_bounds(given: str | os.PathLike[str]) -> tuple[Any, Any]:
     return given, None
 
 
-def _places(source: Source, how: Reading) -> dict[str, list[int]]:
+def _places(source: Source, how: TableOptions) -> dict[str, list[int]]:
     places, given = {}, {role: getattr(how, role) for role in USUAL}
     for role, name in given.items():
         if name is not None:
@@ -169,7 +173,7 @@ def _places(source: Source, how: Reading) -> dict[str, list[int]]:
         place: names.key(name) for place, name in enumerate(source.header) if place not in taken
     }
     for role in (role for role, name in given.items() if name is None):
-        usual = USUAL[role].split() if role != "trial" else []  # which `repeats` chooses
+        usual = USUAL[role].split() if role != "trial" else []  # which `repeated_runs` chooses
         found = [place for place, key in keys.items() if key in usual]
         places[role] = [place for place in found if keys[place] == role] or found
         if len(places[role]) > 1:
@@ -187,7 +191,9 @@ def _if_wide(source: Source, places: Mapping[str, list[int]]) -> str:
     """Say how to reshape a table whose scores may be spread over its columns."""
     each = "seed" if places["algorithm"] else "algorithm"
     kept = [source.header[place] for found in places.values() for place in found]
-    kept += [name for name in source.header if name not in kept and repeats.is_telling(name)]
+    kept += [
+        name for name in source.header if name not in kept and repeated_runs.may_identify_run(name)
+    ]
     if places["score"] or len(source.header) - len(kept) < 2:
         return ""
     return (
@@ -196,12 +202,12 @@ def _if_wide(source: Source, places: Mapping[str, list[int]]) -> str:
     )
 
 
-def _labelled(column: Column, role: str) -> Labelled:
-    (codes,), labels = repeats.as_text(column)
+def _labelled(column: Column, role: str) -> CodedLabels:
+    (codes,), labels = repeated_runs.as_text(column)
     if codes.min() < 0:
         raise column.error(int(codes.argmin()), f"the {role} is empty; fill it or remove the row")
     mark = "" if column.source.typed else "'"  # which tells a spreadsheet that a cell is text
-    return Labelled(codes, [label.removeprefix(mark) or label for label in labels])
+    return CodedLabels(codes, [label.removeprefix(mark) or label for label in labels])
 
 
 def _are_samples(given: Mapping[Any, Any]) -> bool:
@@ -209,7 +215,7 @@ def _are_samples(given: Mapping[Any, Any]) -> bool:
     usual = " ".join(USUAL.values()).split()
     return all(
         names.key(name) not in usual
-        and not repeats.is_telling(name)
+        and not repeated_runs.may_identify_run(name)
         and (isinstance(scores, list | tuple) or getattr(scores, "ndim", 0) == 1)
         and not any(isinstance(score, str) for score in scores)
         for name, scores in given.items()
@@ -222,7 +228,7 @@ def _holds_cells(value: Any) -> bool:
     return isinstance(value, Mapping) or getattr(value, "ndim", 0) > 1
 
 
-def _from_arrays(given: Mapping[Any, Any], environments: Any) -> Rows:
+def _from_arrays(given: Mapping[Any, Any], environments: Any) -> ScoreRows:
     """Each algorithm has an array (runs, environments), or its scores by environment."""
     cells = [
         (str(algorithm), str(environment), checks.numeric(f"the scores of {algorithm!r}", cell))
@@ -234,11 +240,13 @@ def _from_arrays(given: Mapping[Any, Any], environments: Any) -> Rows:
     own, task, scores = zip(*cells, strict=True)
     sizes = [len(cell) for cell in scores]
 
-    def labelled(labels: Sequence[str]) -> Labelled:
+    def labelled(labels: Sequence[str]) -> CodedLabels:
         distinct, codes = np.unique(labels, return_inverse=True)
-        return Labelled(np.repeat(codes, sizes).astype(np.int32), distinct.tolist())
+        return CodedLabels(np.repeat(codes, sizes).astype(np.int32), distinct.tolist())
 
-    return Rows("the scores", labelled(own), labelled(task), np.concatenate(scores, dtype=float))
+    return ScoreRows(
+        "the scores", labelled(own), labelled(task), np.concatenate(scores, dtype=float)
+    )
 
 
 def _by_environment(algorithm: Any, runs: Any, environments: Any) -> Any:

@@ -14,7 +14,7 @@ from rltab.core.checks import check_choice
 from rltab.core.hooks import delegate
 from rltab.core.result import Storable, counted, table
 from rltab.experiments.compare.analysis import INTERVALS, Analysis, Settings, ranks
-from rltab.experiments.compare.bands import mean_intervals
+from rltab.experiments.compare.distribution_bounds import mean_intervals
 from rltab.experiments.compare.scores import Scores
 
 if TYPE_CHECKING:

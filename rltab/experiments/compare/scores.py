@@ -37,10 +37,12 @@ class Scores:
         return self.sizes.T.cumsum().reshape(self.shape[::-1]).T
 
     def cell(self, algorithm: int, environment: int) -> Floats:
+        """Return one algorithm's scores on one environment, in rising order."""
         stop = self._stops[algorithm, environment]
         return self.values[stop - self.sizes[algorithm, environment] : stop]
 
     def cells(self) -> Iterator[tuple[tuple[int, int], Floats]]:
+        """Yield (algorithm, environment) and its scores, for every cell."""
         for algorithm, environment in np.ndindex(self.shape):
             yield (algorithm, environment), self.cell(algorithm, environment)
 

@@ -8,8 +8,8 @@ from rltab.core.arrays import Floats
 from rltab.core.hooks import delegate
 from rltab.core.limits import check_game
 from rltab.experiments.compare.analysis import Analysis, Settings
+from rltab.experiments.compare.assembly import LARGEST
 from rltab.experiments.compare.comparing import check_settings
-from rltab.experiments.compare.gathering import LARGEST
 from rltab.experiments.compare.result import Comparison
 from rltab.experiments.compare.scores import Scores
 from rltab.io.store.folder import Writer

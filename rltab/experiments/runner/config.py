@@ -50,6 +50,7 @@ def as_tables(config: Any) -> dict[str, Any]:
 
 
 def as_toml(config: Any) -> str:
+    """Return TOML that `configured` reads back."""
     import tomli_w
 
     return tomli_w.dumps(as_tables(config))

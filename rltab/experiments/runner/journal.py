@@ -44,6 +44,7 @@ class Journal:
         return answer if answer and answer.pop("_count", len(answer)) == len(answer) else None
 
     def put(self, name: str, answer: Mapping[str, Any]) -> None:
+        """Keep a task's arrays, in a file that appears whole or not at all."""
         with (
             suppress(FileNotFoundError, FileExistsError),  # a run just like this one discards it
             publish_file(self.path / f"{name}.npz", overwrite=True) as staged,

@@ -47,6 +47,7 @@ def provenance(data: Data, packages: Iterable[str] = ()) -> dict[str, Any]:
 
 
 def versions(packages: Iterable[str] = ()) -> dict[str, str]:
+    """Return the versions of Python, rltab, its main libraries and any other `packages`."""
     found = {"python": platform.python_version(), "rltab": __version__}
     for package in (*PACKAGES, *packages):
         with suppress(metadata.PackageNotFoundError):

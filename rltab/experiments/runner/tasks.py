@@ -44,7 +44,7 @@ def run_tasks(
                 answers[name] = kept
                 progress.advance()
         if left := [(name, tasks[name]) for name in tasks if name not in answers]:
-            finished = finishing(
+            finished = as_completed(
                 function, left, threads=threads, scheduler=scheduler, processes=processes
             )
             for name, answer in stack.enter_context(finished):
@@ -56,7 +56,7 @@ def run_tasks(
 
 
 @contextmanager
-def finishing(
+def as_completed(
     function: Callable[..., Answer],
     tasks: Iterable[tuple[Name, tuple[Any, ...]]],
     *,
@@ -97,7 +97,7 @@ def stream_tasks(
                     yield answer
             except GeneratorExit:
                 with suppress(CancelledError):
-                    answers.throw(CancelledError())  # as in `finishing`
+                    answers.throw(CancelledError())  # as in `as_completed`
                 raise
 
 

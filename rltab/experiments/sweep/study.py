@@ -25,6 +25,8 @@ MOST_EPISODES = 10_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class EvalSettings:
+    """The [eval] table: how often, and with what seed, each size is drawn and scored."""
+
     seed: int = setting(whole(0, 2**63 - 1), 123)
     processors: int = setting(whole(1), 8)
     runs: int = setting(whole(1), 10)
@@ -33,12 +35,16 @@ class EvalSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings:
+    """The [agent] table: the discount, and one more cb to try."""
+
     gamma: float = setting(number(0, 1, above=True), 0.99)
     cb: float = setting(number(0), 0.05)
 
 
 @dataclass(frozen=True, kw_only=True)
 class DataSettings:
+    """The [data] table: the datasets, the sizes to draw, and what is saved where."""
+
     dataset_ids: tuple[str, ...] = setting(listed(text))
     environment: str | None = setting(text, None)
     out_root: str = setting(text, "results")
@@ -60,6 +66,8 @@ class DataSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class StudyConfig:
+    """A study's whole configuration."""
+
     eval: EvalSettings
     agent: AgentSettings
     data: DataSettings

@@ -59,6 +59,7 @@ def sweep(
     `rollouts`. With no environment, a quarter of the log is held out and its model stands in.
 
     The pessimistic policy's cb is cross-validated in each draw, with `cb` among the candidates.
+    `threads` is the most cores to use, and `scheduler` is a Dask scheduler's address or client.
     """
     plan = SweepPlan.checked(
         data, env, episodes=episodes, runs=runs, gamma=gamma, cb=cb, seed=seed, rollouts=rollouts
@@ -138,9 +139,10 @@ class SweepPlan:
         scheduler: Any = None,
     ) -> Sweep:
         """Run the batches that the `journal` lacks, and gather all their scores."""
+        is_long = self.runs * len(self.sizes) >= MANY_CELLS
         answers = run_tasks(
             run_cells, self.tasks(), journal=journal, threads=threads, scheduler=scheduler,
-            progress=progress, processes=self._is_small and self.runs * len(self.sizes) >= MANY_CELLS,
+            progress=progress, processes=self._is_small and is_long,
         ).values()  # fmt: skip
         shape = self.runs, len(self.sizes)
         scores = np.concatenate([answer["scores"] for answer in answers]).reshape(*shape, 2, -1)

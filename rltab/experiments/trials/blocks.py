@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
-from rltab.envs.instances import BuiltIn, Instance, TabularInstance, wander
+from rltab.envs.instances import BuiltIn, Instance, TabularInstance, random_walk
 from rltab.envs.task import Task
 from rltab.experiments.trials.cells import KEYS, RESULTS, TEXT, check_text
 from rltab.online.catalogue import Definition
@@ -34,7 +34,7 @@ class Block(NamedTuple):
     seconds: float
 
 
-class Halt(threading.Event):
+class StopSignal(threading.Event):
     """Tells blocks on this machine's threads when to stop."""
 
     def __init__(self, deadline: float) -> None:
@@ -42,15 +42,17 @@ class Halt(threading.Event):
         self.deadline = deadline
 
     def is_late(self) -> bool:
+        """Tell whether the deadline has passed."""
         return time.monotonic() > self.deadline
 
     def check(self) -> None:
+        """Raise `InterruptedError` if the run has been told to stop."""
         if self.is_set():
             raise InterruptedError
 
 
 @dataclass(frozen=True)
-class Pairing:
+class TrialRunner:
     """A definition on a task. A trial depends on the seed, stream, task's name and its number."""
 
     definition: Definition
@@ -59,20 +61,21 @@ class Pairing:
     stream: str
 
     @classmethod
-    def of(cls, definition: Definition, task: Task, seed: int) -> "Pairing":
+    def of(cls, definition: Definition, task: Task, seed: int) -> "TrialRunner":
+        """Pair them. One draw of the task settles which random stream the definition uses."""
         instance = cls(definition, task, seed, "")._draw(np.random.default_rng(0))[0]
         return cls(definition, task, seed, str(definition.stream(instance)))
 
-    def run(self, first: int, count: int, halt: Halt | None = None) -> Block:
+    def run(self, first: int, count: int, stop_signal: StopSignal | None = None) -> Block:
         """Run `count` trials. Past the deadline none is begun, but none is broken off either."""
-        started, stop = time.perf_counter(), None if halt is None else halt.check
+        started, stop = time.perf_counter(), None if stop_signal is None else stop_signal.check
         rng = np.random.Generator(np.random.PCG64(0))  # reused: Numba is slow to meet a new one
         episodes = self.task.episodes
         returns, outcomes, settings, drawn = np.empty((count, episodes)), [], [], []
         for trial in range(first, first + count):
-            if halt is not None:
-                halt.check()
-                if trial and halt.is_late():
+            if stop_signal is not None:
+                stop_signal.check()
+                if trial and stop_signal.is_late():
                     break
             self._reseed(rng, trial)
             try:
@@ -184,7 +187,7 @@ def _describe(instance: Instance) -> list[Any]:
         rules = instance.dynamics
         arrays = [instance.parameters, rules.low, rules.high, np.array([rules.n_actions])]
         if not isinstance(rules, BuiltIn):
-            arrays.append(np.array(wander(instance, SAMPLED_STEPS)))
+            arrays.append(np.array(random_walk(instance, SAMPLED_STEPS)))
     digest = hashlib.sha256()
     for array in arrays:
         digest.update(array.astype("<f4" if array.dtype.kind == "f" else "<i8").data)

@@ -17,6 +17,8 @@ TEXT = "_text"
 
 
 class Key(NamedTuple):
+    """What names a cell."""
+
     algorithm: str
     environment: str
     seed: int
@@ -36,12 +38,14 @@ class Cell:
 
     @classmethod
     def empty(cls, fingerprint: str, episodes: int) -> "Cell":
+        """Return a cell with no trials yet."""
         return cls(fingerprint, pa.table({}), np.zeros((3, episodes)))
 
     def __len__(self) -> int:
         return int(self.rows.num_rows)
 
     def followed_by(self, rows: pa.Table, returns: Floats) -> "Cell":
+        """Return the cell with more trials: their rows, and their returns (trials, episodes)."""
         origin = self.sums[0] if len(self) else returns[0]
         off = returns - origin
         total = np.vstack((self.sums[1], off)).cumsum(axis=0)[-1]

@@ -21,6 +21,8 @@ _IMPORTED = re.compile(r"([^\W\d][\w.]*):([^\W\d]\w*)")
 
 
 def chosen_algorithms(given: Any, suite: str | None) -> list[Definition]:
+    """Return a definition for each name, learner or definition that was given."""
+
     def found(item: Any) -> Iterable[Definition]:
         if isinstance(item, str):
             return definitions(suite).values() if item == "all" else [definition(item, suite)]
@@ -38,6 +40,7 @@ def _always(learner: Learner, *_: Any) -> Learner:
 
 
 def chosen_tasks(given: Any, suite: str | None) -> list[Task]:
+    """Return a task for each name, group of names, environment or task that was given."""
     known = tasks(suite)
     groups: dict[str, Any] = {"all": known, "discrete": DISCRETE, "continuous": CONTINUOUS}
 

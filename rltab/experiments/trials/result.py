@@ -52,6 +52,7 @@ class Trials(Storable):
         return sum(map(len, self.cells.values()))
 
     def to_arrow(self) -> pa.Table:
+        """Return a row for each trial, as an Arrow table."""
         keys, sizes = list(self.cells), [len(cell) for cell in self.cells.values()]
         of_row = np.repeat(np.arange(len(keys)), sizes)
         algorithm, environment, seed = (pa.array(c).take(of_row) for c in zip(*keys, strict=True))
@@ -113,6 +114,7 @@ class Trials(Storable):
         return delegate("plot", self, algorithms, environments, band)
 
     def summary(self) -> str:
+        """Return each cell's mean score and its standard error, with the notes, as text."""
         table = self.means().drop(columns="steps")
         digits = {"score": 5, "standard_error": 3, "final": 5}
         formats = {name: f"{{:#,.{count}g}}".format for name, count in digits.items()}
@@ -169,5 +171,6 @@ def check_alike(one: Trials, other: Trials, where: str) -> None:
 
 
 def listed(keys: Sequence[Key]) -> str:
+    """Name the first few cells, and count the rest."""
     names = [f"{key.algorithm} on {key.environment}" for key in keys[:NAMED]]
     return ", ".join(names) + f" and {len(keys) - NAMED:,} more" * (len(keys) > NAMED)

@@ -15,11 +15,11 @@ from rltab.envs.task import Task
 from rltab.experiments.runner.journal import Journal
 from rltab.experiments.runner.record import provenance
 from rltab.experiments.runner.tasks import cluster
-from rltab.experiments.trials.blocks import Halt, Pairing, task_fingerprint
+from rltab.experiments.trials.blocks import StopSignal, TrialRunner, task_fingerprint
 from rltab.experiments.trials.cells import Cell, Key
 from rltab.experiments.trials.choices import chosen_algorithms, chosen_tasks
 from rltab.experiments.trials.result import Trials, check_alike, joined
-from rltab.experiments.trials.schedule import Job, fill
+from rltab.experiments.trials.schedule import CellInProgress, fill_cells
 from rltab.experiments.trials.stored import load_trials
 from rltab.io.store.folder import check_folder
 from rltab.io.store.publish import MANIFEST, PathLike, check_destination, taking_turns
@@ -69,16 +69,16 @@ def trials(
         with taking_turns(target):
             earlier = _earlier(check_folder(target, overwrite=True), overwrite)
 
-    plan, pairings = _plan(definitions, tasks, seed)
+    plan, runners = _plan(definitions, tasks, seed)
     _check_extends(earlier, plan, seed)
-    job_of = _jobs(plan, pairings, earlier)
+    job_of = _jobs(plan, runners, earlier)
     jobs = list({id(job): job for job in job_of.values()}.values())
     record = provenance({})
     journal = None if target is None else _journal(target, plan, record)
-    halt, is_open = Halt(started + seconds), trials is None and bool(minutes)
+    stop_signal, is_open = StopSignal(started + seconds), trials is None and bool(minutes)
     try:
         with cluster(scheduler) as client:
-            fill(jobs, wanted, halt, journal, threads, client, is_open=is_open)
+            fill_cells(jobs, wanted, stop_signal, journal, threads, client, is_open=is_open)
     except KeyboardInterrupt as stop:
         if journal is not None and (kept := sum(job.saved for job in job_of.values())):
             stop.add_note(f"Kept {counted(kept, 'trial')}; the same command goes on from there.")
@@ -125,17 +125,17 @@ def _trials_wanted(trials: Any, minutes: Any, n_algorithms: int, tasks: list[Tas
 
 def _plan(
     definitions: list[Any], tasks: list[Task], seed: int
-) -> tuple[Trials, dict[Key, Pairing]]:
+) -> tuple[Trials, dict[Key, TrialRunner]]:
     """Return a result whose cells are still empty, and what fills each."""
     fingerprints = {task.name: task_fingerprint(task) for task in tasks}
-    pairings = {
-        Key(definition.name, task.name, seed): Pairing.of(definition, task, seed)
+    runners = {
+        Key(definition.name, task.name, seed): TrialRunner.of(definition, task, seed)
         for task in tasks
         for definition in definitions
     }
-    cells = {key: Cell.empty(p.fingerprint(), p.task.episodes) for key, p in pairings.items()}
+    cells = {key: Cell.empty(p.fingerprint(), p.task.episodes) for key, p in runners.items()}
     bounds = {task.name: task.bounds for task in tasks if task.bounds is not None}
-    return Trials(cells, fingerprints, bounds), pairings
+    return Trials(cells, fingerprints, bounds), runners
 
 
 def _earlier(folder: Path, overwrite: bool) -> Trials:
@@ -161,13 +161,15 @@ def _in_order(plan: Trials) -> list[tuple[Key, Cell]]:
     return sorted(plan.cells.items(), key=rank)
 
 
-def _jobs(plan: Trials, pairings: dict[Key, Pairing], earlier: Trials) -> dict[Key, Job]:
+def _jobs(
+    plan: Trials, runners: dict[Key, TrialRunner], earlier: Trials
+) -> dict[Key, CellInProgress]:
     """Give each cell its job. Definitions that are the same on an environment share one."""
-    shared: dict[tuple[str, str], Job] = {}
+    shared: dict[tuple[str, str], CellInProgress] = {}
     job_of = {}
     for key, cell in _in_order(plan):
         twins = key.environment, cell.fingerprint
-        job = job_of[key] = shared.setdefault(twins, Job(pairings[key], cell))
+        job = job_of[key] = shared.setdefault(twins, CellInProgress(runners[key], cell))
         job.cell = max(job.cell, earlier.cells.get(key, cell), key=len)
     return job_of
 

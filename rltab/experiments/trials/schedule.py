@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from rltab.core.progress import Progress
 from rltab.experiments.runner.journal import Journal
-from rltab.experiments.runner.tasks import finishing
-from rltab.experiments.trials.blocks import Block, Halt, Pairing
+from rltab.experiments.runner.tasks import as_completed
+from rltab.experiments.trials.blocks import Block, StopSignal, TrialRunner
 from rltab.experiments.trials.cells import Cell, stacked
 
 BLOCK_SECONDS = 0.25
@@ -23,10 +23,10 @@ CHECKPOINT_SECONDS = 5.0
 
 
 @dataclass
-class Job:
+class CellInProgress:
     """A cell being filled. Blocks finish in any order, but join it only in theirs."""
 
-    pairing: Pairing
+    runner: TrialRunner
     cell: Cell
     saved: int = 0
     restored: int = 0  # the trials that came from a stopped run
@@ -34,11 +34,13 @@ class Job:
     waiting: dict[int, Block] = field(default_factory=dict)
 
     def block_size(self, most: int) -> int:
+        """Return how many trials should take `BLOCK_SECONDS`, from 1 to `most`."""
         trials, seconds = self.timed
         affordable = int(BLOCK_SECONDS * trials / (seconds or 1))
-        return max(1, min(affordable, most, BLOCK_RETURNS // self.pairing.task.episodes))
+        return max(1, min(affordable, most, BLOCK_RETURNS // self.runner.task.episodes))
 
     def receive(self, first: int, block: Block) -> None:
+        """Take a finished block that starts at trial `first`, and join all that are in order."""
         if len(block.returns):
             self.timed = self.timed[0] + len(block.returns), self.timed[1] + block.seconds
             self.waiting[first] = block
@@ -46,10 +48,10 @@ class Job:
             self.cell = self.cell.followed_by(ready.rows, ready.returns)
 
 
-def fill(
-    jobs: list[Job],
+def fill_cells(
+    jobs: list[CellInProgress],
     trials: int,
-    halt: Halt,
+    stop_signal: StopSignal,
     journal: Journal | None,
     threads: int | None,
     client: Any,
@@ -62,10 +64,10 @@ def fill(
     """
     checkpoints = _Checkpoints(jobs, journal)
     left = sum(max(trials - len(job.cell), 0) for job in jobs)
-    blocks = _blocks(jobs, trials, halt, halt if client is None else None)
+    blocks = _blocks(jobs, trials, stop_signal, stop_signal if client is None else None)
     with (
         Progress("running", None if is_open else left, "trials") as progress,
-        finishing(Pairing.run, blocks, threads=threads, scheduler=client) as finished,
+        as_completed(TrialRunner.run, blocks, threads=threads, scheduler=client) as finished,
     ):
         try:
             for (place, first), block in finished:
@@ -74,28 +76,28 @@ def fill(
                 if time.monotonic() > checkpoints.due:
                     checkpoints.save()
         finally:
-            halt.set()
+            stop_signal.set()
             checkpoints.save()
 
 
 def _blocks(
-    jobs: list[Job], trials: int, halt: Halt, sent: Halt | None
+    jobs: list[CellInProgress], trials: int, stop_signal: StopSignal, sent: StopSignal | None
 ) -> Iterator[tuple[tuple[int, int], tuple[Any, ...]]]:
     """Yield the next block of whichever cell is furthest behind."""
     queue = sorted((len(job.cell), place) for place, job in enumerate(jobs))
-    while (first := queue[0][0]) < trials and not (first and halt.is_late()):
+    while (first := queue[0][0]) < trials and not (first and stop_signal.is_late()):
         place = queue[0][1]
         # A block may double its cell, but where time can run out, cells must stay more even.
-        most = first if halt.deadline == math.inf else first // 4
+        most = first if stop_signal.deadline == math.inf else first // 4
         size = min(jobs[place].block_size(most), trials - first)
         heapq.heapreplace(queue, (first + size, place))
-        yield (place, first), (jobs[place].pairing, first, size, sent)
+        yield (place, first), (jobs[place].runner, first, size, sent)
 
 
 class _Checkpoints:
     """Numbered entries of a journal, each with the trials that are new since the one before."""
 
-    def __init__(self, jobs: list[Job], journal: Journal | None) -> None:
+    def __init__(self, jobs: list[CellInProgress], journal: Journal | None) -> None:
         self._jobs, self._journal, self._number = jobs, journal, 0
         for self._number in count():
             if journal is None or (entry := journal.get(str(self._number))) is None:
@@ -107,7 +109,7 @@ class _Checkpoints:
         self.due = time.monotonic() + CHECKPOINT_SECONDS
 
     @staticmethod
-    def _restore(job: Job, first: int, packed: Any, sums: Any) -> None:
+    def _restore(job: CellInProgress, first: int, packed: Any, sums: Any) -> None:
         rows = pa.ipc.open_stream(packed).read_all()
         if first <= len(job.cell) < first + len(rows):
             job.restored += first + len(rows) - len(job.cell)

@@ -20,7 +20,7 @@ SHORT_ROWS = 4  # entries on average
 RESIDUAL, SHADOW, DIRECTION, IMAGE, PRODUCT, STEP, WORK = range(7)  # rows of the method's vectors
 
 
-class Sweep(NamedTuple):
+class GaussSeidelRows(NamedTuple):
     """A chain's rows in `order`, each solved for its own state, as entries (row, column, weight).
 
     They refer to a vector that holds the values before the sweep, and then those after it.
@@ -44,6 +44,7 @@ class Krylov:
         self.vectors, self.scalars = np.empty((WORK + 2, len(matrix[0]) - 1)), np.empty(3)
 
     def restart(self, residual: Floats, seed: int) -> None:
+        """Start the method afresh from a residual."""
         _restart(self.sweep, residual, seed, self.vectors, self.scalars)
 
     def advance(self, x: Floats, steps: int, target: float) -> float:
@@ -55,7 +56,7 @@ class Krylov:
 @kernel
 def _arrange(
     indptr: Indices, columns: Indices, weights: Floats, gamma: float, order: Indices
-) -> Sweep:
+) -> GaussSeidelRows:
     n, room = order.size, signed(indptr[-1])
     rank, scale, ptr = np.empty(n, np.uint32), np.empty(n), np.zeros(n + 1, np.uint32)
     for k in range(n):
@@ -75,11 +76,11 @@ def _arrange(
             new_weights[entry] *= gamma * scale[k]
             if rows.size:
                 rows[entry] = n + k
-    return Sweep(order, ptr, rows, new_columns, new_weights, scale)
+    return GaussSeidelRows(order, ptr, rows, new_columns, new_weights, scale)
 
 
 @vector_kernel
-def _sweep(sweep: Sweep, both: Floats) -> None:
+def _sweep(sweep: GaussSeidelRows, both: Floats) -> None:
     """Add a sweep from the first half of `both` to the second."""
     order, indptr, rows, columns, weights, _ = sweep
     if rows.size:  # the end of a short row cannot be predicted, so have no loop over rows
@@ -92,7 +93,7 @@ def _sweep(sweep: Sweep, both: Floats) -> None:
 
 @kernel
 def _restart(
-    sweep: Sweep | None, residual: Floats, seed: int, vectors: Floats, scalars: Floats
+    sweep: GaussSeidelRows | None, residual: Floats, seed: int, vectors: Floats, scalars: Floats
 ) -> None:
     if sweep is not None:
         for k in range(residual.size):
@@ -110,7 +111,7 @@ def _restart(
 def _apply(
     matrix: Matrix,
     factors: Factors | None,
-    sweep: Sweep | None,
+    sweep: GaussSeidelRows | None,
     source: Floats,
     work: Floats,
     result: Floats,
@@ -134,7 +135,7 @@ def _apply(
 def _bicgstab(
     matrix: Matrix,
     factors: Factors | None,
-    sweep: Sweep | None,
+    sweep: GaussSeidelRows | None,
     x: Floats,
     vectors: Floats,
     scalars: Floats,

@@ -24,6 +24,7 @@ def dot(indptr: Indices, columns: Indices, weights: Floats, row: int, x: Floats)
 
 @vector_kernel
 def inner(first: Floats, second: Floats) -> float:
+    """Return the dot product of two vectors, without the threads that BLAS would start."""
     total = 0.0
     for i in range(first.size):
         total += first[i] * second[i]

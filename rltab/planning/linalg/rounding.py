@@ -23,5 +23,6 @@ def rounding_unit(longest_row: int) -> float:
 
 
 def check_size(size: float) -> None:
+    """Refuse values whose squares would overflow."""
     if not size < HUGE:
         raise InputError("the values are too large to compute with; scale the rewards down")

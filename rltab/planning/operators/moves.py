@@ -36,14 +36,17 @@ class Moves(NamedTuple):
         return found
 
     def handing_over(self, states: Mask) -> "Moves":
+        """Return the moves with logged practice in the marked states."""
         return Moves(self.own * ~states[:, None], np.where(states, 1.0, self.rest))
 
     def stopping(self, states: Mask) -> "Moves":
+        """Return the moves with nothing done in the marked states."""
         return Moves(self.own * ~states[:, None], self.rest * ~states)
 
 
 @lean_kernel
 def keep_to_the_log(wanted: Floats, counts: Counts, live: Mask, own: Floats, rest: Floats) -> None:
+    """Split the `wanted` chances into `own`, of the pairs that were seen, and the `rest`."""
     for state in range(live.size):
         left = 1.0
         for action in range(counts.shape[1]):
@@ -62,6 +65,7 @@ def blend(
     reward: Floats,
     evidence: Counts,
 ) -> None:
+    """Fill in what `Moves.blended` returns."""
     for state in range(rest.size):
         rows, earned, used = 0, 0.0, 0
         for action in range(counts.shape[1]):

@@ -78,6 +78,7 @@ class Problem:
 
     @classmethod
     def naive(cls, mdp: MDP, gamma: float, horizon: int | None = None) -> "Problem":
+        """Return the problem with no penalty. An unvisited state has the log's mean value."""
         return cls.of(mdp, gamma, unvisited_value(mdp, gamma, horizon))
 
     @property
@@ -126,6 +127,7 @@ class Problem:
         return max(error_of_V, self.gamma * error_of_V + EPSILON * size)
 
     def as_table(self, q: Floats) -> Floats:
+        """Turn a backup's pair values into Q, (S, A), with -inf for an action not available."""
         Q = np.maximum(q, self.least_q).reshape(self.mdp.available.shape)
         Q[self.pinned] = self.floor[self.pinned, None]
         Q[~self.mdp.available] = -np.inf
@@ -139,6 +141,7 @@ class Problem:
         return actions
 
     def policy(self, actions: Codes, schedule: Codes | None = None) -> Policy:
+        """Return action codes, and any plan by step, as a policy in the model's labels."""
         mdp = self.mdp
         return Policy(
             actions=actions,
@@ -151,7 +154,7 @@ class Problem:
 
 
 def unvisited_value(mdp: MDP, gamma: float, horizon: int | None) -> float:
-    """Return what a state that the log is unvisited on is taken to be worth."""
+    """Return what a state with no data is taken to be worth: the log's mean value."""
     if not isinstance(mdp, EstimatedMDP) or not mdp.has_unvisited:
         return 0.0
     if not np.isfinite(value := mdp.mean_value(gamma, horizon)):

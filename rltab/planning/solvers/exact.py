@@ -15,14 +15,17 @@ def solve(
 ) -> Solution:
     """Return an optimal policy and its values, by the fastest exact method for the model.
 
+        V(s) = max_a Q(s, a),  Q(s, a) = R(s, a) + gamma·Σ P(s, a, s')·V(s')
+
     `error_bound` is at most `tol`, unless the values are too large for floating point to
     resolve that. gamma = 1 works wherever the optimal values are finite. With a `horizon` the
-    policy depends on the step.
+    policy depends on the step; None and `math.inf` both mean no horizon. The method is policy
+    iteration, stopped by MacQueen's bounds (Puterman, Markov Decision Processes, 1994, chapter 6).
 
     Given a log, this is naive value iteration: an action that a state never saw is not
     available there, and a state with no data is worth the log's mean value.
     """
-    return _optimise(mdp, gamma, tol, horizon, None, strategies.Adaptive())
+    return _optimise(mdp, gamma, tol, horizon, None, strategies.AdaptivePolicyIteration())
 
 
 def value_iteration(
@@ -33,7 +36,10 @@ def value_iteration(
     horizon: int | None = None,
     max_iterations: int | None = None,
 ) -> Solution:
-    """Like `solve`, by repeated backups. Running out of iterations raises `ConvergenceError`."""
+    """Like `solve`, by repeating the backup V ← max_a Q (Bellman, 1957).
+
+    Running out of `max_iterations` raises `ConvergenceError`.
+    """
     return _optimise(mdp, gamma, tol, horizon, max_iterations, strategies.ValueIteration())
 
 
@@ -45,7 +51,11 @@ def policy_iteration(
     horizon: int | None = None,
     max_iterations: int | None = None,
 ) -> Solution:
-    """Like `solve`, evaluating each policy exactly. A tie never changes the policy, so it ends."""
+    """Like `solve`, by taking turns to value a policy exactly and make it greedy (Howard, 1960).
+
+    A tie never changes the policy, so it ends. Running out of `max_iterations` raises
+    `ConvergenceError`.
+    """
     return _optimise(mdp, gamma, tol, horizon, max_iterations, strategies.PolicyIteration())
 
 
@@ -58,7 +68,10 @@ def modified_policy_iteration(
     sweeps: int = 20,
     max_iterations: int | None = None,
 ) -> Solution:
-    """Like `solve`, evaluating each policy by a fixed number of `sweeps`."""
+    """Like `solve`, valuing each policy by only `sweeps` backups (Puterman and Shin, 1978).
+
+    Running out of `max_iterations` raises `ConvergenceError`.
+    """
     strategy = strategies.ModifiedPolicyIteration(checks.whole_number("sweeps", sweeps))
     return _optimise(mdp, gamma, tol, horizon, max_iterations, strategy)
 

@@ -20,7 +20,11 @@ from rltab.planning.operators.problem import NO_PENALTY, Problem
 from rltab.planning.solvers.iterate import Change, Iterate
 from rltab.planning.solvers.renumbering import renumbered
 from rltab.planning.solvers.small import ROUNDS, dense_policy_iteration
-from rltab.planning.solvers.strategies import Adaptive, PolicyIteration, ValueIteration
+from rltab.planning.solvers.strategies import (
+    AdaptivePolicyIteration,
+    PolicyIteration,
+    ValueIteration,
+)
 from rltab.planning.solvers.undiscounted import ShortestPath
 
 MOST_DOUBT = 256
@@ -57,7 +61,11 @@ def fixed_point(
     `guess` is a V to start from, where gamma is below 1. `fields` go into the solution.
     """
     history: list[float] = []
-    if isinstance(strategy, Adaptive) and problem.gamma < 1 - 1e-9 and _is_small(problem.mdp):
+    if (
+        isinstance(strategy, AdaptivePolicyIteration)
+        and problem.gamma < 1 - 1e-9
+        and _is_small(problem.mdp)
+    ):
         V, actions, bound, scale = _densely(problem, guess, history)
         if not bound <= min(accuracy.goal(problem, scale), COARSEST * scale):
             V, actions, bound = _iterated(problem, strategy, accuracy, V, history)
@@ -217,7 +225,9 @@ def _first_policy(path: ShortestPath, iterate: Iterate) -> Codes:
     iterate.policy[:] = path.first_policy()
     if _expected_steps(iterate) * iterate.unit > 1e-8:
         # The nearest ending lies against a drift. A slight discount finds a better way out.
-        discounted = fixed_point(replace(path.problem, gamma=1 - 1e-8), Adaptive(), Accuracy(1e-6))
+        discounted = fixed_point(
+            replace(path.problem, gamma=1 - 1e-8), AdaptivePolicyIteration(), Accuracy(1e-6)
+        )
         path.adopt_where_it_ends(discounted.policy.actions, iterate.policy)
     return iterate.policy.copy()
 

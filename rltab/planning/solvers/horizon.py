@@ -15,6 +15,7 @@ from rltab.planning.operators.problem import Problem
 
 
 def check_plan_size(mdp: MDP, horizon: int) -> None:
+    """Refuse a horizon whose plan, with an action for each step and state, would be too large."""
     check_dense(horizon * mdp.n_states, "a plan for every step", "use a shorter horizon, or none")
 
 

@@ -96,6 +96,7 @@ class Iterate:
         return max(self.problem.tie * self.scale, 4 * self.margin)
 
     def backup(self) -> Change:
+        """Back up every state, improve the policy, and return what changed."""
         rise, near = 0.0, math.inf
         if self._skips_actions:
             rise, near = _rise(self.V, self._bounded_at), 2 * self.near

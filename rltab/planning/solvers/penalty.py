@@ -17,7 +17,7 @@ from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
 from rltab.planning.operators.problem import Bernstein, Problem, as_model, padded
 from rltab.planning.solvers.fixed_point import Accuracy, fixed_point
-from rltab.planning.solvers.strategies import Adaptive
+from rltab.planning.solvers.strategies import AdaptivePolicyIteration
 
 Range = tuple[float, float]
 
@@ -74,7 +74,9 @@ class Pessimism:
     @cached_property
     def naive(self) -> Solution:
         """The solution with no penalty, which bounds every other from above."""
-        return fixed_point(Problem.naive(self.model, self.gamma), Adaptive(), self.accuracy)
+        return fixed_point(
+            Problem.naive(self.model, self.gamma), AdaptivePolicyIteration(), self.accuracy
+        )
 
     @cached_property
     def range(self) -> Range:

@@ -15,7 +15,7 @@ from rltab.core.solution import Solution
 from rltab.planning.solvers.fixed_point import fixed_point
 from rltab.planning.solvers.horizon import backward_induction, check_plan_size
 from rltab.planning.solvers.penalty import Pessimism, Range
-from rltab.planning.solvers.strategies import Adaptive
+from rltab.planning.solvers.strategies import AdaptivePolicyIteration
 
 METHOD = "pessimistic value iteration"
 
@@ -45,7 +45,7 @@ def lcb_path(
     guess = None if pessimism.is_paper else pessimism.naive.V
     for cb in cbs:
         found = fixed_point(
-            pessimism.problem(cb), Adaptive(), pessimism.accuracy, guess,
+            pessimism.problem(cb), AdaptivePolicyIteration(), pessimism.accuracy, guess,
             method=METHOD, cb=cb, value_range=pessimism.range,
         )  # fmt: skip
         guess = found.V

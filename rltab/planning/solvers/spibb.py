@@ -27,7 +27,10 @@ MIN_COUNT = 10
 def behaviour_cloning(
     mdp: MDP | Log, *, gamma: float = 0.99, horizon: int | None = None
 ) -> Solution:
-    """Return logged practice: each action's share in each state, with its values in the model."""
+    """Return the behaviour policy, π(a | s) = n(s, a) / n(s), with its values in the model.
+
+    `gamma` and `horizon` affect only the values.
+    """
     model = _counted(mdp, "behaviour cloning")
     gamma, horizon = checks.check_gamma(gamma), checks.check_horizon(horizon)
     policy = mixed_policy(model, model.behaviour_policy)

@@ -9,6 +9,8 @@ FORCING = 0.1  # while the policy still changes, evaluate only until the residua
 
 
 class ValueIteration:
+    """V becomes its backup, TV."""
+
     name = "value iteration"
     solves = False  # whether it solves for the policy's value
 
@@ -18,6 +20,8 @@ class ValueIteration:
 
 
 class ModifiedPolicyIteration(ValueIteration):
+    """V becomes TV, followed by a fixed number of the greedy policy's backups."""
+
     name = "modified policy iteration"
 
     def __init__(self, sweeps: int) -> None:
@@ -32,6 +36,8 @@ class ModifiedPolicyIteration(ValueIteration):
 
 
 class PolicyIteration(ValueIteration):
+    """V becomes the greedy policy's exact value."""
+
     name = "policy iteration"
     solves = True
 
@@ -39,7 +45,7 @@ class PolicyIteration(ValueIteration):
         iterate.evaluate()
 
 
-class Adaptive(ValueIteration):
+class AdaptivePolicyIteration(ValueIteration):
     """Policy iteration that evaluates no more than it must, taking turns with in-place sweeps.
 
     Evaluation settles slow, global errors, but improves the policy only a step at a time.

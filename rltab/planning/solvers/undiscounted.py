@@ -21,6 +21,7 @@ GAINS = "a policy can loop through it for ever, gaining reward each time round"
 
 
 def not_finite(mdp: MDP, state: int, reason: str) -> InfiniteValueError:
+    """Return the error that names a state whose total reward has no limit."""
     where = " in the model counted from the log" if isinstance(mdp, EstimatedMDP) else ""
     return InfiniteValueError(
         f"with gamma = 1 the value of state {mdp.state_labels[int(state)]!r} is not finite{where}: "

@@ -14,6 +14,8 @@ from rltab.planning.solvers.iterate import Iterate
 
 
 class Wavefront:
+    """Knows which blocks of states lead into each block, and so whom a change affects."""
+
     def __init__(self, iterate: Iterate) -> None:
         self.iterate = iterate
         self.readers = _readers(*iterate.problem.mdp.outcomes[:2], len(iterate.V))

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rltab
-from rltab.experiments.compare import bands, game, propagation
+from rltab.experiments.compare import distribution_bounds, game, propagation
 from rltab.experiments.compare.analysis import ranks
 from tests.experiments.compare import plain
 
@@ -74,7 +74,9 @@ def test_t_bounds_use_the_noise_of_both_sides():
     from scipy.stats import t
 
     found = rltab.compare(plain.table_of([[[5] * 9], [[1, 2, 3, 8]]]), interval="pbp-t", delta=0.9)
-    ends = bands.t_percentiles(found.scores, found.analysis.z, 0.9, "half", narrow=False)
+    ends = distribution_bounds.t_percentiles(
+        found.scores, found.analysis.z, 0.9, "half", narrow=False
+    )
     margin = t.isf(0.9 / 4 / 2, 3) * np.std([1, 1, 1, 0], ddof=1) / 2
     np.testing.assert_allclose(ends[:, 0, 0, 1], [0.75 - margin, min(1, 0.75 + margin)])
 
@@ -125,4 +127,4 @@ def test_unsettled_answers_are_not_returned(monkeypatch):
     with pytest.raises(rltab.ConvergenceError):
         propagation.propagate(z / 2, z)
     with pytest.raises(rltab.ConvergenceError):
-        game.weights_of(z[None], tol=-1)
+        game.equilibrium_weights(z[None], tol=-1)

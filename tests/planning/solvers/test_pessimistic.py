@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from rltab import MDP, InputError, Log, estimate_model, lcb_vi, simulate, solve
 from rltab.planning.solvers.pessimistic import lcb_path
 from tests.planning.references import discounts, paper_q, random_log, scaled_backup, seeds
-from tests.planning.test_exact import sparse_model
+from tests.planning.solvers.test_exact import sparse_model
 
 cbs = st.sampled_from([1e-4, 0.003, 0.05, 1.0])
 horizons = st.sampled_from([None, 1, 7])

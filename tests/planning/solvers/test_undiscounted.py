@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from rltab import MDP, InfiniteValueError, evaluate_policy, solve
 from rltab.envs import models
 from tests.planning.references import best_value, dense_model, seeds
-from tests.planning.test_exact import each_solver
+from tests.planning.solvers.test_exact import each_solver
 
 
 def moves(*rows):

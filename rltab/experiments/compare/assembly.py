@@ -12,7 +12,7 @@ from rltab.core.arrays import Counts, Floats
 from rltab.core.errors import InputError
 from rltab.core.limits import check_game, check_rows
 from rltab.core.result import counted
-from rltab.experiments.compare.reading import Labelled, Rows
+from rltab.experiments.compare.reading import CodedLabels, ScoreRows
 from rltab.experiments.compare.scores import Scores
 from rltab.io.formats.files import natural
 from rltab.io.schema.options import option, split_commas
@@ -24,7 +24,7 @@ NAMED = 6
 
 
 def gather(
-    sources: Sequence[Rows], exclude: Sequence[str], nan: str, bounds: Any, sign: int
+    sources: Sequence[ScoreRows], exclude: Sequence[str], nan: str, bounds: Any, sign: int
 ) -> tuple[Scores, list[str]]:
     """Return the scores times `sign`, and notes on whatever was done to them."""
     every = {name for rows in sources for name in rows.algorithm.labels + rows.environment.labels}
@@ -96,7 +96,7 @@ class _Cells:
         return self.listed(counts > 0, counts)
 
 
-def _merged(parts: Sequence[Labelled], exclude: Sequence[str]) -> tuple[Counts, tuple[str, ...]]:
+def _merged(parts: Sequence[CodedLabels], exclude: Sequence[str]) -> tuple[Counts, tuple[str, ...]]:
     """Return codes into all the parts' labels, with -1 for those excluded."""
     distinct = {label for part in parts for label in part.labels} - set(exclude)
     labels = tuple(sorted(distinct, key=lambda label: (natural(label), label)))
@@ -120,7 +120,9 @@ def _check_names(
     check_game(len(algorithms), len(tasks))
 
 
-def _refuse_copies(sources: Sequence[Rows], cell: Counts, values: Floats, names: _Cells) -> None:
+def _refuse_copies(
+    sources: Sequence[ScoreRows], cell: Counts, values: Floats, names: _Cells
+) -> None:
     """The same trials in two sources would narrow every interval.
 
     Scores that are all different show it; a few outcomes may well repeat by chance.
@@ -141,7 +143,7 @@ def _refuse_copies(sources: Sequence[Rows], cell: Counts, values: Floats, names:
 
 
 def _lost_scores(
-    sources: Sequence[Rows], cell: Counts, values: Floats, nan: str, names: _Cells
+    sources: Sequence[ScoreRows], cell: Counts, values: Floats, nan: str, names: _Cells
 ) -> Counts:
     """Return how many scores each cell lacks, if that is allowed."""
 
@@ -170,7 +172,7 @@ def _lost_scores(
     return lost
 
 
-def _diverged(sources: Sequence[Rows], cell: Counts, names: _Cells) -> list[str]:
+def _diverged(sources: Sequence[ScoreRows], cell: Counts, names: _Cells) -> list[str]:
     flags = [np.zeros(len(r.score), bool) if r.diverged is None else r.diverged for r in sources]
     counts = names.count(cell[np.concatenate(flags) & (cell >= 0)])
     note = f"The scores include {counted(counts.sum(), 'trial')} that diverged"
@@ -191,7 +193,7 @@ def _is_observed(bounds: Any) -> bool:
 
 
 def _known_bounds(
-    sources: Sequence[Rows], given: Any, environments: Sequence[str], observed: Floats
+    sources: Sequence[ScoreRows], given: Any, environments: Sequence[str], observed: Floats
 ) -> tuple[Floats, list[str]]:
     """Bounds that the user gives come before those on record."""
     known, stale = np.tile([-math.inf, math.inf], (len(environments), 1)), []

@@ -13,7 +13,7 @@ import rltab
 from rltab.cli.main import main
 from rltab.experiments import bench, load_study
 from tests.api.test_partitioned import assert_same, write
-from tests.experiments.test_study import numbers, settings, written
+from tests.experiments.sweep.test_study import numbers, settings, written
 
 distributed = pytest.importorskip("distributed")
 psutil = pytest.importorskip("psutil")

@@ -22,12 +22,13 @@ _REMEDY = (
 )
 
 
-def is_telling(name: str) -> bool:
+def may_identify_run(name: str) -> bool:
     """Whether a column may say which run, or which of its steps, a row is."""
     return any(kind.fullmatch(key(name)) for kind in (_SEED, _TRIAL, _RUN, _CLOCK))
 
 
 def as_text(column: Column) -> Coded:
+    """Code a column by its values read as text."""
     return code_columns([column], Options(labels="text"))
 
 

@@ -13,7 +13,10 @@ TIE_SHARES = {"half": 0.5, "full": 1.0}
 
 
 def dkw_width(trials: int, delta: float) -> float:
-    """Return how far a sample's distribution function may be from the true one, anywhere."""
+    """Return sqrt(log(2 / delta) / (2·trials)), by the Dvoretzky-Kiefer-Wolfowitz inequality.
+
+    With chance 1 - delta, a sample's distribution function is everywhere that near the true one.
+    """
     return math.sqrt(math.log(2 / delta) / (2 * trials))
 
 
@@ -28,7 +31,10 @@ def anderson_weights(trials: int, delta: float) -> Floats:
 
 
 def mean_intervals(scores: Scores, delta: float) -> Floats:
-    """Return intervals (algorithms, environments, 2) for the means, which all hold together."""
+    """Return intervals (algorithms, environments, 2) for the means, which all hold together.
+
+    They are Anderson's (1969), with delta shared equally among the cells.
+    """
     found, bounds = np.empty((*scores.shape, 2)), scores.bounds
     for place, cell in scores.cells():
         least, most = bounds[place[1]]
@@ -69,7 +75,7 @@ def t_percentiles(scores: Scores, z: Floats, delta: float, ties: str, *, narrow:
     share = TIE_SHARES[ties]
 
     def variance(own: Floats, rival: Floats, share: float) -> float:
-        found = placed(own, rival, share)
+        found = placement_values(own, rival, share)
         return float((found - found[0]).var(ddof=1)) / len(own)  # exactly 0 if all are equal
 
     def margins(own: Floats, rival: Floats, environment: int) -> Floats:
@@ -84,7 +90,7 @@ def t_percentiles(scores: Scores, z: Floats, delta: float, ties: str, *, narrow:
     return _for_each_pair(scores, margins, z)
 
 
-def placed(own: Floats, rival: Floats, share: float) -> Floats:
+def placement_values(own: Floats, rival: Floats, share: float) -> Floats:
     """Return the percentile of each score among a rival's, with `share` of a win for a tie."""
     return share * _seen(rival, own, True) + (1 - share) * _seen(rival, own, False)
 

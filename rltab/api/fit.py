@@ -53,7 +53,7 @@ def fit(
 
 def _joined(log: PartitionedLog) -> Log:
     pieces = list(log.map(replace))
-    rows = {
+    rows: dict[str, Any] = {
         name: np.concatenate([getattr(piece, name) for piece in pieces])
         for name in ROW_FIELDS
         if getattr(pieces[0], name) is not None

@@ -12,8 +12,8 @@ from rltab.core.result import table
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import Column, Source, load_columns
 from rltab.io.schema.labels import Coded, code_columns, combine, with_gaps
+from rltab.io.schema.names import USUAL, expected_keys, find, key, named, shown
 from rltab.io.schema.options import Columns, Options, option
-from rltab.io.schema.roles import USUAL, expected_keys, find, key, named, shown
 from rltab.io.schema.states import less_gap_labels
 from rltab.io.schema.values import value_numbers
 

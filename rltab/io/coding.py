@@ -18,10 +18,11 @@ from rltab.io.episodes.rows import Rows
 from rltab.io.episodes.steps import Steps
 from rltab.io.formats.table import Column, load_columns
 from rltab.io.schema.fields import has_no_action, read_actions, read_flags, read_ids
+from rltab.io.schema.names import USUAL
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options
 from rltab.io.schema.raw_columns import raw_column
-from rltab.io.schema.roles import USUAL, Roles
+from rltab.io.schema.roles import Roles
 from rltab.io.schema.states import States, read_states
 from rltab.io.schema.times import time_keys
 from rltab.io.schema.values import numbers
@@ -104,8 +105,10 @@ def code_raw_columns(
                 cells = cells.take(source.kept)
             if len(cells) == len(states.state):
                 columns[Column(source, place, cells)] = kept[place]
+    for column in states.binned:
+        columns[column] = "binned"
     found = {
         column.name: raw_column(column, role, options, as_text=(as_text or {}).get(column.name))
-        for column, role in (columns | dict.fromkeys(states.binned, "binned")).items()
+        for column, role in columns.items()
     }
     return {name: column for name, column in found.items() if column is not None}

@@ -20,19 +20,19 @@ from rltab.core.policy import FALLBACK_NOTE, TERMINAL_NOTE, Policy
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import Column, Source, array_of, is_text, load_columns, matches, tidy
 from rltab.io.schema.labels import Coded, code_columns, combine, doubtful_labels
-from rltab.io.schema.options import Columns, Options, option
-from rltab.io.schema.roles import (
+from rltab.io.schema.names import (
     POLICY_DETAILS,
     USUAL,
     expected_keys,
     find,
     is_nameless,
     key,
-    missing,
     named,
     own_name,
     table_names,
 )
+from rltab.io.schema.options import Columns, Options, option
+from rltab.io.schema.roles import missing
 from rltab.io.schema.values import numbers
 from rltab.io.spreadsheet import INNER_MARK, safe_cell
 from rltab.io.store.folder import POLICY_TABLE, reading, was_edited

@@ -33,16 +33,17 @@ from rltab.io.formats.minari import minari_folder, open_minari
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import Source
 from rltab.io.schema.fields import action_labels, one_column, read_ids, start_distribution
+from rltab.io.schema.names import expected_keys, shown, sounds_new
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Columns, Options, option
 from rltab.io.schema.propensities import by_state
 from rltab.io.schema.raw_columns import worth_keeping
-from rltab.io.schema.roles import Roles, assign_roles, expected_keys, shown, sounds_new
+from rltab.io.schema.roles import Roles, assign_roles
 from rltab.io.schema.stages import by_stage, is_staged
 from rltab.io.schema.states import NEARLY_UNIQUE, refuse_unique_states
 from rltab.io.schema.times import as_floats
 from rltab.io.schema.totals import less_totals
-from rltab.io.schema.unused_columns import refuse_placeholder_action, refuse_suspects
+from rltab.io.schema.unused_columns import refuse_missed_roles, refuse_placeholder_action
 from rltab.io.schema.values import shows_decimal_comma
 from rltab.io.store.publish import MANIFEST, as_path
 
@@ -154,13 +155,13 @@ def _read(source: Source, options: Options, keep_columns: bool) -> Log:
         roles.reassign("next_state", [])
         rows, states = code_rows(columns | {"next_state": []}, roles, options, Notes())
     if len(states.labels) >= NEARLY_UNIQUE * len(rows.state):
-        acted_in = np.count_nonzero(np.bincount(rows.state))
+        acted_in = int(np.count_nonzero(np.bincount(rows.state)))
         refuse_unique_states(states.labels, acted_in, len(rows.state), roles, options)
     decided = with_action(rows)
     found, steps = _assembled(Assembly(rows, Origin(roles), states.labels, options), ids, columns)
     if not len((rows := found.rows).state):
         raise empty_log(roles)
-    refuse_suspects(roles, found, options)
+    refuse_missed_roles(roles, found, options)
     notes.update(found.notes)
 
     decided = decided if rows.action_place is None else rows.action_place
@@ -214,21 +215,24 @@ def _assembled(
 ) -> tuple[Transitions, dict[str, NDArray[Any]]]:
     """Return the transitions, and the keys of the columns that were read as the step."""
     roles, rows = work.roles, work.rows
-    # A column that only sounds like a step is let go if the rows need no ordering.
-    unrelated = ids is None and rows.terminated is None and rows.truncated is None
-    may_let_go = roles.step_is_a_hunch and (rows.next_state is not None or unrelated)
-    spare = replace(work, rows=deepcopy(rows), notes=Notes()) if may_let_go else None
+    # A column that only sounds like a step is let go if the rows fit together better without it.
+    has_flags = rows.terminated is not None or rows.truncated is not None
+    may_let_go = rows.next_state is not None or (ids is None and not has_flags)
+    spare = None
     try:
         steps = code_steps(columns, work.options)
         order = order_rows(ids, steps, work.origin)
+        may_let_go |= order.shuffled and bool(rows.flagged().any())
+        if roles.step_is_tentative and may_let_go:
+            spare = replace(work, rows=deepcopy(rows), notes=Notes())
         found = assemble(work, order)
     except InputError as error:
-        if spare is None:
+        if not (roles.step_is_tentative and may_let_go):
             raise
         try:
             steps = Steps({}, {})
             order = order_rows(ids, steps, work.origin)
-            found = assemble(spare, order)
+            found = assemble(spare or work, order)
         except InputError:
             raise error from None
     roles.reassign("step", order.steps)

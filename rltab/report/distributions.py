@@ -14,7 +14,7 @@ from rltab.core.errors import InputError
 from rltab.core.result import counted
 from rltab.experiments.compare.distribution_bounds import TIE_SHARES, dkw_width, placement_values
 from rltab.experiments.compare.result import Comparison
-from rltab.io.schema.roles import listed, shown
+from rltab.io.schema.names import listed, shown
 from rltab.report.figures import BLUE, ORANGE, Picture, plain, tidy
 
 COLOURS = (

@@ -13,7 +13,7 @@ import pytest
 
 import rltab
 from rltab.io.formats import text
-from rltab.io.schema.roles import table_names
+from rltab.io.schema.names import table_names
 from tests.io.views import episodes
 from tests.robustness.fuzzing import ODD_VALUES, fuzz, mutated_bytes, mutated_tree, no_refusal
 

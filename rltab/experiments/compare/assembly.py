@@ -15,8 +15,8 @@ from rltab.core.result import counted
 from rltab.experiments.compare.reading import CodedLabels, ScoreRows
 from rltab.experiments.compare.scores import Scores
 from rltab.io.formats.files import natural
+from rltab.io.schema.names import shown
 from rltab.io.schema.options import option, split_commas
-from rltab.io.schema.roles import shown
 
 LARGEST = 1e150  # so that sums of squares stay finite
 ROUNDING = 1e-9  # of the bounds' size: a mean of returns that are all at a bound may just pass it

@@ -12,7 +12,7 @@ from rltab.experiments.compare.distribution_bounds import TIE_SHARES
 from rltab.experiments.compare.notes import scale_notes
 from rltab.experiments.compare.reading import TableOptions, read_rows
 from rltab.experiments.compare.result import Comparison
-from rltab.io.schema.roles import listed
+from rltab.io.schema.names import listed
 
 RESAMPLES, TAIL_RESAMPLES, LEAST_RESAMPLES = 2_000, 10_000, 100
 NANS = ("refuse", "drop", "worst")

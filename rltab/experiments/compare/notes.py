@@ -7,8 +7,8 @@ import numpy as np
 from rltab.core.result import counted
 from rltab.experiments.compare.analysis import Settings
 from rltab.experiments.compare.scores import Scores
+from rltab.io.schema.names import shown
 from rltab.io.schema.options import option
-from rltab.io.schema.roles import shown
 
 # Notes are stored as text, so each kind is known by how it opens.
 COLUMNS, BOUNDS, SCALES = "Columns used:", "Bounds were taken from the data", "The IQM pools"

@@ -18,9 +18,10 @@ from rltab.experiments.compare.notes import COLUMNS
 from rltab.experiments.runner.journal import refuse_unfinished
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import Column, Source, is_text, load_columns, matches
-from rltab.io.schema import roles as names
+from rltab.io.schema import names
 from rltab.io.schema.labels import Coded
 from rltab.io.schema.options import option
+from rltab.io.schema.roles import missing
 from rltab.io.schema.values import flags_if_any, numbers
 from rltab.io.store.folder import reading
 from rltab.io.store.publish import MANIFEST, as_path
@@ -183,7 +184,7 @@ def _places(source: Source, how: TableOptions) -> dict[str, list[int]]:
     if absent := [role for role in needed if not places[role]]:
         remedy = f". For one environment, say {option('environment', '')}"
         remedy = remedy * ("environment" in absent) + _if_wide(source, places)
-        raise names.missing(source, absent, remedy)
+        raise missing(source, absent, remedy)
     return places
 
 

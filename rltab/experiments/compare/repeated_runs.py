@@ -8,8 +8,8 @@ import numpy as np
 from rltab.core.arrays import Codes
 from rltab.io.formats.table import Column
 from rltab.io.schema.labels import Coded, code_columns, combine
+from rltab.io.schema.names import key, shown
 from rltab.io.schema.options import Options, option
-from rltab.io.schema.roles import key, shown
 
 _SEED, _TRIAL, _RUN = (re.compile(name) for name in (".*seed", "trial(id)?", "run(id)?"))
 _CLOCK = re.compile(

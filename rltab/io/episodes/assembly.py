@@ -12,8 +12,8 @@ from rltab.io.episodes.endings import endings, refuse_flags_inside, set_aside
 from rltab.io.episodes.ordering import Order
 from rltab.io.episodes.rows import Assembly, Transitions
 from rltab.io.formats.table import Source
+from rltab.io.schema.names import sounds_earlier
 from rltab.io.schema.options import FILL_OR_DROP, option
-from rltab.io.schema.roles import sounds_earlier
 
 
 def assemble(work: Assembly, order: Order, *, overlaps: bool = False) -> Transitions:

@@ -106,8 +106,8 @@ def set_aside(work: Assembly, unfinished: Mask) -> Rows | None:
     closing = (unfinished | incomplete) & ~later
     for reason, marked in (
         ("after which an episode was cut off with no next state", closing & ~incomplete),
-        ("with no action or no reward, where an episode is taken as cut off", closing & incomplete),
-        ("that came later in those episodes", later),
+        ("with no action or no reward", closing & incomplete),
+        ("of episodes that were cut off at such a row", later),
     ):
         notes.count(f"Set aside {{}} {reason}.", np.count_nonzero(marked), "row")
     aside = copy(rows)

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, Counts, Mask
 from rltab.io.episodes.rows import Origin
-from rltab.io.episodes.steps import Steps, best_reading, last_of_runs, rises
+from rltab.io.episodes.steps import Steps, best_reading, last_of_runs, refuse_doubtful_sort, rises
+from rltab.io.schema.names import shown
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import option
-from rltab.io.schema.roles import shown
 
 
 class Order(NamedTuple):
@@ -31,7 +31,7 @@ def order_rows(ids: Codes | None, steps: Steps, origin: Origin, *, is_piece: boo
         return _by_step_alone(steps, origin, is_piece) if steps.keys else Order(Notes())
     order = Order(Notes(), None, last := last_of_runs(ids))
     if np.count_nonzero(last) != ids.max() + 1:
-        rows = np.argsort(_by_first_row(ids), kind="stable")
+        rows = stable_order(_by_first_row(ids))
         note = "Episodes were interleaved; each one's rows are taken in the file's order."
         order = Order(Notes(note), rows, last := last_of_runs(ids[rows]))
     if not steps.keys:
@@ -43,6 +43,8 @@ def order_rows(ids: Codes | None, steps: Steps, origin: Origin, *, is_piece: boo
         return order
     if not rises(ordered := keys if order.rows is None else keys[order.rows], last):
         rows = _sorted(ids, keys)
+        if order.rows is None and len(names) == 1:
+            refuse_doubtful_sort(keys, keys[rows], last, origin)
         ordered, last = keys[rows], last_of_runs(ids[rows])
         _refuse_repeats(ordered, rows, last, origin)
         note = f"Rows were sorted by episode, then by {shown(names)}."
@@ -50,6 +52,15 @@ def order_rows(ids: Codes | None, steps: Steps, origin: Origin, *, is_piece: boo
     if len(names) == 1 and ordered.dtype.kind == "i":
         _note_skips(order.notes, names[0], ordered, last)
     return order
+
+
+def stable_order(codes: NDArray[Any]) -> Counts:
+    """Return the stable argsort of whole numbers from 0."""
+    if (bits := len(codes).bit_length()) + int(codes.max()).bit_length() > 63:
+        return np.argsort(codes, kind="stable")
+    packed = codes.astype(np.int64) << bits | np.arange(len(codes))
+    packed.sort()  # several times as quick as an argsort
+    return packed & ((1 << bits) - 1)
 
 
 def _by_first_row(ids: Codes) -> Codes:
@@ -68,7 +79,7 @@ def in_order_met(ids: Codes) -> Counts:
 
 def _sorted(ids: Codes, keys: NDArray[Any]) -> Counts:
     if keys.dtype.kind == "i" and (span := int(keys.max()) - int(keys.min()) + 1) < 2**31:
-        return np.argsort(ids.astype(np.int64) * span + (keys - keys.min()))  # one sort, not two
+        return stable_order(ids.astype(np.int64) * span + (keys - keys.min()))  # one sort, not two
     return np.lexsort((keys, ids))
 
 
@@ -94,18 +105,24 @@ def _note_skips(notes: Notes, name: str, keys: Counts, last: Mask) -> None:
 
 def _by_step_alone(steps: Steps, origin: Origin, is_piece: bool) -> Order:
     names, keys, _ = best_reading(steps, None, None, origin)
-    stalls, falls, hunch = keys[1:] <= keys[:-1], keys[1:] < keys[:-1], origin.roles.step_is_a_hunch
+    stalls, falls, tentative = (
+        keys[1:] <= keys[:-1],
+        keys[1:] < keys[:-1],
+        origin.roles.step_is_tentative,
+    )
     # A counter that comes back to its least value starts an episode. A clock may stand still.
-    restarts = (falls.any() if hunch else stalls.any()) and (keys[1:][stalls] == keys.min()).all()
+    restarts = (falls.any() if tentative else stalls.any()) and (
+        keys[1:][stalls] == keys.min()
+    ).all()
     if restarts and (is_piece or keys[0] == keys.min() or np.count_nonzero(stalls) > 1):
         note = f"An episode starts wherever {shown(names)} starts again."
         return Order(Notes(note), None, np.append(stalls, True), names)
     if not falls.any():
         return Order(Notes(), steps=names)
     rows, name = np.argsort(keys, kind="stable"), origin.roles.names("step")[0]
-    if not hunch and last_of_runs(keys[rows]).all():
+    if not tentative and last_of_runs(keys[rows]).all():
         return Order(Notes(f"Rows were sorted by {shown(names)}."), rows, None, names, True)
-    sort = f"sort all rows by it with {option('step', ','.join(names))}, " if hunch else ""
+    sort = f"sort all rows by it with {option('step', ','.join(names))}, " if tentative else ""
     raise origin.error(
         "step",
         int(falls.argmax()) + 1,

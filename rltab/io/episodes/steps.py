@@ -11,12 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Counts, Mask
+from rltab.core.errors import InputError
 from rltab.io.episodes.rows import Origin
+from rltab.io.schema.names import CALENDAR, calendar_rank, key, shown
 from rltab.io.schema.options import option
-from rltab.io.schema.roles import CALENDAR, calendar_rank, key, shown
 from rltab.io.schema.times import combined_keys
 
 PLAIN = " ".join(CALENDAR).split()
+ORDER_CHECKS = ("next_state", "terminated", "truncated", "done")
+MOMENTS = ("timestamp", "datetime", "date", "ts")
 DAY = np.timedelta64(1, "D")
 # The numbers at which a column of each name may come round. A time may be in hours, minutes,
 # hhmm or seconds.
@@ -104,13 +107,36 @@ def _wraps(moves: NDArray[Any], period: Any, origin: Origin) -> bool:
     if not period or (-2 * falls <= period).any():
         return False
     if 2 * len(falls) > len(moves):  # as in a file with the newest row first
-        name = origin.roles.names("step")[0]
-        raise origin.roles.source.error(
-            f"{name!r} goes back within episodes, perhaps only because it comes round like a "
-            f"clock. If the rows are in order, say {option('step', '')}; to sort by it, "
-            f"{option('step', name)}"
-        )
+        raise _sort_or_not(origin, "perhaps only because it comes round like a clock")
     return True
+
+
+def refuse_doubtful_sort(
+    keys: NDArray[Any], sorted_keys: NDArray[Any], last: Mask, origin: Origin
+) -> None:
+    """Ask before a guessed `time` or `day` reorders episodes whose rows already lie together.
+
+    It may be a duration or a weekday, and with no flag or next state nothing would show the slip.
+    Dates, a count and a log with the newest row first are beyond doubt.
+    """
+    roles = origin.roles
+    if not roles.step_is_tentative or any(role in roles for role in ORDER_CHECKS):
+        return
+    if keys.dtype.kind == "m":
+        is_step = np.ptp(keys) >= DAY
+    else:
+        counts_off = 2 * np.count_nonzero(np.diff(sorted_keys)[~last[:-1]] == 1) > (~last).sum()
+        is_step = counts_off or key(roles.names("step")[0]) in MOMENTS
+    if not (is_step or rises(-keys, last)):
+        raise _sort_or_not(origin, "so it may be no step")
+
+
+def _sort_or_not(origin: Origin, doubt: str) -> InputError:
+    name = origin.roles.names("step")[0]
+    return origin.roles.source.error(
+        f"{name!r} goes back within episodes, {doubt}. If the rows are in order, say "
+        f"{option('step', '')}; to sort by it, {option('step', name)}"
+    )
 
 
 class Starts(NamedTuple):

@@ -29,8 +29,8 @@ from rltab.core.progress import Progress
 from rltab.io.formats.files import natural, unreadable
 from rltab.io.formats.frames import as_arrow, from_columns
 from rltab.io.formats.table import Source, narrowed
+from rltab.io.schema.names import table_names
 from rltab.io.schema.options import Options
-from rltab.io.schema.roles import table_names
 from rltab.io.store.folder import labels_from_json, labels_to_json, storable_ids
 from rltab.io.store.publish import PathLike, as_path, publish_folder, refuse_added
 

@@ -14,7 +14,7 @@ from rltab.io.formats.files import File, Hints, unreadable, visible_files
 from rltab.io.formats.frames import as_arrow, columns_of, from_columns
 from rltab.io.formats.stacking import joined
 from rltab.io.formats.table import HEAD_ROWS, PIECE_ROWS, Source, is_text, narrowed
-from rltab.io.schema.roles import shown
+from rltab.io.schema.names import shown
 
 PARQUET = (".parquet", ".pq", ".parq")
 _ENGINE_ENDING = re.compile(r"|\.(snappy|gz|gzip|zstd?|lz4|c\d+|\d+)")  # as in Hive's 000000_0

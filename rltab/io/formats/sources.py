@@ -27,7 +27,7 @@ from rltab.io.formats.stacking import FILE_COLUMN, stacked
 from rltab.io.formats.table import Source
 from rltab.io.formats.text import open_text
 from rltab.io.formats.workbook import open_workbook
-from rltab.io.schema.roles import shown
+from rltab.io.schema.names import shown
 from rltab.io.store.folder import note_input
 from rltab.io.store.publish import as_path
 

@@ -12,7 +12,7 @@ from rltab.core.errors import InputError
 from rltab.core.progress import Progress
 from rltab.core.threads import parallel_map
 from rltab.io.formats.table import HEAD_ROWS, Part, Source, is_text
-from rltab.io.schema.roles import is_nameless, key, shown
+from rltab.io.schema.names import is_nameless, key, shown
 
 Loader = Callable[[Sequence[int], Sequence[int]], list[Any]]  # from places and numbers to columns
 FILE_COLUMN = "file"

@@ -18,7 +18,7 @@ from rltab.core.result import counted
 from rltab.io.formats.files import File, Hints, decoded
 from rltab.io.formats.stacking import load_parts
 from rltab.io.formats.table import Source, narrowed, tidy
-from rltab.io.schema.roles import key
+from rltab.io.schema.names import key
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 HEADER_ROWS = 50  # how far down the column names may be

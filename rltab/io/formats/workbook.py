@@ -17,8 +17,8 @@ from rltab.io.formats.files import File, Hints
 from rltab.io.formats.frames import Columns, from_columns
 from rltab.io.formats.table import ERROR_CELL, Source, is_text, matches
 from rltab.io.formats.text import HEADER_ROWS, header_rank, title_note
+from rltab.io.schema.names import shown
 from rltab.io.schema.options import option
-from rltab.io.schema.roles import shown
 
 MOST_CELLS = 100_000_000  # of a sheet
 ERRORS = {  # as the reader names them, and as a spreadsheet shows them

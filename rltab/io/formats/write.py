@@ -18,7 +18,7 @@ from rltab.core.progress import Progress
 from rltab.io.formats.frames import as_arrow
 from rltab.io.formats.minari import CLUSTER, extended_ids, write_minari
 from rltab.io.formats.table import array_of
-from rltab.io.schema.roles import table_names
+from rltab.io.schema.names import table_names
 from rltab.io.store.publish import PathLike, as_path, publish_file
 
 FORMATS = ("csv", "tsv", "parquet", "jsonl", "npz", "minari")

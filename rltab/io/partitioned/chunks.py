@@ -114,6 +114,7 @@ def _stops(rows: Rows, steps: Steps, roles: Roles, plan: Plan) -> NDArray[np.boo
         last[
             rows.breaks(np.where(rows.next_state < 0, np.roll(rows.state, -1), rows.next_state))
         ] = True
-    last &= ~np.roll(rows.no_action, -1)  # which may hold the final state
+    last |= rows.no_action & (not plan.options.missing)  # such a row holds a final state
+    last &= ~np.roll(rows.no_action, -1)
     last[-1] = False
     return last

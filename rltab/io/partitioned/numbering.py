@@ -34,7 +34,7 @@ class Vocabulary:
             kinds = {type(label) for label in part if label != GAP} or {str}
             kind = str if str in kinds else float if float in kinds else kinds.pop()
             columns[name] = labels = [GAP if label == GAP else kind(label) for label in part]
-            value = _low_edge if name in self._binned else kind
+            value: Any = _low_edge if name in self._binned else kind
             keys.append([(1, 0) if label == GAP else (0, value(label)) for label in labels])
         order = sorted(range(len(self)), key=list(zip(*keys, strict=True)).__getitem__)
         ordered = {name: [labels[i] for i in order] for name, labels in columns.items()}
@@ -67,7 +67,7 @@ class EpisodeNumbers:
                 numbers[order[found]] = their[nearest[found]]
         if (new := numbers < 0).any():
             numbers[new] = self._count + np.arange(np.count_nonzero(new))
-            self._count += np.count_nonzero(new)
+            self._count += int(np.count_nonzero(new))
             self._add(keys[new[order]], numbers[order][new[order]])
         return numbers, new
 

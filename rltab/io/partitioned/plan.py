@@ -9,10 +9,11 @@ import pyarrow as pa
 from rltab.core.columns import Role
 from rltab.core.errors import InputError
 from rltab.io.formats.table import Column, Source, is_text, matches
+from rltab.io.schema.names import sounds_earlier
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
 from rltab.io.schema.raw_columns import raw_column, worth_keeping
-from rltab.io.schema.roles import Roles, assign_roles, sounds_earlier
+from rltab.io.schema.roles import Roles, assign_roles
 from rltab.io.schema.stages import is_staged
 from rltab.io.schema.times import is_time
 from rltab.io.schema.unused_columns import first_rows
@@ -83,7 +84,9 @@ def _check_options(options: Options) -> None:
 
 
 def _check_roles(roles: Roles, options: Options) -> None:
-    if options.lagged is None and sounds_earlier(roles.names("action")[0]):
+    action = next(first_rows(roles.source, roles.places["action"]))
+    opens_empty = "episode" not in roles and not options.one_step and action.empty()[0]
+    if options.lagged is None and (sounds_earlier(action.name) or opens_empty):
         raise may_be_lagged(roles)
     if not ("terminated" in roles or "done" in roles or options.ends or options.one_step):
         raise roles.source.error(

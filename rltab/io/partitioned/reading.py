@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
+from shutil import rmtree
+from tempfile import mkdtemp
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +34,7 @@ from rltab.io.schema.options import Options, option
 from rltab.io.schema.propensities import by_state
 from rltab.io.schema.states import refuse_unique_states
 from rltab.io.schema.times import as_floats
-from rltab.io.schema.unused_columns import refuse_suspects
+from rltab.io.schema.unused_columns import refuse_missed_roles, refuse_placeholder_action
 
 LINKS = ("episode", "next_state", "terminated", "truncated", "done")
 
@@ -53,11 +55,12 @@ def read_partitioned(
     plan = plan_for(head, options, keep_columns, notes := Notes())
     episodes = EpisodeNumbers()
     for is_first_try in (True, False):
-        spill = Spill(folder, plan, episodes)
+        spill = Spill(Path(mkdtemp(dir=folder)), plan, episodes)
         for chunk in chunks(plan):
+            is_early = spill.rows < plan.piece_rows
             spill.add(chunk)
-            if spill.rows > plan.piece_rows:  # before the labels fill memory
-                _refuse_unique_labels(spill)
+            if is_early and spill.rows >= plan.piece_rows:
+                _labels(spill)  # refuses those that hardly repeat, before they fill memory
         assembler = _Assembler(spill, head)
         pieces = assembler.assemble_all(run, stop_if_shuffled=is_first_try)
         if pieces is not None:
@@ -65,15 +68,10 @@ def read_partitioned(
         # In memory the episodes of a shuffled log follow their ids, so number them so and restart.
         ids, episodes = spill.ids(), EpisodeNumbers()
         episodes.numbers(ids.sort_by([(name, "ascending") for name in ids.column_names]))
+        rmtree(spill.folder, ignore_errors=True)
     assert pieces is not None
     notes.update(spill.notes)
     return _whole(pieces, assembler, run, notes)
-
-
-def _refuse_unique_labels(spill: Spill) -> None:
-    """Do so early, by the count alone, since sorting the labels is not free."""
-    if max(len(spill.vocabularies[name]) for name in ("state", "action")) >= 0.9 * spill.rows:
-        _labels(spill)
 
 
 def _labels(spill: Spill) -> tuple[LogLabels, dict[str, Any], dict[str, Any]]:
@@ -168,6 +166,8 @@ class _Assembler:
             columns |= {name: RawColumn(as_floats(keys[name]), "time") for name in keys}
         fields = Fields(arrays["action"], arrays.get("propensity"), arrays.get("cluster"), columns)
         log = build_log(found, fields, self.labels, origin)
+        if number == 0 and log and options.lagged is None and "next_state" not in roles:
+            refuse_placeholder_action(log, roles)
         parts = [part for part in (log, log.unfinished) if part]
         transitions, unfinished = (
             write_part(spill.folder / f"{name}-{number}", part) if part else None
@@ -195,7 +195,7 @@ class _Assembler:
             raise unlinked(roles.source)
         chunks, places = self.spill.places(extent)
         rows.place = np.where(chunks == 0, places, 2**62)[rows.places()]
-        refuse_suspects(roles, found._replace(rows=rows), options)
+        refuse_missed_roles(roles, found._replace(rows=rows), options)
 
 
 def _without_rows(log: Log) -> Log:
@@ -218,7 +218,7 @@ def _whole(found: list[_Assembled], assembler: _Assembler, run: Runner, notes: N
         )
     pieces, number, goes_on = [Piece([], [])], 0, False
     first_states = np.zeros(len(assembler.labels.states), np.int64)
-    starts = defaultdict(list)
+    starts = defaultdict[str, list[Starts]](list)
     for each in found:
         if each.transitions is not None:
             pieces += [Piece([], [])] * bool(pieces[-1].transitions)
@@ -227,8 +227,8 @@ def _whole(found: list[_Assembled], assembler: _Assembler, run: Runner, notes: N
             pieces[-1].unfinished.append(Part(each.unfinished, number))
         np.add.at(first_states, *each.first_states)
         first_states[each.first_state] -= goes_on
-        for name, start in each.starts.items():
-            starts[name] += [] if goes_on else [start]
+        for name in () if goes_on else each.starts:
+            starts[name].append(each.starts[name])
         number, goes_on = number + each.numbered - each.goes_on, each.goes_on
         notes.update(each.notes)
 
@@ -241,10 +241,10 @@ def _whole(found: list[_Assembled], assembler: _Assembler, run: Runner, notes: N
         given_start=start if is_given or any(each.goes_on for each in found) else None,
         cutoffs_marked=all(each.empty.cutoffs_marked for each in found),
         columns={
-            name: column
+            name: column._replace(role="time") if name in starts else column
             for name, column in template.columns.items()
             if all(name in each.empty.columns for each in found)
-            and (not starts[name] or is_clock(starts[name]))
+            and (name not in starts or is_clock(starts[name]))
         },
     )
     log = SpilledLog(

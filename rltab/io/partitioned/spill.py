@@ -7,6 +7,7 @@ sorted by episode number, so any range of episodes is one slice of each chunk.
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from rltab.core.columns import Role
 from rltab.core.errors import InputError
 from rltab.core.limits import check_pairs
 from rltab.core.threads import spans
+from rltab.io.episodes.ordering import stable_order
 from rltab.io.partitioned.chunks import CALENDAR, RAW, Arrays, Chunk
 from rltab.io.partitioned.numbering import EpisodeNumbers, Vocabulary
 from rltab.io.partitioned.plan import Plan
@@ -41,7 +43,7 @@ class ArrayFile(NamedTuple):
                     file.write(np.ascontiguousarray(array).view(np.uint8).data)
         except OSError as error:
             raise InputError(
-                f"the log's rows cannot be kept in {path.parent.parent} ({error.strerror}); set "
+                f"the log's rows cannot be kept in {gettempdir()} ({error.strerror}); set "
                 "TMPDIR to a folder with room for about 50 bytes a row"
             ) from None
         return cls(path, layout)
@@ -94,7 +96,7 @@ class Spill:
         numbers, lengths = self._run_numbers(chunk), chunk.run_lengths
         if (numbers[1:] <= numbers[:-1]).any():
             by_row = np.repeat(numbers, lengths)
-            order = np.argsort(by_row, kind="stable")
+            order = stable_order(by_row)
             arrays = {"place": order} | {name: array[order] for name, array in arrays.items()}
             numbers, lengths = np.unique(by_row, return_counts=True)
         bounds = np.append(0, np.cumsum(lengths))

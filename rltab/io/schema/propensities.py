@@ -18,9 +18,11 @@ def designed_propensity(options: Options) -> float | str | None:
     """Return the number or "uniform" that `propensity=` gives, if it is no column's name."""
     if options.propensity == "uniform":
         return "uniform"
+    if options.propensity is None or isinstance(options.propensity, bool):
+        return None
     try:
-        return None if isinstance(options.propensity, bool) else float(options.propensity)
-    except (TypeError, ValueError):
+        return float(options.propensity)
+    except (TypeError, ValueError, OverflowError):
         return None
 
 

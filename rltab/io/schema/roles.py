@@ -1,175 +1,32 @@
 """Which column plays which role."""
 
 import re
-import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from functools import lru_cache
 
 from rltab.core.columns import Objective
 from rltab.core.errors import InputError
 from rltab.io.formats.table import Source
-from rltab.io.schema.options import Columns, Options, option
+from rltab.io.schema.names import (
+    BEFORE,
+    CALENDAR,
+    CLOCKS,
+    USUAL,
+    calendar_rank,
+    find,
+    is_nameless,
+    is_pattern,
+    key,
+    listed,
+    named,
+    shown,
+    sounds_costly,
+    sounds_new,
+    stem,
+    words,
+)
+from rltab.io.schema.options import Options, option
 from rltab.io.schema.propensities import designed_propensity
-
-COUNTERS = "step steps t timestep stepid stepindex stepidx stepnumber stepnum stepno"
-CLOCKS = "timestamp datetime date time ts turn round period day week month"
-# Words for the parts of a time, from the coarsest.
-CALENDAR = ("year yr", "season quarter semester", "month", "week wk", "date day", "hour hr", "time")
-USUAL = {
-    role: tuple(names.split())
-    for role, names in {
-        "state": "state states s st obs observation observations stateid currentstate context",
-        "action": "action actions a at act actionid actiontaken arm decision choice",
-        "reward": "reward rewards r rt rew payoff",
-        "next_state": "nextstate nextstates sp sprime snext nexts ns s2 st1 statep statenext "
-        "newstate statenew tostate nextobs obsnext newobs nextobservation nextobservations",
-        "episode": "episode episodes episodeid episodeids episodeindex episodeidx episodenumber "
-        "episodenum episodeno ep epid epsid trajectory trajectoryid traj trajid rollout "
-        "session sessionid game gameid",
-        "step": f"{COUNTERS} {CLOCKS}",
-        "terminated": "terminated terminateds termination terminations terminal terminals "
-        "isterminal isterminated",
-        "truncated": "truncated truncateds truncation truncations timeout timeouts timedout "
-        "istruncated timelimittruncated",
-        "done": "done dones isdone",
-        "propensity": "propensity propensities propensityscore pscore actionprob actionprobs "
-        "actionprobability behaviorprob behaviourprob loggingprob",
-        "cluster": "episodecluster",
-    }.items()
-}
-POLICY_DETAILS = ("note", "value", "count", "visits", "advantage", "usualaction", "naiveaction")
-_RESERVED = {"step", *POLICY_DETAILS}.union(*(USUAL[role] for role in USUAL if role != "step"))
-SEVERAL = ("state", "action", "next_state", "episode", "step", "cluster", "ignore")
-COSTS = {"cost", "costs", "loss", "losses", "penalty", "regret", "expense", "expenses"}
-COSTS |= {"dead", "death", "deaths", "died", "mortality"}
-# Words that turn a cost into a gain, as in `cost_saved` and `profit_loss`.
-GAINS = {
-    "neg",
-    "negative",
-    "minus",
-    "no",
-    "not",
-    "net",
-    "less",
-    "profit",
-    "win",
-    "reward",
-    "weight",
-}
-GAINS |= {"saved", "saving", "savings", "reduction", "avoided", "averted", "prevented"}
-BEFORE = "(?:prev|previous|prior|last|old|from)"
-
-
-@lru_cache(maxsize=1 << 14)
-def key(name: str) -> str:
-    """Return a name less its case, spacing and punctuation. A prime counts as a p."""
-    text = unicodedata.normalize("NFKC", str(name)).casefold()
-    return "".join(filter(str.isalnum, re.sub(r"(?<=\w)['’′]\s*$", "p", text)))
-
-
-@lru_cache(maxsize=1 << 14)
-def stem(name: str) -> str:
-    """Return `obs` for `obs[2]`, one part of a column of vectors."""
-    return re.sub(r"(\[[^]]*\])+$", "", name)
-
-
-def words(name: str) -> set[str]:
-    """Return the words of a name such as `total_cost` or `TotalCost`, in lower case."""
-    return {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
-
-
-def calendar_rank(name: str) -> int:
-    """Return the place in `CALENDAR` of the part of a time that a name speaks of, or its length."""
-    ranks = (rank for rank, part in enumerate(CALENDAR) if words(name) & set(part.split()))
-    return next(ranks, len(CALENDAR))
-
-
-def is_nameless(name: str) -> bool:
-    """Is it an index that pandas wrote?"""
-    return not name or re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name) is not None
-
-
-def sounds_earlier(name: str) -> bool:
-    """Is it a name such as `prev_action`?"""
-    return re.match(f"{BEFORE}.", key(name)) is not None
-
-
-def sounds_new(name: str) -> bool:
-    """Is it a name such as `NewLevel`, which may or may not hold the next `Level`?"""
-    return key(name).startswith("new") and key(name) not in USUAL["next_state"]
-
-
-def listed(given: Columns) -> list[str]:
-    """Return one name or several as a list."""
-    if given is None:
-        return []
-    is_several = isinstance(given, Iterable) and not isinstance(given, str)
-    return [str(name) for name in (given if is_several else [given])]
-
-
-def expected_keys(options: Options) -> dict[str, str]:
-    """Return the role of each name that a header might hold."""
-    keys = {name: role for role, names in USUAL.items() for name in names}
-    for role in (*USUAL, "cost"):
-        for name in listed(getattr(options, role)):
-            keys |= {key(part): key(part) for part in (name, *name.split(",")) if key(part)}
-    return keys
-
-
-def find(source: Source, name: str) -> list[int]:
-    """Return the places of the column with this name, or of its parts."""
-    header = source.header
-    for same in (str.__eq__, lambda one, other: key(one) == key(other) != ""):
-        if places := [place for place, column in enumerate(header) if same(column, name)]:
-            if len(places) > 1:
-                raise source.error(f"{len(places)} columns are called {name!r}; rename all but one")
-            return places
-        if places := [place for place, column in enumerate(header) if same(stem(column), name)]:
-            return places
-    return []
-
-
-def named(source: Source, role: str, given: Columns, taken: Container[int] = ()) -> list[int]:
-    """Return the places of the columns that the user named.
-
-    Commas may join several. A pattern with * or ? finds all that fit it and are not `taken`.
-    """
-    places = []
-    for name in filter(None, listed(given)):
-        for part in (
-            [name] if _is_one_name(source, name) or role not in SEVERAL else name.split(",")
-        ):
-            if _is_pattern(source, part := part.strip()):
-                found = [
-                    place
-                    for place, column in enumerate(source.header)
-                    if fnmatchcase(column.casefold(), part.casefold().replace("[", "[[]"))
-                    and not (place in taken or is_nameless(column))
-                ]
-            else:
-                found = find(source, part)
-            if not found:
-                raise source.error(
-                    f"{option(role)} names {part!r}, but the columns are {shown(source.header)}"
-                )
-            places += found
-    return list(dict.fromkeys(places))
-
-
-def _is_one_name(source: Source, name: str) -> bool:
-    return not _is_pattern(source, name) and bool(find(source, name))
-
-
-def _is_pattern(source: Source, name: str) -> bool:
-    return ("*" in name or "?" in name) and name not in source.header
-
-
-def shown(names: Iterable[str], most: int = 40) -> str:
-    """Return names as a message lists them."""
-    names = [repr(name[:60]) for name in names if name]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
 def missing(source: Source, roles: Sequence[str], remedy: str = "") -> InputError:
@@ -197,6 +54,7 @@ class Roles:
         return bool(self.places.get(role))
 
     def names(self, role: str) -> list[str]:
+        """Return the names of a role's columns."""
         return [self.source.header[place] for place in self.places.get(role, [])]
 
     def label_names(self, role: str) -> list[str]:
@@ -210,13 +68,14 @@ class Roles:
         return [name for wanted in keys for name in stems if key(name) == wanted]
 
     def claim(self, role: str, names: Sequence[str]) -> None:
+        """Give a role to spare columns, as a guess."""
         if names:
             self.places[role] = [place for name in names for place in find(self.source, name)]
             self.spare = [place for place in self.spare if place not in self.places[role]]
             self.guessed.add(role)
 
     @property
-    def step_is_a_hunch(self) -> bool:
+    def step_is_tentative(self) -> bool:
         """A column called `time` or `day` may order the rows, or may be something else."""
         return "step" in self.guessed and any(key(n) in CLOCKS.split() for n in self.names("step"))
 
@@ -239,9 +98,11 @@ class Roles:
 
     @property
     def objective(self) -> Objective:
+        """The reward or cost column."""
         return Objective(self.names("reward")[0], self.is_cost)
 
     def describe(self) -> str:
+        """Return the note that says which column plays which role."""
         titles = {"reward": "cost"} if self.is_cost else {}
         parts = [f"{titles.get(r, r)} {shown(self.names(r))}" for r in USUAL if r in self]
         unused = shown(self.source.header[place] for place in self.spare)
@@ -270,7 +131,7 @@ def assign_roles(source: Source, options: Options) -> Roles:
             source, absent, f", or one to lower with {option('cost')}" * ("reward" in absent)
         )
     _check_shapes(roles)
-    if not (roles.is_cost or options.maximise) and _sounds_costly(name := roles.names("reward")[0]):
+    if not (roles.is_cost or options.maximise) and sounds_costly(name := roles.names("reward")[0]):
         raise source.error(
             f"rewards are maximised, but {name!r} sounds like something to lower. If it is, say "
             f"{option('cost', name)} instead; if more is better, add {option('maximise', True)}"
@@ -284,7 +145,7 @@ def assign_roles(source: Source, options: Options) -> Roles:
             "need not be independent."
         )
     if options.one_step or options.loose:
-        if options.one_step or roles.step_is_a_hunch:
+        if options.one_step or roles.step_is_tentative:
             roles.clocks = roles.places.get("step", [])
         for role in ("episode", "step"):
             roles.spare += roles.places.pop(role, [])
@@ -298,7 +159,7 @@ def _named_places(source: Source, options: Options, has_design: bool) -> dict[st
     given = {role: listed(getattr(options, setting)) for role, setting in settings.items()}
     given |= {"propensity": []} if has_design else {}
     places: dict[str, list[int]] = {}
-    for role in sorted(given, key=lambda role: any(_is_pattern(source, n) for n in given[role])):
+    for role in sorted(given, key=lambda role: any(is_pattern(source, n) for n in given[role])):
         usual = {name for other in USUAL if other not in (role, *given) for name in USUAL[other]}
         taken = {
             p for p, name in enumerate(source.header) if key(name) in usual and role != "ignore"
@@ -323,10 +184,6 @@ def _design(source: Source, options: Options) -> float | str | None:
             f"got {design:g}"
         )
     return design
-
-
-def _sounds_costly(name: str) -> bool:
-    return bool(words(name) & COSTS and not words(name) & GAINS)
 
 
 def _usual(roles: Roles, role: str) -> list[str]:
@@ -414,16 +271,3 @@ def _check_shapes(roles: Roles) -> None:
                 f"the {role} needs one value a row, not {shown(roles.names(role))}; "
                 f"choose with {option(role)}"
             )
-
-
-def table_names(state_names: Sequence[str]) -> list[str]:
-    """Return names for a state's columns in a table of ours, where none may pass for a role."""
-    if len(state_names) == 1 and key(state_names[0]) in USUAL["state"]:
-        return ["state"]
-    return [f"state_{name}" if key(name) in _RESERVED else name for name in state_names]
-
-
-def own_name(table_name: str) -> str:
-    """Undo `table_names`."""
-    name = table_name.removeprefix("state_")
-    return name if key(name) in _RESERVED else table_name

@@ -6,6 +6,7 @@ In a column's name, `{}` stands for the stage's number: action="arm{}" finds arm
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,8 @@ import pyarrow.compute as pc
 from rltab.core.arrays import Counts, Floats
 from rltab.io.formats.stacking import joined
 from rltab.io.formats.table import Column, Source, array_of, load_columns
+from rltab.io.schema.names import SEVERAL, USUAL, find, key, listed, named, shown
 from rltab.io.schema.options import Options, option
-from rltab.io.schema.roles import SEVERAL, USUAL, find, key, listed, named, shown
 from rltab.io.schema.values import numbers
 
 STAGE = "{}"
@@ -98,13 +99,15 @@ def by_stage(source: Source, options: Options) -> tuple[Source, Options]:
         load=lambda places, *_: [arrays[place] for place in places], notes=(*source.notes, note),
         parts=source.parts, wide=wide, patient=patient,
     )  # fmt: skip
-    titles = {role: list(map(_title, found)) for role, found in names.items() if found}
+    titles: dict[str, Any] = {
+        role: list(map(_title, found)) for role, found in names.items() if found
+    }
     titles["state"] = ["stage", "previous_action", *titles.get("state", [])]
     bins = options.bins
     bins = {_title(str(name)): bins[name] for name in bins} if isinstance(bins, dict) else bins
     return staged, replace(
         options, **titles, step="stage", next_state="", ignore=None, bins=bins, lagged=False
-    )  # type: ignore[arg-type]
+    )
 
 
 def _title(name: str) -> str:

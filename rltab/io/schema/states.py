@@ -20,9 +20,10 @@ from rltab.io.schema.labels import (
     doubtful_labels,
     with_gaps,
 )
+from rltab.io.schema.names import key, shown, stem
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
-from rltab.io.schema.roles import Roles, key, shown, stem
+from rltab.io.schema.roles import Roles
 from rltab.io.schema.values import numbers, spells_nothing
 
 MOST_BINS = 10_000

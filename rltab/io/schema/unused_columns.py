@@ -13,8 +13,9 @@ from rltab.io.episodes.rows import Rows, Transitions
 from rltab.io.episodes.steps import last_of_runs
 from rltab.io.formats.table import HEAD_ROWS, Column, Source
 from rltab.io.schema.labels import code_columns
+from rltab.io.schema.names import USUAL, key
 from rltab.io.schema.options import Options, option
-from rltab.io.schema.roles import USUAL, Roles, key
+from rltab.io.schema.roles import Roles
 from rltab.io.schema.times import time_keys
 from rltab.io.schema.values import flags_if_any
 
@@ -38,7 +39,7 @@ class Head(NamedTuple):
     ended: Mask
 
 
-def refuse_suspects(roles: Roles, found: Transitions, options: Options) -> None:
+def refuse_missed_roles(roles: Roles, found: Transitions, options: Options) -> None:
     """Ask about a spare column, if taking it for what it seems would give another log."""
     unordered = "episode" in roles and "step" not in roles and "next_state" not in roles
     unflagged = not ("terminated" in roles or "done" in roles or options.ends)

@@ -56,7 +56,16 @@ def test_costs_are_negated_inside_and_shown_as_given(read, refused):
     assert "--cost total_cost" in refused(text, state="", reward="total_cost")
     insisted = read(text, state="", reward="total_cost", maximise=True)
     assert (insisted.reward.tolist(), insisted.objective) == ([1, 4], ("total_cost", False))
-    assert len(read("a,cost_saved / x,1", state="", reward="cost_saved")) == 1
+
+
+@pytest.mark.parametrize("name", ["Loss", "FDEAD", "totalcost", "cost (USD)"])
+def test_names_of_costs_are_asked_about(refused, name):
+    assert "--maximise" in refused(f"a,{name} / x,1", state="", reward=name)
+
+
+@pytest.mark.parametrize("name", ["cost_saved", "weightloss", "ProfitLoss", "gloss", "not_dead"])
+def test_names_of_gains_are_not(read, name):
+    assert read(f"a,{name} / x,1", state="", reward=name).objective == (name, False)
 
 
 @pytest.mark.parametrize(

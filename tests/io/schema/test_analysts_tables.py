@@ -51,6 +51,13 @@ def test_a_log_sorted_by_half_of_its_time_is_asked_about(refused):
     assert "step='year,week'" in refused(one_episode(*HALVES[0], [2, 3, 0, 1]), ends="terminated")
 
 
+def test_a_duration_called_time_does_not_sort_the_rows(read, refused):
+    text = one_episode("time", [12.5, 14.25, 11, 13.75])
+    assert "say step=''" in refused(text, ends="terminated")
+    flagged = one_episode("time,done", ["12.5,0", "14.25,0", "11,0", "13.75,1"])
+    assert read(flagged).reward.tolist() == [0, 1, 2, 3]
+
+
 def test_a_named_step_is_obeyed(read):
     log = read(one_episode(*HALVES[0]), step="week", ends="terminated")
     assert log.reward.tolist() == [2, 3, 0, 1]

@@ -63,7 +63,7 @@ def choose_cb(
         scorers = [
             kind(_policies(path, train, cbs), train, held, estimand) for train, held in splits
         ]
-        scores = sum(each.scores for each in scorers) / np.float64(len(scorers))
+        scores = np.mean([each.scores for each in scorers], axis=0)
 
         def error(first: int, second: int) -> float:
             # The folds share their data, so their errors are not taken to average out.

@@ -97,9 +97,10 @@ def code_raw_columns(
     A column that cannot be read is left out. `as_text` says by name which ones are text.
     """
     source, columns = roles.source, dict[Column, Role]()
+    numeric = [p for p in kept if kept[p] == "unused" and options.decimal != "," and not as_text]
     with suppress(InputError):
         for place, cells in zip(
-            kept, source.load(list(kept), (), False) if kept else (), strict=True
+            kept, source.load(list(kept), numeric, False) if kept else (), strict=True
         ):
             if source.kept is not None and source.kept[-1] < len(cells):
                 cells = cells.take(source.kept)

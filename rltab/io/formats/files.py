@@ -77,13 +77,12 @@ def decoded(raw: Bytes, name: str, encoding: str | None = None) -> tuple[str, st
 
     # Latin-1 takes any bytes, so it stands for "none of these", and no detector gets to guess.
     found = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252", "latin-1"])  # type: ignore[arg-type]
-    text = found.unicode_markup or ""
-    if found.original_encoding == "latin-1" or "\0" in text[: 1 << 20]:
+    if found.original_encoding == "latin-1":
         raise InputError(
             f"{name} is neither text in a usual encoding nor a format that rltab reads; save it "
-            f"as CSV or Parquet, or name its encoding with {option('encoding')}"
+            f"as UTF-8 text, or name its encoding with {option('encoding')}"
         )
-    return text, str(found.original_encoding)
+    return found.unicode_markup or "", str(found.original_encoding)
 
 
 @contextmanager

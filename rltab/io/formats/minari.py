@@ -81,7 +81,7 @@ def open_minari(folder: Path, given: Any, options: Options) -> tuple[Source, Opt
     if ours.get("propensity") and "propensity" not in columns:
         notes.append("Episodes were added that have no propensities, so none are used.")
         warnings.warn(f"{name}: {notes[-1]}", stacklevel=4)
-    if "cost" in columns and options.reward is None:
+    if ours.get("cost") and options.reward is None:
         options = replace(options, cost=options.cost or "cost")
     if "truncated" in columns:
         options = replace(options, ends=options.ends or "truncated")
@@ -196,7 +196,7 @@ def _in_our_terms(columns: dict[str, Any], ours: dict[str, Any]) -> dict[str, An
     """Restore what `write_minari` kept in the metadata. Minari may have added episodes since."""
     states, actions = (labels_from_json(ours[name]) for name in ("states", "actions"))
     episode, arrival = columns.pop("episode"), np.asarray(columns.pop("next_observation"))
-    names, count = table_names(states.names), int(episode.max()) + 1
+    names, count = state_columns(states, ours.get("cost", False)), int(episode.max()) + 1
     ids = ours["episodes"]
     restored = {
         "episode": episode if ids is None else extended_ids(ids, count).take(episode),
@@ -213,6 +213,11 @@ def _in_our_terms(columns: dict[str, Any], ours: dict[str, Any]) -> dict[str, An
     if not ours.get("cutoffs_marked", True):
         del columns["truncated"]
     return restored | columns
+
+
+def state_columns(states: Labels, is_cost: bool) -> list[str]:
+    """Return the names of the state's columns in a table of ours, which may have a `cost` too."""
+    return [f"state_{n}" if is_cost and n == "cost" else n for n in table_names(states.names)]
 
 
 def extended_ids(ids: Any, count: int) -> pa.ChunkedArray:

@@ -20,7 +20,7 @@ PARQUET = (".parquet", ".pq", ".parq")
 _ENGINE_ENDING = re.compile(r"|\.(snappy|gz|gzip|zstd?|lz4|c\d+|\d+)")  # as in Hive's 000000_0
 VERSIONED = {  # what marks each kind of table, and what reads it
     "a Delta Lake": ("_delta_log", "polars.read_delta"),
-    "an Iceberg": ("metadata/*.metadata.json*", "polars.scan_iceberg"),
+    "an Iceberg": ("metadata/[v0-9]*.metadata.json*", "polars.scan_iceberg"),
     "a Hudi": (".hoodie", "the hudi package"),
 }
 

@@ -55,7 +55,7 @@ def _document_columns(document: Any, name: str) -> Columns | None:
         case {"columns": list(names), "data": list(rows)} if _all(list, rows):
             if any(len(row) != len(names) for row in rows):
                 raise InputError(f"{name}: each row of 'data' needs a cell for each of 'columns'")
-            records = [dict(zip(names, row, strict=True)) for row in rows]
+            records = [dict(zip(map(str, names), row, strict=True)) for row in rows]
         case {"schema": dict(), "data": list(records)} | list(records) if _all(dict, records):
             pass
         case dict() if _all(dict, document.values()) and all(map(str.isdecimal, document)):
@@ -67,7 +67,8 @@ def _document_columns(document: Any, name: str) -> Columns | None:
                     by_index.setdefault(index, {})[column] = cell
             records = list(by_index.values())
         case dict() if _all(list, document.values()):
-            return [record_columns([{n: c} for c in cs], len(cs))[0] for n, cs in document.items()]
+            lists = [([{name: cell} for cell in cells]) for name, cells in document.items()]
+            return [column for each in lists for column in record_columns(each, len(each))]
         case dict():
             return None
         case _:
@@ -75,7 +76,7 @@ def _document_columns(document: Any, name: str) -> Columns | None:
     return record_columns(records, len(records))
 
 
-def _all(kind: type, values: Iterable[Any]) -> bool:
+def _all(kind: Any, values: Iterable[Any]) -> bool:
     return all(isinstance(value, kind) for value in values)
 
 
@@ -96,10 +97,10 @@ def _rllib_steps(batches: Iterable[dict[str, Any]], name: str) -> Iterator[dict[
                 "never read; write the batches again with output_compress_columns=[]"
             )
         columns = {title: cells for title, cells in batch.items() if isinstance(cells, list)}
-        if "action_logp" in columns:
-            columns.setdefault("action_prob", np.exp(np.array(columns["action_logp"], float)))
-        if len({len(cells) for title, cells in columns.items() if title != "seq_lens"}) > 1:
+        columns.pop("seq_lens", None)  # it has an entry for each sequence, not each step
+        if (logs := columns.get("action_logp")) and _all(int | float, logs):
+            columns.setdefault("action_prob", np.exp(np.array(logs, float)).tolist())
+        if len(set(map(len, columns.values()))) > 1:
             raise InputError(f"{name}, row {row}: a batch's lists must be equally long")
-        columns.pop("seq_lens", None)
         for cells in zip(*columns.values(), strict=True):
             yield dict(zip(columns, cells, strict=True))

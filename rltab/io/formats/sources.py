@@ -21,7 +21,13 @@ import pyarrow as pa
 from rltab.core.errors import InputError
 from rltab.io.formats.files import File, Hints, is_hidden, natural, unreadable, visible_files
 from rltab.io.formats.frames import columns_of, from_columns
-from rltab.io.formats.parquet import PARQUET, open_parquet, parquet_files, refuse_versioned
+from rltab.io.formats.parquet import (
+    PARQUET,
+    VERSIONED,
+    open_parquet,
+    parquet_files,
+    refuse_versioned,
+)
 from rltab.io.formats.records import open_json
 from rltab.io.formats.stacking import FILE_COLUMN, stacked
 from rltab.io.formats.table import Source
@@ -103,6 +109,15 @@ def _open_tables(name: str, files: list[File], hints: Hints) -> Source:
 
 
 def _joined(name: str, sources: Sequence[Source], hints: Hints) -> Source:
+    endings = "|".join(re.escape(ending) for form in (*FORMATS, TEXT) for ending in form.endings)
+    seen: dict[str, Source] = {}
+    for source in sources:
+        stem = re.sub(f"(?i)({endings})+$", "", os.path.abspath(source.name))
+        if (twin := seen.setdefault(stem, source)) is not source:
+            raise InputError(
+                f"{twin.name} and {source.name} seem to be one table, whose rows would count "
+                "twice; name only the files to read, or rename one if they differ"
+            )
     with_file = FILE_COLUMN in hints.expected
     return stacked(name, sources, with_file=with_file) if sources[1:] or with_file else sources[0]
 
@@ -127,8 +142,10 @@ def _unzstd(packed: Any) -> bytes:
 def _open_zip(file: File, hints: Hints) -> Source:
     with zipfile.ZipFile(io.BytesIO(file.read())) as archive:
         names = [n for n in archive.namelist() if n[-1:] != "/" and not is_hidden(PurePath(n))]
-        if any("/_delta_log/" in f"/{name}" for name in archive.namelist()):
-            raise InputError(f"{file.name} holds a Delta Lake table; unpack it first")
+        for member in map(PurePath, archive.namelist()):
+            for kind, (marker, _) in VERSIONED.items():
+                if any(path.match(marker) for path in (member, *member.parents)):
+                    raise InputError(f"{file.name} holds {kind} table; export it as plain Parquet")
         files = [File(f"{file.name}/{n}", archive.read(n), n) for n in sorted(names, key=natural)]
     return _open_file(files[0], hints) if len(files) == 1 else _open_tables(file.name, files, hints)
 

@@ -17,20 +17,28 @@ from rltab.core.errors import InputError
 from rltab.core.result import counted
 from rltab.io.formats.files import File, Hints, decoded
 from rltab.io.formats.stacking import load_parts
-from rltab.io.formats.table import Source, narrowed, tidy
+from rltab.io.formats.table import Source, array_of, narrowed, tidy
 from rltab.io.schema.names import key
+from rltab.io.schema.options import option
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 HEADER_ROWS = 50  # how far down the column names may be
 HEAD_LENGTH = 1 << 20  # characters, as are the next two
 BLOCK_LENGTH = 4 << 20
 SMALL_LENGTH = 1 << 18  # up to here every cell keeps its spelling, for messages to quote
+_OPEN_QUOTE = 'a quote (") is opened and never closed; close it'
 _CLOSING_QUOTE = re.compile(r'[^"]*+"(?:[^"\n]++|"[^"]*+")*+\n')
 
 
 def open_text(file: File, hints: Hints) -> Source:
     """Open delimited text, whose header is the row that names the most roles."""
     text, encoding = decoded(file.read(), file.name, hints.encoding)
+    if (nul := text.find("\0", 0, HEAD_LENGTH)) >= 0:
+        line = text.count("\n", 0, nul) + 1
+        raise InputError(
+            f"{file.name} has a NUL byte on line {line}, so it is not plain text; save it as CSV "
+            f"or Parquet, or if it is UTF-16 with no mark, say {option('encoding', 'utf-16-le')}"
+        )
     headers = list(_possible_headers(text[:HEAD_LENGTH], hints.expected))
     if not headers:
         raise InputError(f"{file.name} is empty; it needs column names and at least one row")
@@ -130,13 +138,14 @@ class _Body:
         table, uneven, is_closed = self._cells(block, sorted({*places, *self.nameless}))
         if not is_closed:
             last = len(table) + len(uneven) - 1
-            raise self._error(block, last, 'a quote (") is opened and never closed; close it')
+            raise self._error(block, last, _OPEN_QUOTE)
         strays = []
         if uneven:
             try:
-                rows = {row: next(_rows([line], separator), []) for row, line in uneven.items()}
-            except csv.Error as error:
-                raise self._error(block, min(uneven), f"{error}; check its quotes") from None
+                rows = dict(zip(uneven, _rows(uneven.values(), separator), strict=True))
+            except (csv.Error, ValueError):
+                row = min(uneven, key=lambda row: (uneven[row].count('"') % 2 == 0, row))
+                raise self._error(block, row, _OPEN_QUOTE) from None
             strays += [(row, c) for row in rows for c in rows[row][width:] if c.strip()]
             table = _with_rows(table, rows)
         for place in self.nameless:
@@ -197,8 +206,8 @@ class _Body:
 def _with_rows(table: pa.Table, rows: dict[int, list[str]]) -> pa.Table:
     """Put the rows that were set aside back in their places."""
     columns = {
-        name: ["".join(cells[int(name) : int(name) + 1]) for cells in rows.values()]
-        for name in table.column_names
+        str(place): [cells[place] if place < len(cells) else "" for cells in rows.values()]
+        for place in map(int, table.column_names)
     }
     was_aside = np.zeros(len(table) + len(rows), bool)
     was_aside[list(rows)] = True
@@ -215,13 +224,13 @@ def _compact(text: pa.Array, is_numeric: bool) -> pa.Array:
     _, offsets, data = text.buffers()
     bounds = np.frombuffer(offsets, np.int32, len(text) + 1, 4 * text.offset)
     lengths = np.diff(bounds)
-    is_full = lengths.all()
     try:
         if is_numeric:
-            filled = text if is_full else pc.if_else(lengths > 0, text, None)
+            gaps = (lengths == 0) | array_of(pc.equal(text, "NA"))
+            filled = pc.if_else(gaps, None, text) if gaps.any() else text
             filled[:100].cast(pa.float64())  # Arrow is slow to fail on every cell
             return filled.cast(pa.float64())
-        if is_full and pc.all(pc.ascii_is_decimal(text[:100])).as_py():
+        if lengths.all() and pc.all(pc.ascii_is_decimal(text[:100])).as_py():
             first = np.frombuffer(data, np.uint8).take(bounds[:-1])
             if ((first > ord("0")) | (lengths == 1)).all():  # so that 007 and +7 are not 7
                 return pa.array(narrowed(text.cast(pa.int64()).to_numpy()))

@@ -16,9 +16,8 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.progress import Progress
 from rltab.io.formats.frames import as_arrow
-from rltab.io.formats.minari import CLUSTER, extended_ids, write_minari
+from rltab.io.formats.minari import CLUSTER, extended_ids, state_columns, write_minari
 from rltab.io.formats.table import array_of
-from rltab.io.schema.names import table_names
 from rltab.io.store.publish import PathLike, as_path, publish_file
 
 FORMATS = ("csv", "tsv", "parquet", "jsonl", "npz", "minari")
@@ -91,9 +90,8 @@ def _decisions(part: Log, log: Log) -> pa.Table:
     def labelled(labels: Any, codes: NDArray[Any]) -> pa.ChunkedArray:
         return as_arrow(labels).take(pa.array(codes, mask=codes < 0))
 
-    states = dict(
-        zip(table_names(log.state_labels.names), log.state_labels.columns().values(), strict=True)
-    )
+    names = state_columns(log.state_labels, log.objective.is_cost)
+    states = dict(zip(names, log.state_labels.columns().values(), strict=True))
     actions = [str(a) if isinstance(a, tuple) else a for a in log.action_labels]
     objective = {"cost": 0.0 - part.reward} if log.objective.is_cost else {"reward": part.reward}
     columns = {name: labelled(labels, part.state) for name, labels in states.items()}

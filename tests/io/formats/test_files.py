@@ -170,3 +170,17 @@ def test_stata_labels_name_states_but_leave_a_binary_outcome_a_number(tmp_path):
     table.to_stata(tmp_path / "log.dta", value_labels=labels, write_index=False)
     log = rltab.read_log(tmp_path / "log.dta", one_step=True)
     assert (list(log.state_labels), log.reward.tolist()) == (["mild", "severe"], [1, 0])
+
+
+def test_one_table_is_not_counted_twice(tmp_path):
+    FRAME.to_csv(path := tmp_path / "log.csv")
+    FRAME.to_excel(tmp_path / "log.xlsx")
+    for source in (tmp_path, tmp_path / "log.*", [path, path]):
+        with pytest.raises(rltab.InputError, match="would count twice"):
+            rltab.read_log(source)
+
+
+def test_a_packed_table_that_keeps_deleted_rows():
+    members = {"t/part.parquet": CONTENTS["parquet"](), "t/_delta_log/0.json": "{}"}
+    with pytest.raises(rltab.InputError, match="Delta Lake"):
+        rltab.read_log(io.BytesIO(zipped(members)))

@@ -49,3 +49,18 @@ def test_unfinished_rows_close_their_episodes(read, tmp_path, form):
 def test_costs_are_never_read_back_as_rewards(read, tmp_path):
     with pytest.raises(rltab.InputError, match="--cost"):
         written(read(VISITS, cost="spend"), tmp_path / "out.csv")
+
+
+@pytest.mark.parametrize("form", ["csv", "minari"])
+def test_a_state_called_cost_beside_a_cost(read, tmp_path, form):
+    log = read("cost,a,spend,done / high,x,1,0 / low,x,2,1", state="cost", cost="spend")
+    assert episodes(written(log, tmp_path / f"out.{form}", cost="cost")) == episodes(log)
+
+
+def test_rows_that_lack_a_reward_or_an_action_are_written_with_their_gaps(read, tmp_path):
+    rows = "episode,s,a,r,done / 1,a,x,1,0 / 1,b,y,,1 / 2,a,,3,1 / 3,b,x,,0 / 3,a,x,4,1 / 4,a,x,5,1"
+    log = read(rows, missing="drop")
+    back = written(log, tmp_path / "out.csv", missing="drop")
+    assert episodes(back) == episodes(log)
+    for name in ("state", "action", "reward"):
+        np.testing.assert_array_equal(getattr(back.unfinished, name), getattr(log.unfinished, name))

@@ -68,6 +68,8 @@ class Hints(NamedTuple):
 
 def decoded(raw: Bytes, name: str, encoding: str | None = None) -> tuple[str, str]:
     """Return a file's text and its encoding: as given, as marked, UTF-8 or Windows-1252."""
+    if not len(raw):  # which older versions of Beautiful Soup read as "b''"
+        return "", "utf-8"
     if encoding is not None:
         try:
             return str(raw, encoding).removeprefix("\ufeff"), encoding

@@ -16,8 +16,9 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.progress import Progress
 from rltab.io.formats.frames import as_arrow
-from rltab.io.formats.minari import CLUSTER, extended_ids, state_columns, write_minari
+from rltab.io.formats.minari import CLUSTER, extended_ids, state_columns
 from rltab.io.formats.table import array_of
+from rltab.io.formats.write_minari import write_minari
 from rltab.io.store.publish import PathLike, as_path, publish_file
 
 FORMATS = ("csv", "tsv", "parquet", "jsonl", "npz", "minari")

@@ -44,7 +44,9 @@ OPTIONS = {
     "bins": (0, 2, [1], {"state": 2}, []), "start": (0, "1", [0, 1], {0: 1, 1: 0}),
     "decimal": (",", "."), "date_format": ("%d/%m/%Y", "%"), "state": ("", ["state", "step"]),
     "next_state": ("",), "episode": ("", "state"), "step": ("", ["step", "reward"]),
-    "action": ("state",), "ignore": ("step", "done"), "encoding": ("utf-16", "latin-1"),
+    "missing": ("drop",), "cost": ("reward",), "cluster": ("episode", "state", "other"),
+    "propensity": (0.5, "uniform"), "action": ("state", "action,step", "s*"),
+    "ignore": ("step", "done"), "encoding": ("utf-16", "latin-1"),
 }  # fmt: skip
 
 
@@ -176,20 +178,19 @@ def test_every_arrow_type_in_every_role():
     fuzz(case, 80)
 
 
-def test_counting_in_pieces_gives_what_reading_whole_does(tmp_path):
+def test_counting_in_pieces_gives_what_reading_whole_does(tmp_path, monkeypatch):
     def counts(model):
-        """By label, since only pieces list an action that is on no row but one set aside."""
-        seen = np.flatnonzero(model.counts.any(axis=0))
-        P = model.P.toarray().reshape(*model.counts.shape, -1)
-        numbers = (part[:, seen].round(9).tolist() for part in (model.counts, model.R, P))
-        return list(model.state_labels), [model.action_labels[a] for a in seen], *numbers
+        numbers = (part.round(9).tolist() for part in (model.counts, model.R, model.P.toarray()))
+        return list(model.state_labels), list(model.action_labels), *numbers
 
     def case(rng):
+        monkeypatch.setattr("rltab.io.partitioned.plan.PIECE_ROWS", rng.choice((2, 4, 100)))
         table = pa.Table.from_pylist(odd_rows(rng, [None, 0, 1, 2, 9]))
         cuts = [0, *sorted(rng.choices(range(len(table)), k=2)), len(table)]
         for part, (start, stop) in enumerate(pairwise(cuts)):
             pq.write_table(table[start:stop], tmp_path / f"{part}.parquet")
         options = rng.choice(({}, {"ends": "truncated"}, {"ends": "terminated"}, {"loose": True}))
+        options = options | rng.choice(({}, {"missing": "drop"}))
         in_pieces = rltab.estimate_model(tmp_path, partitioned=True, **options)
         log = rltab.read_log(table, **options)
         if "Rows were sorted by 'step'." not in log.notes:  # to pieces, the step started again

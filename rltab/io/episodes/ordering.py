@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from rltab.core.arrays import Codes, Counts, Mask
 from rltab.io.episodes.rows import Origin
 from rltab.io.episodes.steps import Steps, best_reading, last_of_runs, refuse_doubtful_sort, rises
+from rltab.io.formats.table import HEAD_ROWS
 from rltab.io.schema.names import shown
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import option
@@ -31,7 +32,10 @@ def order_rows(ids: Codes | None, steps: Steps, origin: Origin, *, is_piece: boo
         return _by_step_alone(steps, origin, is_piece) if steps.keys else Order(Notes())
     order = Order(Notes(), None, last := last_of_runs(ids))
     if np.count_nonzero(last) != ids.max() + 1:
-        rows = stable_order(_by_first_row(ids))
+        if _is_plainly_shuffled(ids, steps, origin):  # which spares one sort of two
+            ((name, keys),) = steps.keys.items()
+            return _by_steps(ids, (name,), keys, origin)
+        rows = stable_order(by_first_row(ids)[0])
         note = "Episodes were interleaved; each one's rows are taken in the file's order."
         order = Order(Notes(note), rows, last := last_of_runs(ids[rows]))
     if not steps.keys:
@@ -41,17 +45,21 @@ def order_rows(ids: Codes | None, steps: Steps, origin: Origin, *, is_piece: boo
     if wraps:
         order.notes.add(f"{names[0]!r} comes round like a clock, so the file's order is kept.")
         return order
-    if not rises(ordered := keys if order.rows is None else keys[order.rows], last):
-        rows = _sorted(ids, keys)
-        if order.rows is None and len(names) == 1:
-            refuse_doubtful_sort(keys, keys[rows], last, origin)
-        ordered, last = keys[rows], last_of_runs(ids[rows])
-        _refuse_repeats(ordered, rows, last, origin)
-        note = f"Rows were sorted by episode, then by {shown(names)}."
-        order = Order(Notes(note), rows, last, names, shuffled=True)
-    if len(names) == 1 and ordered.dtype.kind == "i":
-        _note_skips(order.notes, names[0], ordered, last)
-    return order
+    if rises(ordered := keys if order.rows is None else keys[order.rows], last):
+        _note_skips(order.notes, names, ordered, last)
+        return order
+    if order.rows is None and len(names) == 1:
+        refuse_doubtful_sort(keys, last, origin)
+    return _by_steps(ids, names, keys, origin)
+
+
+def _by_steps(ids: Codes, names: tuple[str, ...], keys: NDArray[Any], origin: Origin) -> Order:
+    rows = _sorted(ids, keys)
+    keys, last = keys[rows], last_of_runs(ids[rows])
+    _refuse_repeats(keys, rows, last, origin)
+    notes = Notes(f"Rows were sorted by episode, then by {shown(names)}.")
+    _note_skips(notes, names, keys, last)
+    return Order(notes, rows, last, names, shuffled=True)
 
 
 def stable_order(codes: NDArray[Any]) -> Counts:
@@ -63,18 +71,21 @@ def stable_order(codes: NDArray[Any]) -> Counts:
     return packed & ((1 << bits) - 1)
 
 
-def _by_first_row(ids: Codes) -> Codes:
-    """Return the codes renumbered in the order in which they first appear."""
-    number = np.empty(ids.max() + 1, np.int32)
-    number[in_order_met(ids)] = np.arange(len(number))
-    return number[ids]
-
-
-def in_order_met(ids: Codes) -> Counts:
-    """Return the codes from 0, in the order in which they first appear."""
+def by_first_row(ids: Codes) -> tuple[Codes, Counts]:
+    """Return codes from 0 renumbered as they first appear, and the old code of each new one."""
     first = np.full(ids.max() + 1, len(ids))
     np.minimum.at(first, ids, np.arange(len(ids)))
-    return np.argsort(first, kind="stable")
+    met, number = stable_order(first), np.empty(len(first), np.int32)
+    number[met] = np.arange(len(met))
+    return number[ids], met
+
+
+def _is_plainly_shuffled(ids: Codes, steps: Steps, origin: Origin) -> bool:
+    """Do the first rows show that a step with only one reading must sort the rows?"""
+    if len(steps.keys) != 1 or steps.others or origin.roles.step_is_tentative:
+        return False
+    (keys,), rows = steps.keys.values(), stable_order(ids[:HEAD_ROWS])
+    return not rises(keys[rows], last_of_runs(ids[rows]))
 
 
 def _sorted(ids: Codes, keys: NDArray[Any]) -> Counts:
@@ -95,12 +106,14 @@ def _refuse_repeats(keys: NDArray[Any], rows: Counts, last: Mask, origin: Origin
         )
 
 
-def _note_skips(notes: Notes, name: str, keys: Counts, last: Mask) -> None:
+def _note_skips(notes: Notes, names: tuple[str, ...], keys: NDArray[Any], last: Mask) -> None:
     """Say so if steps that mostly go up by one sometimes skip."""
+    if len(names) > 1 or keys.dtype.kind != "i":
+        return
     skips = np.count_nonzero((np.diff(keys) != 1) & ~last[:-1])
     if skips <= (len(keys) - np.count_nonzero(last)) / 2:
         apart = "the rows on either side are taken as one step apart"
-        notes.count(f"{name!r} skips a number in {{}}; {apart}.", skips, "place")
+        notes.count(f"{names[0]!r} skips a number in {{}}; {apart}.", skips, "place")
 
 
 def _by_step_alone(steps: Steps, origin: Origin, is_piece: bool) -> Order:

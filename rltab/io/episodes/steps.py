@@ -111,9 +111,7 @@ def _wraps(moves: NDArray[Any], period: Any, origin: Origin) -> bool:
     return True
 
 
-def refuse_doubtful_sort(
-    keys: NDArray[Any], sorted_keys: NDArray[Any], last: Mask, origin: Origin
-) -> None:
+def refuse_doubtful_sort(keys: NDArray[Any], last: Mask, origin: Origin) -> None:
     """Ask before a guessed `time` or `day` reorders episodes whose rows already lie together.
 
     It may be a duration or a weekday, and with no flag or next state nothing would show the slip.
@@ -125,9 +123,10 @@ def refuse_doubtful_sort(
     if keys.dtype.kind == "m":
         is_step = np.ptp(keys) >= DAY
     else:
+        sorted_keys = keys[np.lexsort((keys, np.cumsum(last) - last))]
         counts_off = 2 * np.count_nonzero(np.diff(sorted_keys)[~last[:-1]] == 1) > (~last).sum()
         is_step = counts_off or key(roles.names("step")[0]) in MOMENTS
-    if not (is_step or rises(-keys, last)):
+    if not (is_step or ((keys[1:] <= keys[:-1]) | last[:-1]).all()):
         raise _sort_or_not(origin, "so it may be no step")
 
 

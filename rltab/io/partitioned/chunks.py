@@ -18,7 +18,7 @@ from rltab.io.coding import (
     load_roles,
     with_action,
 )
-from rltab.io.episodes.ordering import in_order_met
+from rltab.io.episodes.ordering import by_first_row
 from rltab.io.episodes.rows import Origin, Rows
 from rltab.io.episodes.steps import Steps, best_reading, last_of_runs
 from rltab.io.formats.table import Source
@@ -91,8 +91,8 @@ def code_chunk(source: Source, plan: Plan) -> Chunk:
     closed, last[-1] = bool(last[-1]), True
     run_ids = table = None
     if ids is not None and id_labels is not None:
-        met = in_order_met(run_ids := ids[last])
-        run_ids, table = np.argsort(met).astype(np.int32)[run_ids], pa.table(id_labels.columns(met))
+        run_ids, met = by_first_row(ids[last])
+        table = pa.table(id_labels.columns(met))
     return Chunk(
         source.name, source.first_row, {n: a for n, a in arrays.items() if a is not None}, labels,
         {name: column.role for name, column in raw.items()},

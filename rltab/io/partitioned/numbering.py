@@ -41,6 +41,11 @@ class Vocabulary:
         return Labels.from_lists(ordered), np.append(np.argsort(order), -1).astype(np.int32)
 
 
+def recoded(codes: Codes, new: Codes) -> Codes:
+    """Return `new[codes]`. Once all labels have been met in order, that is no work."""
+    return codes if (new[:-1] == np.arange(len(new) - 1)).all() else new[codes]
+
+
 def _low_edge(label: str) -> float:
     return float(label[1 : label.index(",")])
 
@@ -58,7 +63,7 @@ class EpisodeNumbers:
 
     def numbers(self, table: pa.Table) -> tuple[Counts, Mask]:
         """Return the number of each of some distinct ids, and which of them are new."""
-        order = np.argsort(keys := _keys(table), kind="stable")
+        order = np.argsort(keys := _keys(table))
         keys, numbers = keys[order], np.full(len(order), -1)
         for known, their in self._blocks:
             if known[0] <= keys[-1] and keys[0] <= known[-1]:

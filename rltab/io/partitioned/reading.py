@@ -24,7 +24,7 @@ from rltab.io.episodes.rows import Assembly, Origin, Rows, Transitions
 from rltab.io.episodes.steps import Starts, Steps, is_clock
 from rltab.io.formats.table import Source
 from rltab.io.partitioned.chunks import CALENDAR, RAW, ROW_ARRAYS, STEP, Chunk
-from rltab.io.partitioned.numbering import EpisodeNumbers
+from rltab.io.partitioned.numbering import EpisodeNumbers, recoded
 from rltab.io.partitioned.plan import IN_MEMORY, Plan, may_be_lagged, plan_for
 from rltab.io.partitioned.spill import ArrayFile, Extent, Spill
 from rltab.io.partitioned.spilled_log import Part, Piece, Runner, SpilledLog, write_part
@@ -130,7 +130,8 @@ class _Assembler:
         spill, roles, options = self.spill, self.roles, self.plan.options
         arrays = {name: spill.gather(extent, name) for name in spill.names}
         arrays |= {
-            name: self.codes[name][arrays[name]] for name in self.codes.keys() & arrays.keys()
+            name: recoded(arrays[name], self.codes[name])
+            for name in self.codes.keys() & arrays.keys()
         }
         steps = Steps(
             *(

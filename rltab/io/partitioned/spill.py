@@ -20,8 +20,9 @@ from rltab.core.errors import InputError
 from rltab.core.limits import check_pairs
 from rltab.core.threads import spans
 from rltab.io.episodes.ordering import stable_order
+from rltab.io.episodes.steps import last_of_runs
 from rltab.io.partitioned.chunks import CALENDAR, RAW, Arrays, Chunk
-from rltab.io.partitioned.numbering import EpisodeNumbers, Vocabulary
+from rltab.io.partitioned.numbering import EpisodeNumbers, Vocabulary, recoded
 from rltab.io.partitioned.plan import Plan
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.raw_columns import MOST_LEVELS
@@ -98,7 +99,8 @@ class Spill:
             by_row = np.repeat(numbers, lengths)
             order = stable_order(by_row)
             arrays = {"place": order} | {name: array[order] for name, array in arrays.items()}
-            numbers, lengths = np.unique(by_row, return_counts=True)
+            ends = np.flatnonzero(last_of_runs(by_row := by_row[order]))
+            numbers, lengths = by_row[ends], np.diff(ends, prepend=-1)
         bounds = np.append(0, np.cumsum(lengths))
         sampled = np.arange(-self.rows % self.plan.stride, size, self.plan.stride)
         self._samples.append(numbers[bounds.searchsorted(sampled, "right") - 1])
@@ -117,7 +119,7 @@ class Spill:
             vocabulary = self.vocabularies.setdefault(name, Vocabulary())
             codes = vocabulary.codes(chunk.labels[name])
             for each in {name, "next_state" if name == "state" else name} & arrays.keys():
-                arrays[each] = codes[arrays[each]]
+                arrays[each] = recoded(arrays[each], codes)
             if name.startswith(RAW) and len(vocabulary) > MOST_LEVELS:
                 del arrays[name]
         check_pairs(len(self.vocabularies["state"]), len(self.vocabularies["action"]))

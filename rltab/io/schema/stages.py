@@ -1,6 +1,7 @@
 """A staged trial that is kept one row a patient, laid out as one row a decision.
 
 In a column's name, `{}` stands for the stage's number: action="arm{}" finds arm1, arm2, ...
+"response{2}" is the column `response`, which is known only from stage 2.
 """
 
 import re
@@ -20,6 +21,7 @@ from rltab.io.schema.options import Options, option
 from rltab.io.schema.values import numbers
 
 STAGE = "{}"
+MARK = re.compile(r"\{(\d{0,6})\}")
 ADDED = ("episode", "stage", "previous_action", "terminated")
 DERIVED = ("episode", "step", "next_state", "terminated", "truncated", "done", "one_step", "lagged")
 
@@ -111,7 +113,7 @@ def by_stage(source: Source, options: Options) -> tuple[Source, Options]:
 
 
 def _title(name: str) -> str:
-    return name.replace(STAGE, "").strip(" _.-") if STAGE in name else name
+    return MARK.sub("", name).strip(" _.-") if MARK.search(name) else name
 
 
 def _names(source: Source, options: Options, role: str) -> list[str]:
@@ -131,7 +133,7 @@ def _names(source: Source, options: Options, role: str) -> list[str]:
         found
         for name in given
         for found in (
-            [name] if STAGE in name else (source.header[p] for p in named(source, role, name))
+            [name] if MARK.search(name) else (source.header[p] for p in named(source, role, name))
         )
     ]
 
@@ -143,7 +145,10 @@ def _stage_numbers(source: Source, name: str) -> list[int]:
 
 
 def _places(source: Source, name: str, stages: Sequence[int], role: str) -> list[int | None]:
-    places = [next(iter(find(source, name.replace(STAGE, str(n)))), None) for n in stages]
+    mark = MARK.search(name)
+    first = int(mark[1] or 0) if mark else 0
+    titles = (MARK.sub("", name.replace(STAGE, str(n))) if n >= first else None for n in stages)
+    places = [next(iter(find(source, title)), None) if title else None for title in titles]
     if all(place is None for place in places):
         raise source.error(
             f"{option(role)} names {name!r}, but no column has that name with a stage's number; "

@@ -189,6 +189,10 @@ def test_a_trial_kept_one_row_a_patient(read, refused):
         [((1, GAP, "f", GAP), "p", 0), ((2, "p", "f", "no"), "q", 7), ("ended", None)],
         [((1, GAP, "m", GAP), "q", 8), ("ended", None)],
     ]
+    late = read(
+        text.format(9).replace("resp2", "resp"), reward="Y", **how | {"state": "sex,resp{2}"}
+    )
+    assert episodes(late) == episodes(log)
     assert read(text.format(9), cost="Y{}", **how).reward.tolist() == [-1, -2, -3, -6]
     assert "'Y', row 4: the reward is missing" in refused(text.format(""), reward="Y", **how)
 

@@ -1,7 +1,7 @@
 """Time and memory of counting Parquet folders: python -m bench.scale 20 200 (millions of rows).
 
 Each log is written to a temporary folder, counted in a process of its own, checked against counts
-that were kept while writing, and deleted. 200 million rows take about 3 GB of disk.
+that were kept while writing, and deleted. 200 million rows need 12 GB of free disk.
 """
 
 import json
@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import rltab
 from rltab.envs import models
 
-STATES, ACTIONS, FILE_ROWS, BYTES_PER_ROW = 10_000, 8, 2_000_000, 20
+STATES, ACTIONS, FILE_ROWS, BYTES_PER_ROW = 10_000, 8, 2_000_000, 30
 CHILD = """
 import json, re, sys, time, numpy as np, rltab
 folder, job = sys.argv[1:]

@@ -30,11 +30,6 @@ class Tally(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of_log(cls, log: Log) -> Tally:
-        """Count a log's rows."""
-        return cls.of_model(estimate_model(log))
-
-    @classmethod
     def of_model(cls, model: EstimatedMDP) -> Tally:
         """A model keeps the spread by pair, so it is shared out, which keeps every sum right."""
         outcomes = model.outcomes

@@ -212,6 +212,7 @@ FORMATS = (
     Format([".npz"], _ZIP + rb"[^\0]{1,100}\.npy", _open_npz),
     Format([".dta"], rb"<stata_dta>|[\x71-\x73][\x01\x02]\x01", _open_stata),
     Format([".json", ".jsonl", ".ndjson"], rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"', open_json),
+    Format([], rb"\xff\xfe|\xfe\xff|\0\0\xfe\xff", partial(open_text, is_wide=True)),
     Format([".zip"], _ZIP, _open_zip),
     Format([".gz"], rb"\x1f\x8b", partial(_open_packed, gzip.decompress)),
     Format([".bz2"], rb"BZh\d1AY&SY", partial(_open_packed, bz2.decompress)),

@@ -1,11 +1,16 @@
-"""Delimited text: CSV, TSV and their kin."""
+"""Delimited text: CSV, TSV and their kin.
+
+A file is cut into blocks of whole rows. Each is decoded by one call and parsed by another, on
+threads. Decoded all at once, it would keep the other threads waiting, and take up to four times
+its size.
+"""
 
 import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
+from itertools import compress, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +20,7 @@ import pyarrow.csv
 
 from rltab.core.errors import InputError
 from rltab.core.result import counted
+from rltab.core.threads import parallel_map
 from rltab.io.formats.files import File, Hints, decoded
 from rltab.io.formats.stacking import load_parts
 from rltab.io.formats.table import Source, array_of, narrowed, tidy
@@ -23,16 +29,24 @@ from rltab.io.schema.options import option
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars", " ": "spaces"}
 HEADER_ROWS = 50  # how far down the column names may be
-HEAD_LENGTH = 1 << 20  # characters, as are the next two
+HEAD_LENGTH = 1 << 20  # bytes, as are the next two
 BLOCK_LENGTH = 4 << 20
 SMALL_LENGTH = 1 << 18  # up to here every cell keeps its spelling, for messages to quote
 _OPEN_QUOTE = 'a quote (") is opened and never closed; close it'
-_CLOSING_QUOTE = re.compile(r'[^"]*+"(?:[^"\n]++|"[^"]*+")*+\n')
+_LINE_END = re.compile(rb"\n|\Z")
 
 
-def open_text(file: File, hints: Hints) -> Source:
-    """Open delimited text, whose header is the row that names the most roles."""
-    text, encoding = decoded(file.read(), file.name, hints.encoding)
+def open_text(file: File, hints: Hints, *, is_wide: bool = False) -> Source:
+    """Open delimited text, whose header is the row that names the most roles.
+
+    Text that `is_wide` (UTF-16 or 32), or in a given encoding, is recoded so that it can be cut.
+    """
+    raw, original = file.read(), None
+    if is_wide or hints.encoding is not None:
+        text, original = decoded(raw, file.name, hints.encoding)
+        raw = text.encode()
+    blocks = _blocks(memoryview(raw))
+    text, encoding = decoded(blocks[0], file.name)
     if (nul := text.find("\0", 0, HEAD_LENGTH)) >= 0:
         line = text.count("\n", 0, nul) + 1
         raise InputError(
@@ -46,15 +60,27 @@ def open_text(file: File, hints: Hints) -> Source:
     return Source(
         name=file.name,
         header=header.names,
-        load=_Body(text, file.name, header).load,
+        load=_Body(blocks, file.name, header).load,
         first_row=header.row + 1,
         typed=False,
         separator=header.separator,
         notes=(
-            f"Read as {encoding} text, separated by {SEPARATORS[header.separator]}.",
+            f"Read as {original or encoding} text, separated by {SEPARATORS[header.separator]}.",
             *title_note(header.row - 1),
         ),
     )
+
+
+def _blocks(raw: memoryview) -> list[memoryview]:
+    """Cut at line ends, but not inside quotes. The first block is short, to serve as the head."""
+    starts = range(min(HEAD_LENGTH, BLOCK_LENGTH), len(raw), BLOCK_LENGTH)
+    cuts = sorted({0, len(raw), *(next(_LINE_END.finditer(raw, at)).end() for at in starts)})
+    octets = np.frombuffer(raw, np.uint8)
+    quotes = parallel_map(
+        lambda span: np.count_nonzero(octets[slice(*span)] == ord('"')), pairwise(cuts[:-1])
+    )
+    cuts = [0, *compress(cuts[1:], np.cumsum(quotes) % 2 == 0), len(raw)]
+    return [raw[start:stop] for start, stop in pairwise(cuts)]
 
 
 def header_rank(cells: Sequence[str], expected: Mapping[str, str]) -> tuple[int, int]:
@@ -94,11 +120,10 @@ def _possible_headers(head: str, expected: Mapping[str, str]) -> Iterator[_Heade
 
 
 class _Body:
-    """The rows below the header. Arrow parses them a block at a time, on threads."""
+    """The rows below the header."""
 
-    def __init__(self, text: str, name: str, header: _Header) -> None:
-        self.text, self.name, self.header = text, name, header
-        self.quoted = text.find('"', header.stop) >= 0
+    def __init__(self, blocks: list[memoryview], name: str, header: _Header) -> None:
+        self.blocks, self.name, self.header = blocks, name, header
         names = header.names
         first_named = next(place for place, name in enumerate(names) if name)
         self.nameless = [place for place in range(first_named, len(names)) if not names[place]]
@@ -106,33 +131,21 @@ class _Body:
     def load(
         self, places: Sequence[int], numbers: Sequence[int], head: bool
     ) -> list[pa.ChunkedArray]:
-        blocks = list(islice(self._blocks(HEAD_LENGTH), 1) if head else self._blocks(BLOCK_LENGTH))
-        is_large = not head and len(self.text) > SMALL_LENGTH
+        is_large = not head and sum(map(len, self.blocks)) > SMALL_LENGTH
         if self.header.separator == ";":
             numbers = ()  # 1.250 may be a thousand and more, so its spelling must be kept
 
-        def load_block(block: slice, places: Sequence[int], numbers: Sequence[int]) -> list[Any]:
+        def load_block(block: int, places: Sequence[int], numbers: Sequence[int]) -> list[Any]:
             table = self._checked_cells(block, places)
             columns = [_whole(table[str(place)]) for place in places]
             if not is_large:
                 return [cells.dictionary_encode() for cells in columns]
             return [_compact(cells, p in numbers) for p, cells in zip(places, columns, strict=True)]
 
-        loaders = [partial(load_block, block) for block in blocks]
+        loaders = [partial(load_block, block) for block in range(1 if head else len(self.blocks))]
         return load_parts(self.name, loaders, places, numbers)
 
-    def _blocks(self, length: int) -> Iterator[slice]:
-        """Cut at line ends, but not inside quotes."""
-        text, start = self.text, self.header.stop
-        while start < len(text):
-            stop = text.find("\n", start + length) + 1 or len(text)
-            if self.quoted and text.count('"', start, stop) % 2:
-                closed = _CLOSING_QUOTE.match(text, stop)
-                stop = closed.end() if closed else len(text)
-            yield slice(start, stop)
-            start = stop
-
-    def _checked_cells(self, block: slice, places: Sequence[int]) -> pa.Table:
+    def _checked_cells(self, block: int, places: Sequence[int]) -> pa.Table:
         """Return a block's columns, with short rows padded. Refuse a value under no name."""
         separator, width = self.header.separator, len(self.header.names)
         table, uneven, is_closed = self._cells(block, sorted({*places, *self.nameless}))
@@ -162,7 +175,7 @@ class _Body:
             )
         return table
 
-    def _cells(self, block: slice, places: Sequence[int]) -> tuple[pa.Table, dict[int, str], bool]:
+    def _cells(self, block: int, places: Sequence[int]) -> tuple[pa.Table, dict[int, str], bool]:
         """Return the rows as wide as the header, the others by place, and whether quotes close."""
         names = [str(place) for place in range(len(self.header.names))]
         uneven: dict[int, str] = {}
@@ -172,8 +185,10 @@ class _Body:
             return "skip"
 
         # Arrow lets an open quote swallow all that follows, so a last row of ours shows one up.
-        text, last = self.text[block], self.header.separator * len(names)
-        data = (text + ("" if text.endswith("\n") else "\n") + last).encode()
+        last = self.header.separator * len(names)
+        text = decoded(self.blocks[block], self.name)[0][0 if block else self.header.stop :]
+        data = (text + "\n" * (text[-1:] not in "\n") + last).encode()
+        is_quoted = '"' in text
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data),
             pyarrow.csv.ReadOptions(
@@ -181,8 +196,8 @@ class _Body:
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=self.header.separator,
-                quote_char=self.quoted and '"',
-                newlines_in_values=self.quoted,
+                quote_char=is_quoted and '"',
+                newlines_in_values=is_quoted,
                 ignore_empty_lines=False,
                 invalid_row_handler=set_aside,
             ),
@@ -194,12 +209,11 @@ class _Body:
         )
         return table, uneven, uneven.pop(len(table) + len(uneven) - 1, None) == last
 
-    def _error(self, block: slice, row: int, problem: str) -> InputError:
+    def _error(self, block: int, row: int, problem: str) -> InputError:
         row += self.header.row + 1
-        for earlier in self._blocks(BLOCK_LENGTH):
-            if earlier.start < block.start:
-                table, uneven, _ = self._cells(earlier, [0])
-                row += len(table) + len(uneven)
+        for earlier in range(block):
+            table, uneven, _ = self._cells(earlier, [0])
+            row += len(table) + len(uneven)
         return InputError(f"{self.name}, row {row}: {problem}")
 
 

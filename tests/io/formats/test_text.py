@@ -164,3 +164,11 @@ def test_decoding_prints_nothing(tmp_path):
         [sys.executable, "-c", program, *tmp_path.iterdir()], capture_output=True, check=True
     )
     assert done.stderr + done.stdout == b""
+
+
+@pytest.mark.usefixtures("small_blocks")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_accents_that_first_appear_in_a_late_block(file, encoding):
+    last = "é" if encoding == "cp1252" else "é上"  # in UTF-16 one byte of 上 is a line feed's
+    path = file("s,a,r,done" + " / a,x,1,1" * 100 + f" / {last},x,1,1" * 100, encoding=encoding)
+    assert list(rltab.read_log(path).state_labels) == ["a", last]

@@ -9,8 +9,8 @@ import numpy as np
 
 from rltab.experiments.sweep.cells import draw
 from rltab.offline.learners.pessimistic import TWO_ERRORS, best_cb, error_of_lead, mild_limit
-from rltab.ope.folds import deal
-from rltab.ope.intervals import ErrorTerms, student_factor
+from rltab.ope.crossfit.folds import deal
+from rltab.ope.intervals.analytic import ErrorTerms, student_factor
 
 DELTA, TOL = 0.05, 1e-6
 

@@ -5,7 +5,7 @@ import pytest
 
 import rltab
 from rltab.envs import models
-from rltab.ope.bootstrap import bootstrap_interval
+from rltab.ope.intervals.bootstrap import bootstrap_interval
 
 EPISODES, STEPS, GAMMA, RESAMPLES = 10_000, 50, 0.99, 10_000
 

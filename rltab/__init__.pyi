@@ -24,11 +24,11 @@ from .experiments.trials.running import trials as trials
 from .io.formats.write import write_log as write_log
 from .io.policy_table import read_policy as read_policy
 from .io.read import read_log as read_log
-from .offline.inspection import inspect as inspect
-from .offline.result import Fit as Fit
+from .offline.diagnostics.inspection import inspect as inspect
+from .offline.fit.result import Fit as Fit
 from .online.learning import learn as learn
-from .ope.doubly_robust import doubly_robust as doubly_robust
 from .ope.estimate import Estimate as Estimate
+from .ope.evaluate import doubly_robust as doubly_robust
 from .ope.evaluate import evaluate as evaluate
 from .planning.bellman import bellman as bellman
 from .planning.evaluation import evaluate_policy as evaluate_policy

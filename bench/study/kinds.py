@@ -160,7 +160,8 @@ def misguided(episodes):
 SEPSIS_CELLS = (
     Cell("clinicians", 500, 200),
     Cell("clinicians", 5000, 60),
-    Cell("clinicians", 50_000, 20),
+    Cell("clinicians", 20_000, 60),
+    Cell("clinicians", 50_000, 60),
 )
 
 SETTLING = (

@@ -22,6 +22,7 @@ def condensed(kind, cell, found):
         "kind": kind,
         "cell": cell,
         "logs": len(worst),
+        "gain_score": found["gain_score"].mean() / unit,
         "error_ratio": rms(found["error"]) / rms(found["dr_error"]),
         "excess": worst.mean(),
         "excess_error": worst.std(ddof=1) / np.sqrt(len(worst)),
@@ -36,7 +37,7 @@ def name_of(row):
 
 HEADER = (
     "| Kind, logger, episodes | Logs | Given: cover | width | error / DR's "
-    '| Delivered: cover | width | "better" | Regret: fit | naive | SPIBB |\n'
+    '| Gain: cover | interval score | "better" | Regret: fit | naive | SPIBB |\n'
     "|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|"
 )
 
@@ -45,7 +46,7 @@ def line(row):
     regrets = (row[name] + 1e-9 for name in ("regret", "naive_regret", "spibb_regret"))
     return (
         f"| {name_of(row)} | {row['logs']} | {row['given_covered']:.1%} | {row['given_width']:.2f} "
-        f"| {row['error_ratio']:.2f} | {row['fit_covered']:.1%} | {row['fit_width']:.2f} "
+        f"| {row['error_ratio']:.2f} | {row['gain_covered']:.1%} | {row['gain_score']:.2f} "
         f"| {row['better']:.0%} | {' | '.join(f'{regret:.2f}' for regret in regrets)} |"
     )
 
@@ -56,6 +57,7 @@ def totals(rows):
         covered = [row[f"{name}_covered"] for row in rows]
         yield f"coverage, {name}", f"mean {np.mean(covered):.1%}, least {min(covered):.1%}"
     yield "error over doubly robust's", f"{geometric_mean(r['error_ratio'] for r in rows):.2f}"
+    yield "verdict withheld by a check", f"at most {max(row['withheld'] for row in rows):.1%}"
     yield '"better" with no true gain', f"at most {max(r['wrongly_better'] for r in rows):.1%}"
     if noise := [f"{row['better']:.1%}" for row in rows if row["kind"].is_noise]:
         yield '"better" on pure noise', ", ".join(noise)

@@ -56,14 +56,24 @@ def run_cell(kind, cell, logs=None, *, give_range=True):
     return {name: np.array([row[name] for row in rows]) for name in rows[0]}
 
 
-def _holds(estimate, value):
+def holds(estimate, value):
     return estimate.low - 1e-9 <= value <= estimate.high + 1e-9
+
+
+def interval_score(estimate, truth):
+    """Gneiting and Raftery's (2007) score: the width, plus 2 / delta times any miss."""
+    miss = max(estimate.low - truth, truth - estimate.high, 0)
+    return estimate.high - estimate.low + 2 / estimate.delta * miss
+
+
+def is_withheld(fit):
+    return any(check.withholds for check in getattr(fit, "checks", ()))  # 0.1.0 made no checks
 
 
 def _given(log, policy, value, settings):
     estimate = rltab.evaluate(log, policy, **settings)
     return {
-        "given_covered": _holds(estimate, value),
+        "given_covered": holds(estimate, value),
         "given_width": estimate.high - estimate.low,
         "error": estimate.value - value,
         "dr_error": rltab.doubly_robust(log, policy, **settings).value - value,
@@ -74,9 +84,11 @@ def _fitted(log, truth, baseline, settings):
     fit = rltab.fit(log, **settings)
     value = truth.value(fit.policy)
     return {
-        "fit_covered": _holds(fit.value, value),
-        "gain_covered": _holds(fit.gain, value - baseline),
-        "baseline_covered": _holds(fit.baseline, baseline),
+        "fit_covered": holds(fit.value, value),
+        "gain_covered": holds(fit.gain, value - baseline),
+        "baseline_covered": holds(fit.baseline, baseline),
+        "gain_score": interval_score(fit.gain, value - baseline),
+        "withheld": is_withheld(fit),
         "fit_width": fit.value.high - fit.value.low,
         "better": fit.verdict == "better",
         "wrongly_better": fit.verdict == "better" and value <= baseline + 1e-9,

@@ -16,7 +16,6 @@ from rltab.core.estimated import EstimatedMDP
 from rltab.core.log import Log
 from rltab.core.partitioned import PartitionedLog
 from rltab.core.progress import Progress
-from rltab.core.tally import count_pieces
 from rltab.core.threads import thread_count
 from rltab.io.schema.options import Options
 
@@ -40,7 +39,11 @@ def estimate_model(
     never held whole. `scheduler` is the address of a Dask scheduler to count on, or a client.
     """
     with opened_log(log, reading, partitioned, scheduler, keep_columns=False) as found:
-        return counting.estimate_model(found) if isinstance(found, Log) else count_pieces(found)
+        return (
+            counting.estimate_model(found)
+            if isinstance(found, Log)
+            else counting.count_pieces(found)
+        )
 
 
 @contextmanager

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import rltab
     from rltab.core.result import counted
-    from rltab.offline.summary import paragraphs, policy_table, summary
+    from rltab.offline.fit.summary import paragraphs, policy_table, summary
     from rltab.ope.estimate import figure
 
     story, gamma, usual = PROBLEMS[args.problem]

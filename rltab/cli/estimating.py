@@ -14,7 +14,7 @@ def steps(text: str) -> float:
 def add_question_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--gamma", type=float, default=0.99, help="the discount, from 0 to 1 (default 0.99)")
-    add("--horizon", type=steps, metavar="STEPS", help="count only this many steps")
+    add("--horizon", type=steps, metavar="STEPS", help="count only this many steps; inf for all")
     add("--delta", type=float, default=0.05, help="an interval's chance of missing (default 0.05)")
     for name, what in (("reward", "one reward"), ("value", "a return")):
         meaning = f"the least and most that {what} can be"

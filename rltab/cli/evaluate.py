@@ -22,31 +22,34 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import numpy as np
-
     from rltab.io.policy_table import read_policy
-    from rltab.offline.summary import ASSUMPTIONS, paragraphs
-    from rltab.ope.estimand import Estimand, over_logged_steps, policy_for
+    from rltab.offline.fit.summary import assumptions, paragraphs
+    from rltab.ope.estimand import Estimand, over_logged_steps
     from rltab.ope.evaluate import evaluate
+    from rltab.ope.log_summary import summarise
 
     if (args.policy is None) == (args.policy_file is None):
         raise InputError(f"name one policy after the log: {POLICY}")
     source, settings = args.policy or args.policy_file, question_settings(args)
     given = None if source == "uniform" else read_policy(source)
     log = log_from_arguments(args, policy=given)
-    question = Estimand.about(log, **settings)
-    uniform = np.broadcast_to(1 / log.n_actions, (log.n_states, log.n_actions))
-    policy = policy_for(log, uniform if given is None else given, question)
+    policy = source if given is None else given
     how = {name: getattr(args, name) for name in ("method", "interval", "resamples", "seed")}
     found, shorter = evaluate(log, policy, **settings, **how), None
-    if found.horizon is None and (cut := over_logged_steps(log, question)):
+    summary = summarise(log)
+    if found.is_projection and (
+        cut := over_logged_steps(summary, Estimand.of(summary, **settings))
+    ):
         settings |= {"horizon": cut.horizon, "value_range": None}
         shorter = evaluate(log, policy, **settings, **how)
+    evidence = "observational" if log.propensity is None else "randomised"
+    is_markov = found.method in ("model", "occupancy_dr") and not summary.is_single_step
+    assumed = assumptions(evidence, "model" if is_markov or found.is_projection else "weights")
     if args.json:
         rest = {"over_log": shorter and shorter.to_dict(), "log_notes": log.notes}
-        print_json(found.to_dict() | rest | {"assumptions": ASSUMPTIONS})
+        print_json(found.to_dict() | rest | {"assumptions": assumed})
         return
     lines = found.report().splitlines()
     if shorter is not None:
         lines.insert(2, f"Over the {shorter.horizon:,} steps logged: {shorter.brief()}.")
-    print(paragraphs([*lines, *log.notes, ASSUMPTIONS]))
+    print(paragraphs([*lines, *log.notes, assumed]))

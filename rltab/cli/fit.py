@@ -12,6 +12,7 @@ SHOWN_STATES = 40
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser, many=True)
     add_question_arguments(parser)
+    parser.add_argument("--method", default="auto", help="auto, or lcb_vi for a pessimistic policy")
     parser.add_argument("--all", action="store_true", help="print every state's row")
     parser.add_argument(
         "--out", metavar="DIR", help="save the fit, with report.html and policy.csv"
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rltab.api.fit import fit
-    from rltab.offline.summary import policy_table
+    from rltab.offline.fit.summary import policy_table
 
     settings = reading_options(args) | question_settings(args)
     if args.out is not None:
@@ -37,8 +38,8 @@ def run(args: argparse.Namespace) -> None:
         check_folder(args.out, overwrite=args.overwrite)
     with printed_warnings():
         found = fit(
-            args.file, seed=args.seed, partitioned=args.partitioned, scheduler=args.scheduler,
-            **settings,
+            args.file, method=args.method, seed=args.seed, partitioned=args.partitioned,
+            scheduler=args.scheduler, **settings,
         )  # fmt: skip
     if args.out is not None:
         found.save(args.out, overwrite=args.overwrite)

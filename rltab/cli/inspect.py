@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.offline.inspection import inspect
+    from rltab.offline.diagnostics.inspection import inspect
 
     found = inspect(log_from_arguments(args), gamma=args.gamma)
     if args.json:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Codes = NDArray[np.int32]
 Counts = NDArray[np.int64]
 Indices = NDArray[np.uint32]  # unsigned, which spares kernels the test for negative indices

@@ -13,6 +13,9 @@ from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel, lean_kernel
 from rltab.core.log import Log
 from rltab.core.outcomes import Outcomes
+from rltab.core.partitioned import PartitionedLog
+from rltab.core.propensities import chance_by_pair
+from rltab.core.tally import RunningTally, Tally
 from rltab.core.threads import Workers, spans
 
 ROWS_PER_TASK = 500_000
@@ -26,9 +29,42 @@ def estimate_model(log: Log) -> EstimatedMDP:
 
     Each outcome pays its mean logged reward, and each pair keeps its count and the variance about
     those means. A pair that the log lacks is not available.
+
+    If propensities vary within a pair, its rows are weighted by 1 / propensity.
     """
     if not isinstance(log, Log):
         raise InputError(f"estimate_model needs a Log, got {type(log).__name__}; see read_log")
+    if log.weight is None:
+        return _count(log)
+    labels, rewards = (log.state_labels, log.action_labels), _reward_range(log)
+    model = Tally.of_rows(log, log.weight).model(*labels, log.start, rewards, log.objective)
+    vars(model)["log"] = log
+    return model
+
+
+def count_pieces(log: PartitionedLog) -> EstimatedMDP:
+    """Return what `estimate_model` would give for all of a partitioned log's rows."""
+    running, low, high = RunningTally(), np.inf, -np.inf
+    for tally, (least, most) in log.map(_count_piece):
+        running.add(tally)
+        low, high = min(low, least), max(high, most)
+    labels = log.state_labels, log.action_labels
+    return running.total().model(*labels, log.start, (low, high), log.objective)
+
+
+def _count_piece(piece: Log) -> tuple[Tally, tuple[float, float]]:
+    if piece.weight is not None:
+        return Tally.of_rows(piece, piece.weight), _reward_range(piece)
+    # A pair's one propensity here may not be its propensity in another piece.
+    model, chances = _count(piece), None if piece.propensity is None else chance_by_pair(piece)
+    return Tally.of_model(model, chances), model.reward_range
+
+
+def _reward_range(log: Log) -> tuple[float, float]:
+    return float(log.reward.min()), float(log.reward.max())
+
+
+def _count(log: Log) -> EstimatedMDP:
     n, n_states, n_actions = len(log), log.n_states, log.n_actions
     pairs = n_states * n_actions
     # A row's key packs its pair's place in the bucket above its target, in 32 bits.

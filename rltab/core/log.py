@@ -18,13 +18,14 @@ from rltab.core.errors import InputError, RowError
 from rltab.core.jit import kernel, lean_kernel, vector_kernel
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs, check_rows
+from rltab.core.propensities import chance_by_pair, check_propensities
 from rltab.core.result import Storable, counted, table
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Answer = TypeVar("Answer")
-ROW_FIELDS = ("state", "action", "reward", "next_state", "terminated", "propensity", "weight")
+ROW_FIELDS = ("state", "action", "reward", "next_state", "terminated", "propensity")
 LONG_RUN = 8  # rows an episode, from which a mask selects them sooner than their numbers do
 
 
@@ -54,7 +55,6 @@ class Log(Storable):
     propensity: Floats | None = None
     episode_labels: NDArray[Any] | None = None
     given_start: Floats | None = None  # for loose transitions, whose first rows are no starts
-    weight: Floats | None = None  # how much each row counts in a model; 1 if None
     clusters: Clusters | None = None
     columns: Mapping[str, RawColumn] = field(default_factory=dict)
     objective: Objective = field(default_factory=Objective)
@@ -131,7 +131,7 @@ class Log(Storable):
             state_labels=Labels.of(state_labels, n_states, "state"),
             action_labels=Labels.of(action_labels, n_actions, "action"),
             given_start=None if start is None else checks.start_distribution(start, n_states),
-            cutoffs_marked=truncated is not None,
+            cutoffs_marked=truncated is not None or bool(rows["terminated"][offsets[1:] - 1].all()),
         )
 
     def __len__(self) -> int:
@@ -170,6 +170,11 @@ class Log(Storable):
         return np.repeat(np.arange(self.n_episodes), self.lengths)
 
     @property
+    def steps(self) -> Counts:
+        """Each row's step in its episode, counted from 0."""
+        return np.arange(len(self)) - np.repeat(self.offsets[:-1], self.lengths)
+
+    @property
     def truncated(self) -> Mask:
         """The rows after which an episode was cut off."""
         cut = np.zeros(len(self), bool)
@@ -182,6 +187,17 @@ class Log(Storable):
         if self.given_start is not None:
             return self.given_start
         return frozen(_first_states(self.state, self.offsets, self.n_states) / self.n_episodes)
+
+    @cached_property
+    def weight(self) -> Floats | None:
+        """What each row counts for in a model, 1 / propensity; None if that would change nothing.
+
+        Where the chance of an action varies within a state, something outside the state set it.
+        """
+        if self.propensity is None or chance_by_pair(self) is not None:
+            return None
+        check_propensities(self)
+        return frozen(1 / self.propensity)
 
     @cached_property
     def reward_extremes(self) -> tuple[float, float, float, float]:
@@ -243,13 +259,57 @@ class Log(Storable):
         """Yield `function(self)`: a log in memory is a `PartitionedLog` of one piece."""
         yield function(self)
 
+    def closing_rows(self) -> tuple[Counts, Counts]:
+        """Return the `unfinished` rows that are whole decisions, and the episodes they close."""
+        if (last := self.unfinished) is None:
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        _, rows, episodes = np.intersect1d(last.numbers, self.numbers, return_indices=True)
+        is_whole = (last.action[rows] >= 0) & ~np.isnan(last.reward[rows])
+        return rows[is_whole], episodes[is_whole]
+
+    def closed_at(self, horizon: int) -> Log:
+        """Return the log in which each `unfinished` `horizon`-th decision is an ending."""
+        rows, episodes = self.closing_rows()
+        at_horizon = self.lengths[episodes] == horizon - 1
+        if (last := self.unfinished) is None or not at_horizon.any():
+            return self
+        rows, places = rows[at_horizon], self.offsets[episodes[at_horizon] + 1]
+        closing = replace(last.take(rows), terminated=np.ones(len(rows), bool))
+        grown = np.bincount(episodes[at_horizon] + 1, minlength=len(self.offsets)).cumsum()
+        longer: dict[str, Any] = {
+            name: np.insert(column, places, getattr(closing, name))
+            for name in ROW_FIELDS
+            if (column := getattr(self, name)) is not None
+        }
+        others = np.delete(np.arange(len(last)), rows)
+        return replace(
+            self,
+            **longer,
+            columns={
+                name: c._replace(values=np.insert(c.values, places, closing.columns[name].values))
+                for name, c in self.columns.items()
+            },
+            offsets=self.offsets + grown,
+            unfinished=last.select(others) if len(others) else None,
+        )
+
+    def first_steps(self, horizon: int) -> Log:
+        """Return each episode's first `horizon` decisions, of which the last is an ending."""
+        log, lengths = self.closed_at(horizon), self.lengths
+        if lengths.max() > horizon:
+            offsets = np.append(0, np.minimum(log.lengths, horizon).cumsum())
+            log = replace(log.take(log.steps < horizon), offsets=offsets)
+        ended = log.terminated.copy()
+        ended[log.offsets[1:][log.lengths == horizon] - 1] = True
+        return replace(log, terminated=ended)
+
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each transition, in the user's labels."""
         episode = self.episode
         return table(
             {
                 "episode": episode if self.episode_labels is None else self.episode_labels[episode],
-                "step": np.arange(len(self)) - self.offsets[episode],
+                "step": self.steps,
             },
             self.state_labels.columns(self.state),
             self.action_labels.columns(self.action),

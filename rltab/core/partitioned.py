@@ -2,12 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from dataclasses import replace
+from functools import partial
+from operator import attrgetter
+from typing import Any, TypeVar
+
+import numpy as np
 
 from rltab.core.arrays import Floats
 from rltab.core.columns import Objective
 from rltab.core.labels import Labels
-from rltab.core.log import Log
+from rltab.core.log import ROW_FIELDS, Log
 
 Answer = TypeVar("Answer")
 
@@ -50,3 +55,56 @@ class PartitionedLog(ABC):
     @property
     def n_actions(self) -> int:
         return len(self.action_labels)
+
+
+def sample_of(log: Log | PartitionedLog, every: int, *, by_rows: bool = False) -> Log:
+    """Return, in memory, the episodes whose number is a multiple of `every`.
+
+    With `by_rows`, for a log of a few long episodes, it is that part of each piece's first rows.
+    """
+    if every == 1 and isinstance(log, Log):
+        return log
+    parts = list(log.map(partial(_first_rows if by_rows else _every, every)))
+    whole, unfinished = (_joined([p[k] for p in parts if p[k] is not None]) for k in range(2))
+    return replace(whole, unfinished=unfinished) if whole else sample_of(log, every, by_rows=True)
+
+
+def _every(every: int, piece: Log) -> list[Log | None]:
+    found: list[Log | None] = []
+    for part in (piece, piece.unfinished):
+        if part is None or not (kept := part.numbers % every == 0).any():
+            found.append(None)
+        else:
+            found.append(replace(part, unfinished=None, episode_numbers=part.numbers).select(kept))
+    return found
+
+
+def _first_rows(every: int, piece: Log) -> list[Log | None]:
+    if every == 1:
+        return _every(1, piece)
+    rows = -(-len(piece) // every)
+    first = replace(piece, unfinished=None, episode_numbers=piece.numbers)
+    first = first.select(np.flatnonzero(piece.offsets[:-1] < rows))
+    return [replace(first.take(np.arange(rows)), offsets=np.minimum(first.offsets, rows)), None]
+
+
+def _joined(logs: list[Any]) -> Log | None:
+    if not logs:
+        return None
+    first, clusters = logs[0], logs[0].clusters
+
+    def stacked(part: Callable[[Any], Any]) -> Any:
+        return None if part(first) is None else np.concatenate([part(log) for log in logs])
+
+    return replace(
+        first,
+        **{name: stacked(attrgetter(name)) for name in ROW_FIELDS},
+        offsets=np.append(0, stacked(attrgetter("lengths")).cumsum()),
+        episode_numbers=stacked(attrgetter("numbers")),
+        episode_labels=None,
+        clusters=clusters and clusters._replace(codes=stacked(attrgetter("clusters.codes"))),
+        columns={
+            name: column._replace(values=np.concatenate([log.columns[name].values for log in logs]))
+            for name, column in first.columns.items()
+        },
+    )

@@ -9,36 +9,45 @@ import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, Mask
 from rltab.core.columns import Objective
-from rltab.core.counting import estimate_model
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.labels import Labels
 from rltab.core.limits import check_rows
 from rltab.core.log import Log
 from rltab.core.outcomes import Outcomes
-from rltab.core.partitioned import PartitionedLog
 
 
 class Tally(NamedTuple):
-    """Outcomes, each with its count, its mean reward and the squares of rewards about that."""
+    """Outcomes, each with its rows, their total weight, and their rewards' mean and squares."""
 
     state: Codes
     action: Codes
     next_state: Codes  # -1 where an ending has none
     ended: Mask
     n: Counts
+    mass: Floats
     mean: Floats
     squares: Floats
 
     @classmethod
-    def of_model(cls, model: EstimatedMDP) -> Tally:
-        """A model keeps the spread by pair, so it is shared out, which keeps every sum right."""
+    def of_rows(cls, log: Log, weight: Floats) -> Tally:
+        """Count a log's rows, each with a weight."""
+        ones, rows = np.ones(len(log), np.int64), (log.state, log.action, log.next_state)
+        return merge([cls(*rows, log.terminated, ones, weight, log.reward, np.zeros(len(log)))])
+
+    @classmethod
+    def of_model(cls, model: EstimatedMDP, chances: Floats | None = None) -> Tally:
+        """Take a model of unweighted rows, and weight each pair by 1 / its one of `chances`.
+
+        A model keeps the spread by pair, so it is shared out, which keeps every sum right.
+        """
         outcomes = model.outcomes
         pair = np.repeat(np.arange(model.counts.size, dtype=np.int32), np.diff(outcomes.indptr))
         n = np.rint(outcomes.prob * model.counts.ravel()[pair]).astype(np.int64)
         next_state, ended = model.outcome_arrivals()
         state, action = np.divmod(pair, model.n_actions)
-        squares = n * outcomes.pair_noise[pair]
-        return cls(state, action, next_state.astype(np.int32), ended, n, outcomes.reward, squares)
+        mass = n / (1.0 if chances is None else chances[pair])
+        rewards = outcomes.reward, mass * outcomes.pair_noise[pair]
+        return cls(state, action, next_state.astype(np.int32), ended, n, mass, *rewards)
 
     def model(
         self,
@@ -56,11 +65,12 @@ class Tally(NamedTuple):
         indptr = np.append(0, np.cumsum(np.bincount(pair, minlength=pairs))).astype(np.uint32)
         target = (self.next_state + self.ended * (n_states + 1)).astype(np.uint32)
         base = np.where(counts > 0, np.append(self.mean, 0.0)[indptr[:-1]], 0.0)
+        total = np.bincount(pair, self.mass, pairs)[pair]
+        prob = self.mass / total
         excess, ending, noise = (
-            np.bincount(pair, terms, pairs) / np.maximum(counts, 1)
-            for terms in (self.n * (self.mean - base[pair]), self.n * self.ended, self.squares)
+            np.bincount(pair, terms, pairs).astype(float, copy=False)
+            for terms in (prob * (self.mean - base[pair]), prob * self.ended, self.squares / total)
         )
-        prob = self.n / counts[pair]
         outcomes = Outcomes(indptr, target, prob, self.mean, base + excess, ending, noise)
         arrived = np.bincount(target, minlength=2 * n_states + 1) > 0
         available = counts.reshape(shape) > 0
@@ -86,7 +96,7 @@ def merge(tallies: Sequence[Tally]) -> Tally:
     key = whole.state.astype(np.int64) * (whole.action.max() + 1) + whole.action
     key = (key * 2 + whole.ended) * (whole.next_state.max() + 2) + whole.next_state + 1
     order = np.argsort(key, kind="stable")
-    key, n, mean = key[order], whole.n[order], whole.mean[order]
+    key, n, mean = key[order], whole.mass[order], whole.mean[order]
     first = np.flatnonzero(np.append(True, key[1:] != key[:-1]))
     total = np.add.reduceat(n, first)
     # Summed about each outcome's first mean, so that equal rewards have no spread.
@@ -95,8 +105,9 @@ def merge(tallies: Sequence[Tally]) -> Tally:
     squares = np.add.reduceat(whole.squares[order] + n * gap**2, first) - excess**2 / total
     kept = order[first]
     return Tally(
-        whole.state[kept], whole.action[kept], whole.next_state[kept], whole.ended[kept], total,
-        mean[first] + excess / total, np.maximum(squares, 0.0),
+        whole.state[kept], whole.action[kept], whole.next_state[kept], whole.ended[kept],
+        np.add.reduceat(whole.n[order], first), total, mean[first] + excess / total,
+        np.maximum(squares, 0.0),
     )  # fmt: skip
 
 
@@ -119,18 +130,3 @@ class RunningTally:
         self._parts = [merge(self._parts)]
         self._merged, self._waiting = len(self._parts[0].n), 0
         return self._parts[0]
-
-
-def count_pieces(log: PartitionedLog) -> EstimatedMDP:
-    """Return what `estimate_model` would give for all of a partitioned log's rows."""
-    running, low, high = RunningTally(), np.inf, -np.inf
-    for tally, (least, most) in log.map(_count_piece):
-        running.add(tally)
-        low, high = min(low, least), max(high, most)
-    labels = log.state_labels, log.action_labels
-    return running.total().model(*labels, log.start, (low, high), log.objective)
-
-
-def _count_piece(piece: Log) -> tuple[Tally, tuple[float, float]]:
-    model = estimate_model(piece)
-    return Tally.of_model(model), model.reward_range

@@ -71,12 +71,21 @@ class Workers:
     def map(self, function: Callable[[Task], Answer], tasks: Iterable[Task]) -> list[Answer]:
         """Return each task's answer, in order. Ctrl-C stops each at its next progress."""
         tasks = list(tasks)
-        if len(tasks) < 2 or (count := thread_count()) == 1:
+        if len(tasks) < 2 or thread_count() == 1:
             return [function(task) for task in tasks]
+        return list(self._started().map(function, tasks))
+
+    def start(self, call: Callable[[], Answer]) -> Callable[[], Answer]:
+        """Begin a call beside the caller's own work, and return what waits for its answer."""
+        return call if thread_count() == 1 else self._started().submit(call).result
+
+    def _started(self) -> ThreadPoolExecutor:
         if self._pool is None:
             self._closing = threading.Event()
-            self._pool = ThreadPoolExecutor(count, initializer=_join, initargs=(self._closing,))
-        return list(self._pool.map(function, tasks))
+            self._pool = ThreadPoolExecutor(
+                thread_count(), initializer=_join, initargs=(self._closing,)
+            )
+        return self._pool
 
 
 def _join(closing: threading.Event) -> None:

@@ -35,6 +35,9 @@ class Estimate(Tabular):
     uncovered: float
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    outcome: str = "reward"  # the column that is added up
+    is_cost: bool = False  # if so, less is better
+    is_projection: bool = False  # whether it runs on past the steps that episodes logged
 
     @property
     def reliable(self) -> bool:
@@ -44,7 +47,12 @@ class Estimate(Tabular):
     def scope(self) -> str:
         """The discount and horizon, in words."""
         steps = "no horizon" if self.horizon is None else f"over {counted(self.horizon, 'step')}"
-        return f"gamma {self.gamma:g}, {steps}"
+        return f"gamma {self.gamma:g}, {steps}{', projected past the log' * self.is_projection}"
+
+    @property
+    def aim(self) -> str:
+        """Which way the outcome should go, as in "raises 'spend'"."""
+        return f"{'lowers' if self.is_cost else 'raises'} {self.outcome!r}"
 
     @property
     def level(self) -> str:
@@ -57,7 +65,8 @@ class Estimate(Tabular):
     def report(self) -> str:
         """Return the estimate in sentences, with all its warnings and notes."""
         lines = [
-            f"Value {figure(self.value)} ({self.scope}), by method {self.method}.",
+            f"Value {figure(self.value)} ({self.scope}), by method {self.method}. A better policy "
+            f"{self.aim}.",
             f"{self.level} {self.interval} interval: {figure(self.low)} to {figure(self.high)}.",
             f"Effective sample size {self.ess:,.1f}; {self.uncovered:.1%} of the policy's path is "
             "not in the log.",
@@ -82,6 +91,7 @@ class Estimate(Tabular):
     def __repr__(self) -> str:
         head = (
             f"Estimate({self.brief()} at {self.level}, {self.method}, {self.scope}, "
+            f"{f'a cost in {self.outcome!r}, ' * self.is_cost}"
             f"effective sample size {self.ess:,.1f}, {self.uncovered:.1%} uncovered)"
         )
         return "\n".join([head, *(f"  Unreliable: {warning}" for warning in self.warnings)])

@@ -2,18 +2,24 @@
 
 from dataclasses import replace
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.log import Log
-from rltab.core.policy import Policy
-from rltab.ope.doubly_robust import robust
-from rltab.ope.estimand import Estimand, Range, policy_for
+from rltab.core.policy import Policy, as_policy
+from rltab.core.propensities import check_propensities
+from rltab.ope.assumptions.analysis import Analysis, analyse, within_reach
+from rltab.ope.crossfit.folded_log import FoldedLog
+from rltab.ope.crossfit.scores import score_units
+from rltab.ope.estimand import Estimand, Range, for_policy
 from rltab.ope.estimate import Estimate
-from rltab.ope.importance import importance_sampling
-from rltab.ope.model_based import model_value, occupancy_dr
-from rltab.ope.raw_estimate import RawEstimate, check_interval
+from rltab.ope.estimators.doubly_robust import robust
+from rltab.ope.estimators.importance import importance_sampling
+from rltab.ope.estimators.model_based import direct_scorer
+from rltab.ope.intervals.raw_estimate import RawEstimate, check_interval
+from rltab.ope.log_summary import summarise
 
 METHODS = ("auto", "is", "pdis", "wis", "dr", "wdr", "model", "occupancy_dr")
 
@@ -24,7 +30,7 @@ def evaluate(
     *,
     gamma: float = 0.99,
     method: str = "auto",
-    horizon: int | None = None,
+    horizon: float | None = None,
     delta: float = 0.05,
     interval: str = "auto",
     reward_range: Range | None = None,
@@ -37,47 +43,111 @@ def evaluate(
 
     `method` is "is", "pdis" or "wis" (importance sampling: plain, per-decision, weighted), "dr"
     or "wdr" (doubly robust, which take `q`), "model" or "occupancy_dr". "auto" weights a log of
-    single steps by its logged propensities, and values any other log in its counted model.
+    single steps by its logged propensities, and values any other log in its counted model. It tests
+    what that assumes, and if a test fails it moves to an estimator that does without. If there is
+    none, the estimate is marked unreliable.
+
+    A time limit in the log is the `horizon` unless another is given; `math.inf` asks for none.
 
     `interval` is "t", "bootstrap" (by episode), "bernstein" or "influence". "auto" allows for
     outcomes too rare to have been logged, and widens by the part of the path that the log lacks.
     """
-    estimand = Estimand.about(
-        log, gamma=gamma, horizon=horizon, delta=delta, reward_range=reward_range,
+    if not isinstance(log, Log):
+        raise InputError(f"expected a Log, got {type(log).__name__}; see read_log")
+    summary = summarise(log)
+    estimand = Estimand.of(
+        summary, gamma=gamma, horizon=horizon, delta=delta, reward_range=reward_range,
         value_range=value_range,
     )  # fmt: skip
     checks.check_choice("method", method, METHODS)
     check_interval(interval, resamples)
-    seed, policy = checks.whole_number("seed", seed), policy_for(log, policy, estimand)
+    seed, policy = checks.whole_number("seed", seed), as_policy(policy, log)
+    estimand = for_policy(estimand, policy)
     if q is not None and method not in ("dr", "wdr"):
         raise InputError(f"q is used by methods dr and wdr only, not by {method!r}")
-    if method == "auto" and interval == "bernstein":
-        method = "pdis"
+    check_propensities(log)
+    if method == "auto":
+        method = {"bernstein": "pdis", "influence": "model"}.get(interval, method)
     if method in ("is", "pdis", "wis"):
-        finding = importance_sampling(log, policy, estimand, method, interval)
+        closed = log.closed_at(estimand.horizon) if estimand.horizon else log
+        found = importance_sampling(closed, policy, estimand, method, interval)
     elif method in ("dr", "wdr"):
-        finding = robust(log, policy, estimand, method, q, seed, interval)
-    elif method == "occupancy_dr":
-        finding = occupancy_dr(log, policy, estimand, seed)
-    elif method == "auto" and is_weighted_bandit(log) and interval != "influence":
-        finding = _by_propensity(log, policy, estimand, seed)
+        estimand = estimand.as_discount() if estimand.is_far else estimand
+        found = robust(log, summary, policy, estimand, method, q, seed, interval)
     else:
-        finding = model_value(log, policy, estimand, by_episode=interval in ("t", "bootstrap"))
+        folded = FoldedLog(log, summary, estimand.centred(), seed)
+        found = _checked_estimate(folded, policy, method, by_unit=interval in ("t", "bootstrap"))
     if policy.fallback is not None and (guessed := policy.fallback[log.state].mean()):
         note = f"In {guessed:.1%} of rows the policy has no data, and takes its usual action."
-        finding = replace(finding, notes=(*finding.notes, note))
-    return finding.estimate(interval, resamples=resamples, seed=seed)
+        found = replace(found, notes=(*found.notes, note))
+    return found.estimate(interval, resamples=resamples, seed=seed)
 
 
-def is_weighted_bandit(log: Log) -> bool:
-    """Say if every episode is one decision with a logged propensity."""
-    return log.propensity is not None and log.given_start is None and bool(log.terminated.all())
+def doubly_robust(
+    log: Log,
+    policy: Policy | ArrayLike,
+    *,
+    gamma: float = 0.99,
+    q: ArrayLike | None = None,
+    horizon: float | None = None,
+    delta: float = 0.05,
+    interval: str = "auto",
+    reward_range: Range | None = None,
+    value_range: Range | None = None,
+    resamples: int = 10_000,
+    seed: int = 0,
+) -> Estimate:
+    """Estimate a policy's value as Jiang and Li (ICML 2016) do, backwards over each episode:
+
+        v ← V̂(s) + ρ·(r + γ·v − Q̂(s, a)),   ρ = π(a|s) / μ(a|s)
+
+    from v = 0 after an ending, and from V̂(s′) after a cut-off. μ is the logged propensity, or
+    else the action's share in its state. `q` (S, A) must not come from this log; without it,
+    each episode's Q̂ comes from a model of the other folds. With true propensities the estimate
+    is unbiased whatever Q̂ is, but over many steps it is very noisy: `evaluate` does better.
+    """
+    return evaluate(
+        log, policy, gamma=gamma, method="dr", horizon=horizon, delta=delta, interval=interval,
+        reward_range=reward_range, value_range=value_range, q=q, resamples=resamples, seed=seed,
+    )  # fmt: skip
 
 
-def _by_propensity(log: Log, policy: Policy, estimand: Estimand, seed: int) -> RawEstimate:
-    """Return the weighted mean, with a model to steady it if that clearly does."""
-    plain = importance_sampling(log, policy, estimand, "wis")
-    steadied = robust(log, policy, estimand, "wdr", None, seed)
-    low, high = estimand.possible()
-    helps = steadied.evidence.variance < 0.9 * plain.evidence.variance
-    return steadied if helps and low <= steadied.evidence.value <= high else plain
+def _checked_estimate(
+    folded: FoldedLog, policy: Policy, method: str, *, by_unit: bool
+) -> RawEstimate:
+    """Answer "auto", "model" or "occupancy_dr", with a warning for each check that fails."""
+    analysis = analyse(folded, lambda *_: policy, prefer_weights=False)
+    doubts = tuple(check.message for check in analysis.checks if check.withholds)
+    notes = tuple(
+        f"{check.finding} So the estimate comes from the {analysis.estimator}."
+        for check in analysis.checks
+        if not (check.passed or check.needed)
+    )
+    if method != "auto" and analysis.estimator != "model":
+        doubts += tuple(
+            check.finding for check in analysis.checks if not (check.passed or check.needed)
+        )
+        analysis, notes = Analysis(within_reach(folded, lambda *_: policy), False, policy), ()
+    folded, estimand = analysis.folded, analysis.folded.estimand
+    found = RawEstimate(
+        method="model", errors=analysis.direct.error_terms(estimand.delta), estimand=estimand,
+        interval="influence", doubts=doubts, notes=notes,
+    )  # fmt: skip
+    if analysis.weighs or method == "occupancy_dr":
+        scores = analysis.cross_fit([policy] * folded.n_splits).value
+        found = replace(found, method="dr" if analysis.weighs else method, interval="score")
+    elif by_unit or folded.summary.cluster_name:
+        own = direct_scorer(folded, analysis.direct)
+        scores = score_units(folded, own, own).value
+    else:
+        return found
+    variance, widening = scores.variance(estimand.delta)
+    if analysis.weighs:
+        errors = scores.error_terms(analysis.weights[0], estimand.delta)
+    else:
+        errors = found.errors._replace(value=scores.value)
+        if np.isfinite(variance) and variance * widening > errors.variance:
+            errors = errors._replace(variance=variance * widening)
+        else:
+            widening = 1.0
+    return replace(found, errors=errors, terms=scores.terms(), widening=widening)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Floats, Indices, Mask, signed, unsigned
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen, signed, unsigned
 from rltab.core.errors import ConvergenceError
 from rltab.core.jit import kernel
 from rltab.core.mdp import MDP
@@ -37,7 +37,15 @@ class Chain(NamedTuple):
     @classmethod
     def of_policy(cls, mdp: MDP, probs: Floats) -> Chain:
         """Mix a model's rows with (S, A) weights. Weight missing from a state ends there."""
-        return cls(*mix(*mdp.outcomes[:3], _plain(probs).ravel(), mdp.n_states))
+        first = frozen(np.arange(0, probs.size + 1, mdp.n_actions))
+        return cls.of_pairs(first, *mdp.outcomes[:3], probs.ravel())
+
+    @classmethod
+    def of_pairs(
+        cls, first: Counts, indptr: Indices, target: Indices, prob: Floats, probs: Floats
+    ) -> Chain:
+        """Do the same where state s has the pairs `first[s]:first[s + 1]`."""
+        return cls(*mix(first, indptr, target, prob, _plain(probs)))
 
     def matrix(self) -> csr_array:
         """Return P as a SciPy matrix."""
@@ -125,11 +133,10 @@ def _plain(values: Floats) -> Floats:
 
 @kernel
 def mix(
-    indptr: Indices, target: Indices, prob: Floats, probs: Floats, n_states: int
+    first_pair: Counts, indptr: Indices, target: Indices, prob: Floats, probs: Floats
 ) -> tuple[Indices, Indices, Floats, Floats]:
     """Return the fields of the chain P(s, s') = Σ_a probs(s, a)·P(s, a, s')."""
-    n_actions = probs.size // n_states
-    room = 0
+    n_states, room = first_pair.size - 1, 0
     for pair in range(probs.size):
         if probs[pair] > 0:
             room += signed(indptr[pair + 1]) - signed(indptr[pair])
@@ -140,14 +147,15 @@ def mix(
     size = unsigned(0)
     for state in range(n_states):
         missing, first, met_in[n_states] = 1.0, size, state + 1
-        for pair in range(unsigned(state * n_actions), unsigned((state + 1) * n_actions)):
+        for pair in range(unsigned(first_pair[state]), unsigned(first_pair[state + 1])):
             if probs[pair] > 0 and indptr[pair + ONE] > indptr[pair]:
                 missing -= probs[pair]
                 for k in range(indptr[pair], indptr[pair + ONE]):
                     columns[size] = column = min(target[k], np.uint32(n_states))
                     total[column] += probs[pair] * prob[k]
-                    size += unsigned(met_in[column] != state + 1)
-                    met_in[column] = state + 1
+                    is_new = (met_in[column] != state + 1) & (prob[k] > 0)
+                    size += unsigned(is_new)
+                    met_in[column] = max(met_in[column], (state + 1) * is_new)
         for slot in range(first, size):
             weights[slot], total[columns[slot]] = total[columns[slot]], 0.0
         # Under 1e-12 is the rounding of chances that sum to 1.

@@ -15,7 +15,6 @@ from rltab.core.mdp import MDP
 from rltab.core.policy import Policy, allowed_probs, as_policy
 from rltab.core.progress import Progress
 from rltab.planning.chain import Chain
-from rltab.planning.operators.moves import Moves
 from rltab.planning.operators.problem import Problem, as_model
 from rltab.planning.solvers.undiscounted import net_rewards, not_finite
 
@@ -89,7 +88,9 @@ def effective_probs(mdp: MDP, policy: Policy, step: int = 0) -> Floats:
     A state whose value is fixed, being terminal or unvisited, has a row of zeros.
     """
     if isinstance(mdp, EstimatedMDP):
-        return Moves.of(mdp, policy.probs_at(step)).blended(mdp)[0]
+        own = policy.probs_at(step) * mdp.available
+        rest = 1 - own.sum(axis=1, keepdims=True)  # actions never seen there go on as logged
+        return (own + rest * (rest > 1e-12) * mdp.behaviour_policy) * mdp.live[:, None]
     return allowed_probs(policy, mdp, step) * ~mdp.terminal[:, None]
 
 

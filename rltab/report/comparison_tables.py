@@ -10,7 +10,7 @@ from rltab.core.checks import check_choice
 from rltab.experiments.compare.analysis import INTERVALS
 from rltab.experiments.compare.notes import caveats
 from rltab.experiments.compare.result import Comparison
-from rltab.offline.summary import aligned
+from rltab.offline.fit.summary import aligned
 
 
 class Table(NamedTuple):

@@ -3,9 +3,9 @@
 import numpy as np
 from matplotlib.axes import Axes
 
-from rltab.offline.inspection import Inspection
+from rltab.offline.diagnostics.inspection import Inspection
+from rltab.offline.fit.result import Fit
 from rltab.offline.learners.score_curve import ScoreCurve
-from rltab.offline.result import Fit
 from rltab.ope.estimate import Estimate
 from rltab.report.figures import BLUE, GREY, Picture, axes_or_new, tidy
 from rltab.report.page_charts import NAMES, Group, Row, Scale, value_groups
@@ -48,9 +48,10 @@ def plot_curve(curve: ScoreCurve, *, ax: Axes | None = None) -> Picture:
         for name, cb in zip(curve.candidates, curve.cbs, strict=True)
     ]
     ax.set_xticks(places, names, fontsize=8, rotation=30 * (len(names) > 8))
-    ax.set_xlabel("cb, the weight of pessimism" + "; other methods" * (count < len(names)))
+    if count:
+        ax.set_xlabel("cb, the weight of pessimism" + "; other methods" * (count < len(names)))
     ax.set_title("Held-out score of each candidate", fontsize=10, loc="left")
-    ax.margins(y=0.14)
+    ax.margins(0.05 if count else 0.5, 0.14)
     tidy(ax, "y")
     return figure
 

@@ -12,13 +12,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rltab import __version__
 from rltab.core.result import counted
-from rltab.offline.summary import ORIGINS
-from rltab.offline.verdict import BETTER, CANNOT_TELL, WORSE
+from rltab.offline.fit.summary import ORIGINS, findings
+from rltab.offline.fit.verdict import BETTER, CANNOT_TELL, WORSE
 from rltab.report.page_charts import curve_chart, value_groups
 from rltab.report.page_tables import PolicyTable, share, short
 
 if TYPE_CHECKING:
-    from rltab.offline.result import Fit
+    from rltab.offline.fit.result import Fit
 
 TEMPLATES = Path(__file__).with_name("templates")
 HEADLINES = {
@@ -72,5 +72,6 @@ def _environment() -> Environment:
         "count": "{:,.0f}".format,
         "counted": counted,
     }
+    environment.globals["findings"] = findings
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment

@@ -11,7 +11,7 @@ import numpy as np
 from rltab.ope.estimate import Estimate
 
 if TYPE_CHECKING:
-    from rltab.offline.result import Fit
+    from rltab.offline.fit.result import Fit
 
 NAMES = {"behaviour cloning": "as logged", "spibb": "SPIBB"}
 WIDTH, HEIGHT, LEFT, TOP, BOTTOM = 760, 240, 64, 24, 52
@@ -64,13 +64,18 @@ def value_groups(fit: Fit) -> list[Group]:
         return Group(title, rows, Scale.around([*ends, *also]))
 
     values = [Row("Current practice", "usual", fit.baseline), Row("New policy", "new", fit.value)]
-    if fit.doubly_robust is not None and fit.doubly_robust.reliable:
+    if fit.estimator != "weights" and fit.doubly_robust is not None and fit.doubly_robust.reliable:
         values.append(Row("Cross-check, doubly robust", "check", fit.doubly_robust))
+    total = "Projected" if fit.value.is_projection else "Total"
     groups = [
-        group("Total reward of an episode", values),
-        group("The difference, paired", [Row("Gain", "gain", fit.gain)], 0.0),
+        group(f"{total} {fit.value.outcome} of an episode", values),
+        group(
+            "The difference, paired",
+            [Row("Saving" if fit.value.is_cost else "Gain", "gain", fit.gain)],
+            0.0,
+        ),
     ]
-    if fit.value_over_log is not None and fit.baseline_over_log is not None:
+    if fit.value_over_log and fit.baseline_over_log and fit.value_over_log.horizon != fit.horizon:
         rows = [
             Row("Current practice", "usual", fit.baseline_over_log),
             Row("New policy", "new", fit.value_over_log),

@@ -10,7 +10,7 @@ import numpy as np
 from rltab.ope.estimate import figure
 
 if TYPE_CHECKING:
-    from rltab.offline.result import Fit
+    from rltab.offline.fit.result import Fit
 
 MOST_STATES = 200_000  # in the page, which must stay small enough to send
 PAGE_ROWS, LISTED = 15, 6

@@ -20,7 +20,7 @@ from rltab.envs.tabular.behaviour import model_of
 from rltab.experiments.runner.record import provenance
 from rltab.io.read import read_log
 from rltab.io.store.publish import MANIFEST, PathLike
-from rltab.offline.agreement import agreement, audit
+from rltab.offline.diagnostics.agreement import agreement, audit
 from rltab.ope.evaluate import evaluate
 from rltab.planning.evaluation import evaluate_policy
 from rltab.planning.solvers.exact import solve

@@ -14,7 +14,7 @@ from rltab.io.formats.table import load_columns
 from rltab.io.read import read_log
 from rltab.io.schema.values import numbers
 from rltab.io.store.publish import PathLike, as_path
-from rltab.ope.folds import deal, in_blocks, without
+from rltab.ope.crossfit.folds import deal, in_blocks, without
 
 TRAIN, SOLUTION = "train.csv", "eval_solution.csv"
 FILES = TRAIN, "eval_challenge.csv", SOLUTION

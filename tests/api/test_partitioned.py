@@ -253,7 +253,10 @@ def test_a_fit_in_pieces_covers_the_truth_and_ignores_the_partitioning(tmp_path,
     assert (fit.n_transitions, fit.n_episodes) == (len(rows), 4000)
     assert fit.baseline.value == pytest.approx(whole.baseline.value)
     assert fit.baseline.high == pytest.approx(whole.baseline.high)
-    assert fit.gain == whole.gain
+    assert (fit.gain.low, fit.gain.high) == pytest.approx((whole.gain.low, whole.gain.high))
+    assert [check.p_value for check in fit.checks] == pytest.approx(
+        [c.p_value for c in whole.checks]
+    )
 
     folder, out = write(rows, tmp_path / "log"), tmp_path / "out"
     assert main(["fit", str(folder), "--partitioned", "--json", "--out", str(out)]) == 0

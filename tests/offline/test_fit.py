@@ -8,8 +8,11 @@ from hypothesis import strategies as st
 
 import rltab
 from rltab.envs import models
-from rltab.offline.verdict import verdict_of
+from rltab.offline.fit.verdict import verdict_of
+from rltab.ope.assumptions.analysis import Analysis
+from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.estimand import Estimand
+from rltab.ope.log_summary import summarise
 from tests.ope.logs import bandit_log, confounded_log, episodes_log
 
 LAKE = models.lake(named_actions=True)
@@ -136,10 +139,11 @@ def test_logs_that_cannot_tell_say_why():
 def test_a_gain_below_zero_is_worse():
     gain = replace(rltab.fit(LOG).gain, value=-0.2, low=-0.3, high=-0.1)
     settings = dict.fromkeys(("horizon", "reward_range", "value_range"))
-    question = Estimand.about(LOG, gamma=0.9, delta=0.05, **settings)
-    assert verdict_of(gain, question, True) == (
+    summary = summarise(LOG)
+    folded = FoldedLog(LOG, summary, Estimand.of(summary, gamma=0.9, delta=0.05, **settings), 0)
+    assert verdict_of(gain, Analysis(folded, False, rltab.solve(LOG).policy)) == (
         "worse",
-        "The policy loses at least 0.1, with 95% confidence.",
+        "The log is randomised, and the policy loses at least 0.1, with 95% confidence.",
     )
 
 

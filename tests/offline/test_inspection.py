@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import rltab
-from rltab.offline.inspection_memory import check_memory
+from rltab.offline.diagnostics.memory import check_memory
 
 
 def walk(rng, memory, episodes=60, length=20, states=5):

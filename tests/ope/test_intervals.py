@@ -7,9 +7,9 @@ from scipy import stats
 import rltab
 from rltab.core.resampling import resampled_means
 from rltab.envs import models
-from rltab.ope.bootstrap import bootstrap_interval
 from rltab.ope.estimand import Estimand
-from rltab.ope.intervals import ErrorTerms, bernstein_interval, t_interval
+from rltab.ope.intervals.analytic import ErrorTerms, bernstein_interval, t_interval
+from rltab.ope.intervals.bootstrap import bootstrap_interval
 from tests.ope.logs import bandit_log, episodes_log
 
 TERMS = np.random.default_rng(0).exponential(size=41)

@@ -13,7 +13,8 @@ ACTION = np.random.default_rng(0).integers(0, 2, 900)
 @pytest.mark.parametrize("method", ["dr", "wdr"])
 def test_a_cut_off_into_an_unknown_state_widens_the_interval(method):
     # Action 1 pays 2 at each of three steps, but the log stops before the third.
-    columns = {"episode": ROW // 3, "step": ROW % 3, "state": ROW % 3}
+    columns = {"episode": ROW // 2, "state": ROW % 2, "next_state": ROW % 2 + 1}
+    columns["truncated"] = ROW % 2
     log = rltab.read_log(columns | {"action": ACTION, "reward": ACTION + 1.0})
     found = rltab.evaluate(log, [1, 1, 1], gamma=1, horizon=3, method=method)
     assert found.low <= 6 <= found.high + 1e-9
@@ -23,7 +24,7 @@ def test_a_cut_off_into_an_unknown_state_widens_the_interval(method):
 
 @pytest.mark.parametrize("q", [None, [[1.0, 2.0]]])
 def test_doubly_robust_refuses_a_loop_that_pays_for_ever(q):
-    log = rltab.Log.from_arrays(0 * ROW, ACTION, ACTION + 1.0, 0 * ROW, episode=ROW // 3)
+    log = rltab.Log.from_arrays(0 * ROW, ACTION, ACTION + 1.0, 0 * ROW, truncated=ROW % 3 == 2)
     with pytest.raises(rltab.InfiniteValueError):
         rltab.doubly_robust(log, [1], gamma=1, q=q)
 

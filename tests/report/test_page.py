@@ -11,7 +11,7 @@ import pytest
 
 import rltab
 from rltab.cli.main import main
-from rltab.offline.result import StateTable
+from rltab.offline.fit.result import StateTable
 from rltab.report.page import report_page
 
 STATES = ["</script><script>window.ran=1</script>", "<img src=x onerror='window.ran=1'>", "a&amp;b"]

@@ -13,7 +13,7 @@ import numpy as np
 from rltab.core.arrays import Counts, Floats, frozen
 from rltab.core.hooks import delegate
 from rltab.core.result import Tabular, counted, table
-from rltab.offline.summary import aligned
+from rltab.offline.fit.summary import aligned
 from rltab.ope.estimate import figure
 
 if TYPE_CHECKING:

@@ -78,11 +78,6 @@ def _check_episodes(log: Log) -> None:
     require(goes_on, "an episode's rows do not follow each other")
 
 
-def _with_marks(*, cutoffs_marked: bool = False, **fields: Any) -> Log:
-    """A folder that does not say whether cut-offs were marked is no evidence that they were."""
-    return Log(cutoffs_marked=cutoffs_marked, **fields)
-
-
 _CLUSTERS = Layout(Clusters, {"labels": ids("labels", "C"), "codes": array("E", codes("C"))})
 _ROWS = {
     **_LABELS,
@@ -92,7 +87,6 @@ _ROWS = {
     "next_state": array("N", codes("S", -1)),
     "terminated": array("N"),
     "propensity": array("N", each(lambda p: (p > 0) & (p <= 1), "is not in (0, 1]")),
-    "weight": array("N", not_negative),
     "offsets": Codec(
         lambda part, _, offsets: part.folder.array(part.file("episode_length"), np.diff(offsets)),
         _read_offsets,
@@ -120,8 +114,7 @@ LOG = Kind(
         Log,
         {**_ROWS, "unfinished": nested(_UNFINISHED, shares="S A")},
         check=_check_episodes,
-        build=_with_marks,
-        needs_version_2=lambda log: log.weight is not None or log.clusters is not None,
+        needs_version_2=lambda log: log.clusters is not None,
     ),
 )
 

@@ -17,13 +17,13 @@ from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.solution import Solution
 from rltab.offline.learners.score_curve import ScoreCurve
-from rltab.ope.doubly_robust import stacked_Q
+from rltab.ope.crossfit.folds import deal, in_blocks
 from rltab.ope.estimand import Estimand
-from rltab.ope.folds import deal, in_blocks
-from rltab.ope.influence import Influence, influence
-from rltab.ope.intervals import ErrorTerms
-from rltab.ope.policy_evaluation import PolicyEvaluation
-from rltab.ope.weights import Weighted
+from rltab.ope.estimators.influence import Influence, influence
+from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
+from rltab.ope.estimators.weights import Weighted
+from rltab.ope.intervals.analytic import ErrorTerms
+from rltab.ope.pair_model import PairModel
 from rltab.planning.solvers.pessimistic import lcb_path
 from rltab.planning.solvers.spibb import mixed_policy
 
@@ -130,7 +130,7 @@ class ModelScorer:
     def error(self, first: int, second: int) -> float:
         """Return the standard error of one policy's lead over another."""
         return error_of_lead(
-            (self._influence(first) - self._influence(second)).evidence(TWO_ERRORS)
+            (self._influence(first) - self._influence(second)).error_terms(TWO_ERRORS)
         )
 
     def _influence(self, place: int) -> Influence:
@@ -150,7 +150,7 @@ class DoublyRobustScorer:
         self._terms = []
         for policy, fitted in zip(policies, _evaluations(train, policies, estimand), strict=True):
             weighted = Weighted(log, policy, estimand)
-            weighted.walk(stacked_Q(fitted, weighted))
+            weighted.walk_with(fitted.tables(weighted.layers), np.arange(log.n_episodes))
             self._terms.append(weighted.terms)
         self.scores = np.array([terms.mean() for terms in self._terms])
 
@@ -216,10 +216,10 @@ def _evaluations(
 ) -> list[PolicyEvaluation]:
     """Evaluate each policy. Neighbouring cbs often give the same one, which is evaluated once."""
     known: dict[bytes, PolicyEvaluation] = {}
-    found = []
+    found, counted = [], PairModel.of(model)
     for policy in policies:
         key = (policy.actions if policy.schedule is None else policy.schedule).tobytes()
         if key not in known:
-            known[key] = PolicyEvaluation(model, policy, estimand)
+            known[key] = PolicyEvaluation(counted, policy, estimand)
         found.append(known[key])
     return found

@@ -86,14 +86,13 @@ UNFINISHED = replace(
     episode_numbers=np.int64([4]),
 )
 ADDED = {
-    "weight": np.array([1, 0.5, 2]),
     "clusters": Clusters("clinic", np.int32([1, 0]), np.array(["north", "south"], object)),
     "objective": Objective("bill", is_cost=True),
     "columns": {
         "age": RawColumn(np.array([30, np.nan, 50]), "binned"),
         "../ward": RawColumn(np.int32([1, -1, 0]), "unused", np.array(["A", "B"], object)),
     },
-    "cutoffs_marked": True,
+    "cutoffs_marked": False,
     "unfinished": UNFINISHED,
     "episode_numbers": np.int64([2, 4]),
 }
@@ -122,14 +121,12 @@ def test_levels_that_json_lacks_become_text(tmp_path):
 @pytest.mark.parametrize("name", ADDED)
 def test_the_version_rises_only_where_an_old_reader_would_be_misled(tmp_path, name):
     folder = replace(PLAIN, **{name: ADDED[name]}).save(tmp_path / "log")
-    assert version(folder) == (2 if name in ("weight", "clusters", "objective") else 1)
+    assert version(folder) == (2 if name in ("clusters", "objective") else 1)
 
 
 @pytest.mark.parametrize(
     ("file", "wrong"),
     [
-        ("weight", [1.0, -1, 1]),
-        ("weight", [1.0, 1]),
         ("clusters.codes", np.int32([0, 2])),
         ("clusters.codes", np.int32([0, 1, 1])),
         ("column0", [1.0, 2]),

@@ -10,18 +10,53 @@ import numpy as np
 
 from rltab.core.result import counted
 from rltab.ope.estimate import Estimate, figure
-from rltab.ope.raw_estimate import NO_BOUNDS
+from rltab.ope.intervals.raw_estimate import NO_BOUNDS
 
 if TYPE_CHECKING:
-    from rltab.offline.result import Fit
+    from rltab.offline.fit.result import Fit
 
-ASSUMPTIONS = (
-    "This assumes that the state holds all that matters for what happens next (it is Markov), "
-    "and that nothing outside the log swayed both the actions and the outcomes (no hidden "
-    "confounding)."
+MARKOV = "the state holds all that matters for what happens next (it is Markov)"
+UNCONFOUNDED = (
+    "nothing outside the log swayed both the actions and the outcomes (no hidden confounding)"
 )
-ORIGINS = {"shrinkage": "planning on shrunken advantages", "lcb_vi": "pessimistic value iteration"}
+RIGHT_CHANCES = "the propensities are the true chances of the logged actions"
+ORIGINS = {
+    "shrinkage": "planning on shrunken advantages",
+    "best single action": "taking the best single action everywhere",
+    "lcb_vi": "pessimistic value iteration",
+}
+JUDGES = {
+    "model": "through a model of the log",
+    "model by step": "through a model of each step",
+    "weights": "by doubly robust weighting",
+    "means": "by the mean outcome of each state and action",
+}
 WIDTH = 96
+
+
+def assumptions(evidence: str, estimator: str) -> str:
+    """Say what an estimator takes on trust, given the kind of log."""
+    actions = RIGHT_CHANCES if evidence == "randomised" else UNCONFOUNDED
+    if estimator.startswith("model"):
+        return f"This assumes that {MARKOV}, and that {actions}."
+    return f"This assumes that {actions}. It needs no Markov state."
+
+
+def findings(fit: Fit) -> list[str]:
+    """Say what the checks found that the verdict's reason does not, and what might be unseen."""
+    said = [
+        check.message for check in fit.checks if check.withholds and check.message != fit.reason
+    ]
+    if stepped_round := [
+        check.finding for check in fit.checks if not (check.passed or check.needed)
+    ]:
+        said.append(f"{stepped_round[0]} The policy and its estimates allow for that.")
+    if (loss := fit.unseen_loss) is not None:
+        said.append(
+            f"A loss too rare to be in the log could still strike 1 episode in {1 / loss[0]:,.0f}. "
+            f"It would have to be as large as {figure(loss[1])} to erase the gain."
+        )
+    return said
 
 
 def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
@@ -34,12 +69,13 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
             true = figure(known[name]) if name in known else ""
             rows.append([f"  {label}", figure(float(found)), _interval(found), true])
 
-    rows[0][0] = f"Estimates ({value.scope})"
+    rows[0][0] = f"Estimates of {value.outcome!r} ({value.scope})"
     add("this policy, cross-fitted", "value")
     add("logged practice", "baseline")
-    add("gain, paired", "gain")
-    add("this policy, held-out doubly robust", "doubly_robust")
-    if fit.value_over_log is not None:
+    add("saving, paired" if value.is_cost else "gain, paired", "gain")
+    if fit.estimator != "weights":
+        add("this policy, held-out doubly robust", "doubly_robust")
+    if fit.value_over_log is not None and fit.value_over_log.horizon != fit.horizon:
         rows.append([f"Over the {fit.value_over_log.horizon:,} steps logged", "", "", ""])
         add("this policy, cross-fitted", "value_over_log")
         add("logged practice", "baseline_over_log")
@@ -53,18 +89,24 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
         f"{counted(fit.n_pairs, 'pair')} seen"
     )
     evidence = (
-        f"The policy comes from {ORIGINS.get(fit.method, fit.method)}, as chosen by "
-        f"cross-validation. The held-out episodes cover {1 - value.uncovered:.1%} of its path, and "
-        f"count as {figure(round(value.ess, 1))} of its own (the effective sample size)."
+        f"The policy {value.aim}, and comes from {ORIGINS.get(fit.method, fit.method)}. It was "
+        f"judged on held-out episodes, {JUDGES[fit.estimator]}. The log covers "
+        f"{1 - value.uncovered:.1%} of its path, and counts as {figure(round(value.ess, 1))} of "
+        "its own episodes (the effective sample size)."
     )
     warnings = [NO_BOUNDS] if NO_BOUNDS in value.warnings else []
-    if not (warnings or value.reliable):
+    if any(check.withholds for check in fit.checks):
+        warnings.append("Since a check failed, do not rely on the policy's value or gain.")
+    elif not (warnings or value.reliable):
         warnings.append("That is thin evidence: go by the interval, and not by the estimate.")
-    doubts = () if fit.doubly_robust is None else fit.doubly_robust.warnings
-    if doubts := tuple(doubt for doubt in doubts if doubt != NO_BOUNDS):
-        warnings.append(f"Doubly robust is unreliable here. {doubts[0]}")
-    head = paragraphs([f"Verdict: {fit.verdict}. {fit.reason}"])
-    notes = paragraphs([f"Log: {sizes}.", evidence, *warnings, *fit.notes, ASSUMPTIONS])
+    if fit.estimator != "weights" and fit.doubly_robust and not fit.doubly_robust.reliable:
+        warnings.append(
+            "Few episodes follow the policy throughout, so doubly robust is unreliable."
+        )
+    if passed := [check.assumption for check in fit.checks if check.status == "passed"]:
+        warnings.append(f"Checked, with no sign of trouble: {'; '.join(passed)}.")
+    head = paragraphs([f"Verdict: {fit.verdict}. {fit.reason}", *findings(fit)])
+    notes = paragraphs([f"Log: {sizes}.", evidence, *warnings, *fit.notes, fit.assumptions])
     return "\n\n".join([head, aligned(rows, "<>>>"), notes])
 
 

@@ -3,17 +3,19 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
-from rltab.ope.bootstrap import MAX_RESAMPLES, bootstrap_interval
 from rltab.ope.estimand import UNBOUNDED, Estimand, Range
 from rltab.ope.estimate import Estimate
-from rltab.ope.intervals import ErrorTerms, bernstein_interval, t_interval
+from rltab.ope.intervals.analytic import ErrorTerms, bernstein_interval, t_interval
+from rltab.ope.intervals.bootstrap import MAX_RESAMPLES, bootstrap_interval
 
 INTERVALS = ("auto", "t", "bootstrap", "bernstein", "influence")
-SMALL_ESS = 20
-MUCH_UNCOVERED = 0.05
+SMALL_ESS = 20  # below this, a mean is far from normal and its variance is a guess
+MUCH_UNCOVERED = 0.05  # as much as an interval may miss by chance
 NO_BOUNDS = (
     "Every logged reward is the same, so nothing bounds the rewards or the interval; "
     "give reward_range."
@@ -23,15 +25,17 @@ NO_BOUNDS = (
 @dataclass(frozen=True, kw_only=True)
 class RawEstimate:
     method: str
-    evidence: ErrorTerms
+    errors: ErrorTerms
     estimand: Estimand  # as answered, which may be over fewer steps than were asked for
-    interval: str = "score"  # the name of the evidence's own interval
+    interval: str = "score"  # the name of the errors' own interval
     terms: Floats | None = None  # one for each episode; their mean is the value
     ratio: tuple[Floats, Floats] | None = None  # what a self-normalised mean averages, and weights
     span: float | None = None  # a bound on the range of a term
-    widening: float = 1.0  # by which the evidence's variance allows for being an estimate
+    widening: float = 1.0  # by which the errors' variance allows for being an estimate
     doubts: tuple[str, ...] = ()  # the estimator's own warnings
     notes: tuple[str, ...] = ()
+    ends: Range | None = None  # the interval, if the errors alone do not give it
+    is_gain: bool = False  # a gain has no offset, and is above 0 if a cost falls
 
     def estimate(
         self,
@@ -41,47 +45,59 @@ class RawEstimate:
         seed: int = 0,
         possible: Range | None = None,
     ) -> Estimate:
-        estimand, evidence = self.estimand, self.evidence
-        if possible is None:
+        estimand, errors = self.estimand, self.errors
+        if not self.is_gain:
             self._check_value_range()
-        possible = possible or estimand.possible(may_end=evidence.uncovered > 0)
-        low, high = self._interval(interval, possible, resamples, seed)
+        possible = possible or estimand.possible(may_end=errors.uncovered > 0)
+        low, high = self.ends or self._interval(interval, possible, resamples, seed)
         if estimand.unbounded or low > possible[1] or high < possible[0]:
             low, high = UNBOUNDED
-        margin = 1e-6 * max(abs(evidence.value), 1e-6)
-        inside = min(max(evidence.value, possible[0]), possible[1])
-        is_outside = abs(inside - evidence.value) > margin
+        margin = 1e-6 * max(abs(errors.value), *map(abs, estimand.ending))
+        inside = min(max(errors.value, possible[0]), possible[1])
+        is_outside = abs(inside - errors.value) > margin
+        gamma, horizon = estimand.asked or (estimand.gamma, estimand.horizon)
+        value = errors.value if is_outside else inside
+        figures = np.array([value, max(low, possible[0]), min(high, possible[1])])
+        if not self.is_gain:
+            figures = estimand.objective.shown(figures + estimand.offset)
+        value, *ends = figures.tolist()
         return Estimate(
-            value=float(evidence.value if is_outside else inside),
-            low=float(max(low, possible[0])),
-            high=float(min(high, possible[1])),
-            standard_error=math.sqrt(evidence.variance / self.widening),
+            value=value,
+            low=min(ends),
+            high=max(ends),
+            standard_error=math.sqrt(errors.variance / self.widening),
             method=self.method,
             interval=self.interval if interval == "auto" else interval,
-            gamma=estimand.gamma,
-            horizon=estimand.horizon,
+            gamma=gamma,
+            horizon=horizon,
             delta=estimand.delta,
-            ess=float(evidence.ess),
-            uncovered=float(evidence.uncovered),
+            ess=float(errors.ess),
+            uncovered=float(errors.uncovered),
             warnings=self.doubts + self._warnings(is_outside),
-            notes=self.notes + estimand.notes,
+            notes=self.notes + estimand.notes + estimand.range_note,
+            outcome=estimand.objective.name,
+            is_cost=estimand.objective.is_cost,
+            is_projection=estimand.is_projection,
         )
 
     def _check_value_range(self) -> None:
         """Refuse a given range that the log plainly contradicts."""
-        found, (low, high) = self.evidence, self.estimand.value_range or UNBOUNDED
+        found, (low, high) = self.errors, self.estimand.value_range or UNBOUNDED
         doubt = 5 * (math.sqrt(found.variance) + max(found.max_influence)) + 1e-6 * abs(found.value)
         is_solid = found.ess >= SMALL_ESS and found.uncovered <= MUCH_UNCOVERED and not self.doubts
         if is_solid and not low - doubt <= found.value <= high + doubt:
+            shown, offset = self.estimand.objective.shown, self.estimand.offset
+            low, high = sorted((shown(low + offset), shown(high + offset)))
             raise InputError(
-                f"the log shows a value of about {found.value:.4g}, outside value_range "
-                f"({low:g}, {high:g}); widen it, or give reward_range if that is what it bounds"
+                f"the log shows a value of about {shown(found.value + offset):.4g}, outside "
+                f"value_range ({low:g}, {high:g}); widen it, or give reward_range if that is what "
+                "it bounds"
             )
 
     def _interval(self, kind: str, possible: Range, resamples: int, seed: int) -> Range:
         delta = self.estimand.delta
         if kind in ("auto", self.interval):
-            return self.evidence.interval(delta, possible)
+            return self.errors.interval(delta, possible)
         if kind == "t" and self.terms is not None:
             return t_interval(self.terms, delta)
         if kind == "bootstrap" and self.terms is not None:
@@ -93,7 +109,7 @@ class RawEstimate:
         raise InputError(f"interval {kind!r} needs method {methods}, not {self.method!r}")
 
     def _warnings(self, is_outside: bool) -> tuple[str, ...]:
-        ess, uncovered = self.evidence.ess, self.evidence.uncovered
+        ess, uncovered = self.errors.ess, self.errors.uncovered
         reasons = (
             (self.estimand.unbounded, NO_BOUNDS),
             (

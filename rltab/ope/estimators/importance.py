@@ -10,9 +10,9 @@ from rltab.core.estimated import discounted_steps
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.ope.estimand import Estimand
-from rltab.ope.intervals import ErrorTerms, student_factor, variance_of_mean
-from rltab.ope.raw_estimate import RawEstimate
-from rltab.ope.weights import Weighted, effective_size, pair_of
+from rltab.ope.estimators.weights import Weighted, effective_size, pair_of
+from rltab.ope.intervals.analytic import ErrorTerms, student_factor, variance_of_mean
+from rltab.ope.intervals.raw_estimate import RawEstimate
 
 ESTIMATED = "The log has no propensities, so each action's share in its state stands in."
 MISFIT = "The weights average {:.3g} and not 1, so the propensities do not fit the log."
@@ -40,14 +40,14 @@ def importance_sampling(
     if len(cut) and cut.min() < (estimand.horizon or math.inf):
         notes = ("Importance sampling values the logged steps only, and none past a cut-off.",)
         ends_early = estimand.seen_to_end or bool(cut.min() < walk.steps)
-        estimand = replace(estimand, horizon=walk.steps, seen_to_end=ends_early)
+        estimand = replace(estimand.over(walk.steps), seen_to_end=ends_early)
     weights = walk.faded if method == "pdis" else walk.final
-    finding = weighted_finding(method, walk, terms, weights, estimand, notes)
+    found = weighted_estimate(method, walk, terms, weights, estimand, notes)
     span = term_span(walk) if interval == "bernstein" and method != "wis" else None
-    return replace(finding, ratio=ratio, span=span)
+    return found if log.clusters else replace(found, ratio=ratio, span=span)
 
 
-def weighted_finding(
+def weighted_estimate(
     method: str,
     walk: Weighted,
     terms: Floats,
@@ -57,7 +57,8 @@ def weighted_finding(
 ) -> RawEstimate:
     """Weigh up one term for each episode."""
     value, ess, uncovered = float(terms.mean()), effective_size(weights), _uncovered(walk, weights)
-    widening = student_factor(ess, estimand.delta)
+    terms, units = by_cluster(walk.log, terms), by_cluster(walk.log, weights)
+    widening = student_factor(min(ess, len(terms)), estimand.delta)
     variance = variance_of_mean(terms) * widening
     # One more episode could differ from the logged ones by a reward that they never met.
     stride = estimand.ending[1] - estimand.ending[0]
@@ -66,17 +67,26 @@ def weighted_finding(
     inside, size = min(max(value, low), high), max(ess, 1.0)
     max_influence = max(inside - max(least, low), 0) / size, max(min(most, high) - inside, 0) / size
     # Weights have mean 1 under the right propensities, so a surplus shows them to be wrong.
-    surplus = max(float(weights.mean()) - 1 - 3 * math.sqrt(variance_of_mean(weights)), 0.0)
+    surplus = max(float(weights.mean()) - 1 - 3 * math.sqrt(variance_of_mean(units)), 0.0)
     overlap_bias = (min(uncovered + surplus, 1.0) * (high - low),) * 2
     return RawEstimate(
         method=method,
-        evidence=ErrorTerms(value, variance, max_influence, overlap_bias, ess, uncovered),
+        errors=ErrorTerms(value, variance, max_influence, overlap_bias, ess, uncovered),
         estimand=estimand,
         terms=terms,
         widening=widening,
         doubts=(MISFIT.format(weights.mean()),) if surplus > 1e-3 else (),
         notes=notes + ((ESTIMATED,) if walk.log.propensity is None else ()),
     )
+
+
+def by_cluster(log: Log, terms: Floats) -> Floats:
+    """Return a term for each cluster, such that their mean is that of `terms` and has its error."""
+    if log.clusters is None:
+        return terms
+    codes, mean = log.clusters.codes, terms.mean()
+    gaps = np.bincount(codes, terms - mean)[np.bincount(codes) > 0]
+    return mean + gaps * len(gaps) / len(terms)
 
 
 def term_span(walk: Weighted, largest_Q: float = 0.0) -> float:
@@ -98,7 +108,10 @@ def _uncovered(walk: Weighted, weights: Floats) -> float:
     """
     if not weights.any():
         return 1.0
-    shortfall = max(1 - float(weights.mean()) - 2 * math.sqrt(variance_of_mean(weights)), 0.0)
+    shortfall = max(
+        1 - float(weights.mean()) - 2 * math.sqrt(variance_of_mean(by_cluster(walk.log, weights))),
+        0.0,
+    )
     if walk.steps > 1:
         return shortfall if shortfall > 1e-9 else 0.0
     # In one step more is known: an action is out of reach if the others' chances sum to 1.

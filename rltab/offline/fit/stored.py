@@ -6,9 +6,10 @@ from rltab.io.store.folder import Writer
 from rltab.io.store.kinds import policy_part, solution_kind, write_policy_table
 from rltab.io.store.layout import Kind, Layout, array, nested, setting
 from rltab.io.store.rules import codes
+from rltab.offline.fit.result import Fit
+from rltab.offline.fit.state_table import StateTable
+from rltab.offline.fit.verdict import BETTER, CANNOT_TELL, WORSE
 from rltab.offline.learners.score_curve import TunedSolution
-from rltab.offline.result import Fit, StateTable
-from rltab.offline.verdict import BETTER, CANNOT_TELL, WORSE
 
 
 def _write_report(fit: Fit, writer: Writer) -> None:

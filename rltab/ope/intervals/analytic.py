@@ -31,7 +31,7 @@ class ErrorTerms(NamedTuple):
     uncovered: float
 
     def interval(self, delta: float, possible: Range = UNBOUNDED) -> Range:
-        """Return the score interval, widened by the overlap_bias and held within what is possible."""
+        """Return the score interval, widened by the bias and held within what is possible."""
         z = NormalDist().inv_cdf(1 - delta / 2)
         value = min(max(self.value, possible[0]), possible[1])
         down = (

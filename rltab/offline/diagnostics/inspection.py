@@ -16,7 +16,7 @@ from rltab.core.hooks import delegate
 from rltab.core.labels import Labels
 from rltab.core.result import Tabular, counted, table
 from rltab.io.read import read_log
-from rltab.offline.inspection_memory import MemoryCheck, check_memory
+from rltab.offline.diagnostics.memory import MemoryCheck, check_memory
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,19 +1,35 @@
 """The one pass over episodes that every importance-weighted estimator shares."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen, unsigned
+from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.jit import lean_kernel
 from rltab.core.limits import check_dense
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.threads import parallel_map, spans
+from rltab.ope.crossfit.rows import Rows
 from rltab.ope.estimand import Estimand
-from rltab.ope.intervals import dot
+from rltab.ope.intervals.analytic import dot
 from rltab.planning.linalg.products import ONE, TWO
 
-ROWS_PER_TASK = 200_000
+ROWS_PER_TASK = 200_000  # about half a millisecond, below which a thread costs more than it saves
+
+
+class Tables(NamedTuple):
+    """A target policy's chance and Q for each pair in turn, and V; for one step, or for each."""
+
+    pairs: Floats
+    V: Floats
+
+    @classmethod
+    def of(cls, chances: Floats, Q: Floats, V: Floats) -> "Tables":
+        """Put each pair's chance beside its Q, so that a row reads one cache line."""
+        return cls(np.stack((chances, Q), axis=-1).reshape(-1, 2 * Q.shape[-1]), np.atleast_2d(V))
 
 
 class Weighted:
@@ -22,43 +38,68 @@ class Weighted:
     After `walk`, each episode has: `terms`, its doubly robust sum; `returns`, its plain return;
     `final`, the product of its ratios; and `faded`, that product at a step drawn by the discount.
     With `by_row`, each row has its product so far and its Bellman residual as well.
+
+    `propensity` is as logged if not given, or else each action's share in its state.
     """
 
-    def __init__(self, log: Log, policy: Policy, estimand: Estimand, by_row: bool = False) -> None:
+    def __init__(
+        self,
+        log: Log,
+        policy: Policy,
+        estimand: Estimand,
+        by_row: bool = False,
+        propensity: Floats | None = None,
+    ) -> None:
         if log.given_start is not None:
             raise InputError(
                 "importance weights need episodes that begin at the start, but this log has loose "
                 "transitions and a given start; use method='model'"
             )
-        self.log, self.estimand = log, estimand
+        self.log, self.policy, self.estimand = log, policy, estimand
         self.steps = min(estimand.longest, estimand.horizon or estimand.longest)
-        self.probs = policy_by_step(policy, min(self.steps + 1, estimand.horizon or self.steps + 1))
-        self.propensity = estimated_propensity(log) if log.propensity is None else log.propensity
+        propensity = log.propensity if propensity is None else frozen(propensity)
+        self.propensity = estimated_propensity(log) if propensity is None else propensity
         self._by_episode = np.empty((5, log.n_episodes))
         self.terms, self.returns, self.final, self.faded, self.first_value = self._by_episode
         self._by_row = np.zeros((2, len(log) if by_row else 0))
         self.row_weight, self.row_residual = self._by_row
 
-    def walk(self, Q: Floats | None = None, episodes: Counts | None = None) -> None:
-        """Score some episodes, or all. `Q` is (1, S, A) or has a layer for each step."""
+    @property
+    def layers(self) -> int:
+        """The steps whose chances or values the walk may read."""
+        return min(self.steps + 1, self.estimand.horizon or self.steps + 1)
+
+    @cached_property
+    def probs(self) -> Floats:
+        return policy_by_step(self.policy, self.layers)
+
+    def walk(self, Q: Floats | None = None) -> None:
+        """Score every episode, with an (S, A) table of Q, or with none."""
+        log = self.log
+        Q = np.zeros((log.n_states, log.n_actions)) if Q is None else Q
+        layers = len(self.probs)
+        tables = Tables(np.empty((layers, 2 * Q.size)), np.empty((layers, log.n_states)))
+        _side_by_side(self.probs, Q, *tables)
+        self.walk_with(tables, np.arange(log.n_episodes))
+
+    def walk_with(self, tables: Tables, episodes: Counts, rows: Rows | None = None) -> None:
+        """Score some episodes. The tables are for every pair, or else for those of `rows`."""
         log, estimand = self.log, self.estimand
-        episodes = np.arange(log.n_episodes) if episodes is None else episodes
-        Q = np.zeros((1, log.n_states, log.n_actions)) if Q is None else Q
-        layers = len(self.probs) if len(self.probs) > 1 else len(Q)
-        pairs, V = np.empty((layers, 2 * Q[0].size)), np.empty((layers, log.n_states))
-        _side_by_side(self.probs, Q, pairs, V)
-        last_layer = unsigned(layers - 1) if layers > 1 else None
+        places = (log.state, None, log.next_state)
+        if rows is not None:
+            places = (rows.state, rows.pair, rows.following)  # type: ignore[assignment]
+        last_layer = unsigned(len(tables.V) - 1) if len(tables.V) > 1 else None
         by_row = self._by_row if self._by_row.size else None
 
         def score(span: tuple[int, int]) -> float:
             return _walk(
-                log.state, log.action, log.reward, log.next_state, log.terminated, self.propensity,
-                log.offsets, episodes[span[0] : span[1]], pairs, V, last_layer,
-                estimand.gamma, estimand.horizon or len(log) + 1, self._by_episode, by_row,
+                *places, log.action, log.reward, log.terminated, self.propensity, log.offsets,
+                episodes[span[0] : span[1]], *tables, last_layer, estimand.gamma,
+                estimand.horizon or len(log) + 1, self._by_episode, by_row,
             )  # fmt: skip
 
-        rows = len(log) * len(episodes) // log.n_episodes
-        sizes = parallel_map(score, spans(len(episodes), rows // ROWS_PER_TASK))
+        n_rows = len(log) * len(episodes) // log.n_episodes
+        sizes = parallel_map(score, spans(len(episodes), n_rows // ROWS_PER_TASK))
         if not sum(sizes) < 1e150:  # so that squares are finite
             raise InputError(
                 "importance weights overflow on episodes this long; use method='model'"
@@ -79,9 +120,8 @@ def pair_of(log: Log) -> Counts:
 
 def estimated_propensity(log: Log) -> Floats:
     """Return, for each row, its action's share of the rows in its state."""
-    pair = pair_of(log)
-    counts = np.bincount(pair, minlength=log.n_states * log.n_actions).reshape(log.n_states, -1)
-    return frozen((counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).ravel()[pair])
+    _, pair, counts = np.unique(pair_of(log), return_inverse=True, return_counts=True)
+    return frozen(counts[pair] / np.bincount(log.state)[log.state])
 
 
 def effective_size(weights: Floats) -> float:
@@ -94,14 +134,14 @@ def effective_size(weights: Floats) -> float:
 
 @lean_kernel
 def _side_by_side(probs: Floats, Q: Floats, pairs: Floats, V: Floats) -> None:
-    """Put each pair's chance beside its Q, so that a row reads one cache line, and fill in V."""
+    """Do as `Tables.of` does for dense tables, and fill in V."""
     for layer in range(len(V)):
-        of_probs, of_Q, place = min(layer, len(probs) - 1), min(layer, len(Q) - 1), unsigned(0)
+        place = unsigned(0)
         for state in range(V.shape[1]):
             total = 0.0
-            for action in range(Q.shape[2]):
-                pairs[layer, place] = chance = probs[of_probs, state, action]
-                pairs[layer, place + ONE] = value = Q[of_Q, state, action]
+            for action in range(Q.shape[1]):
+                pairs[layer, place] = chance = probs[layer, state, action]
+                pairs[layer, place + ONE] = value = Q[state, action]
                 total, place = total + chance * value, place + TWO
             V[layer, state] = total
 
@@ -109,9 +149,10 @@ def _side_by_side(probs: Floats, Q: Floats, pairs: Floats, V: Floats) -> None:
 @lean_kernel
 def _walk(
     state: Codes,
+    pair: Codes | None,
+    next_state: Codes,
     action: Codes,
     reward: Floats,
-    next_state: Codes,
     terminated: Mask,
     propensity: Floats,
     offsets: Counts,
@@ -126,7 +167,7 @@ def _walk(
 ) -> float:
     """Sum V(s₀) + Σ γᵗ wₜ (r + γV(s′) − Q(s, a)), which is Jiang and Li's recursion unrolled.
 
-    `pairs` has each pair's chance and Q in turn. Return the size of the results.
+    Return the size of the results.
     """
     width, size = unsigned(pairs.shape[1] // V.shape[1]), 0.0
     for episode in episodes:
@@ -136,7 +177,10 @@ def _walk(
         total, final_row = V[0, state[first]], unsigned(first + steps - 1 if stops else -1)
         weight, discount, plain, faded, after, layer = 1.0, 1.0, 0.0, 0.0, 0.0, unsigned(0)
         for row in range(unsigned(first), unsigned(first + steps)):
-            place = unsigned(state[row]) * width + unsigned(2 * action[row])
+            if pair is None:
+                place = unsigned(state[row]) * width + unsigned(2 * action[row])
+            else:
+                place = unsigned(2 * pair[row])
             weight *= pairs[layer, place] / propensity[row]
             excess = reward[row] - pairs[layer, place + ONE]
             if last_layer is not None:

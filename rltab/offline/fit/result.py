@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+import math
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, frozen
+from rltab.core.arrays import frozen
 from rltab.core.hooks import delegate
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, table
+from rltab.offline.fit.state_table import StateTable
+from rltab.offline.fit.summary import assumptions, summary
 from rltab.offline.learners.score_curve import ScoreCurve
-from rltab.offline.summary import ASSUMPTIONS, summary
+from rltab.ope.assumptions.check import Check
 from rltab.ope.estimate import Estimate
 
 if TYPE_CHECKING:
@@ -22,18 +25,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ESTIMATES = ("value", "baseline", "gain", "doubly_robust", "value_over_log", "baseline_over_log")
-
-
-class StateTable(NamedTuple):
-    """For each state: its rows, those of the policy's action, and the commonest action.
-
-    `advantage` is the in-sample worth of the policy's action over the commonest, or NaN.
-    """
-
-    visits: Counts
-    counts: Counts
-    usual: Codes
-    advantage: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -47,10 +38,10 @@ class Fit(Storable):
     policy: Policy
     value: Estimate
     baseline: Estimate  # logged practice
-    gain: Estimate  # value less baseline, paired
+    gain: Estimate  # value less baseline, paired; for a cost, what is saved
     verdict: str  # "better", "worse" or "cannot tell"
     reason: str
-    method: str  # the candidate that gave the policy
+    method: str  # "shrinkage", "best single action" or "lcb_vi"
     cb: float  # as cross-validated for lcb_vi
     curve: ScoreCurve
     naive_policy: Policy
@@ -65,8 +56,9 @@ class Fit(Storable):
     n_pairs: int
     seed: int
     notes: tuple[str, ...]
-
-    assumptions = ASSUMPTIONS
+    checks: tuple[Check, ...] = ()  # each test of an assumption
+    evidence: str = ""  # "randomised" if propensities were logged, or else "observational"
+    estimator: str = "model"  # or "model by step", "weights", or for single decisions "means"
 
     def __post_init__(self) -> None:
         for column in self.states:
@@ -79,6 +71,23 @@ class Fit(Storable):
     @property
     def horizon(self) -> int | None:
         return self.value.horizon
+
+    @property
+    def assumptions(self) -> str:
+        """What the figures rest on, that no test of the log can prove."""
+        return assumptions(self.evidence, self.estimator)
+
+    @property
+    def unseen_loss(self) -> tuple[float, float] | None:
+        """How often a loss that the log never shows could strike, and the size that erases a gain.
+
+        An event missing from n episodes has a chance of up to −log(delta) / n (Hanley and
+        Lippman-Hand, 1983), with the effective sample size for n. None unless a gain is proved.
+        """
+        if self.verdict != "better" or not self.value.ess > 0:
+            return None
+        chance = min(-math.log(self.gain.delta) / self.value.ess, 1.0)
+        return chance, self.gain.value / chance
 
     def details(self) -> dict[str, Any]:
         """Return the policy table's columns that follow the action."""
@@ -126,6 +135,11 @@ class Fit(Storable):
             "n_actions": self.policy.n_actions,
             "n_pairs": self.n_pairs,
             "seed": self.seed,
+            "evidence": self.evidence,
+            "estimator": self.estimator,
+            "checks": [asdict(check) for check in self.checks],
+            "unseen_loss": self.unseen_loss
+            and dict(zip(("chance", "size"), self.unseen_loss, strict=True)),
             "assumptions": self.assumptions,
             "notes": self.notes,
         }

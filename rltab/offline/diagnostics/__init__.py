@@ -1,0 +1,1 @@
+"""Describing a log, before anything is fitted to it."""

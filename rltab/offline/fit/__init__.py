@@ -1,0 +1,1 @@
+"""`fit`: a policy, its gain over logged practice, and a verdict."""

@@ -1,0 +1,236 @@
+"""The procedure behind `fit`: test the log, learn a policy from it, and cross-fit that learner."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rltab.core.policy import Policy
+from rltab.core.progress import Progress
+from rltab.core.propensities import check_propensities
+from rltab.core.result import counted
+from rltab.core.threads import Workers
+from rltab.offline.fit.in_sample import Planner
+from rltab.offline.fit.result import Fit
+from rltab.offline.fit.state_table import state_table
+from rltab.offline.fit.verdict import (
+    OBSERVATIONAL,
+    RANDOMISED,
+    Appraisal,
+    appraise,
+    second_opinion,
+    verdict_of,
+)
+from rltab.offline.learners.pessimistic import NEARLY_ONE
+from rltab.offline.learners.score_curve import ScoreCurve
+from rltab.offline.learners.tabular import Candidates, learn
+from rltab.ope.assumptions.analysis import Analysis, analyse
+from rltab.ope.crossfit.folded_log import THREADED_OUTCOMES, FoldedLog
+from rltab.ope.crossfit.scores import PairedScores
+from rltab.ope.estimand import Estimand, over_logged_steps
+from rltab.ope.estimate import Estimate
+from rltab.ope.log_summary import Source, summarise
+
+SHRINKAGE, SINGLE, LCB = "shrinkage", "best single action", "lcb_vi"
+METHODS = ("auto", LCB)
+# Standard errors by which the table's held-out score must lead the single action's. For single
+# decisions the simpler is preferred. Over many steps one action seldom suits, so it must earn it.
+SINGLE_STEP_LEAD, MANY_STEP_LEAD = 0.5, -1.0
+
+
+class Choice(NamedTuple):
+    """A learner's policy on the whole log and on each split, and the scores of the latter."""
+
+    policy: Policy
+    policies: list[Policy]
+    scores: PairedScores
+    curve: ScoreCurve  # of all the candidates
+
+
+class Estimates(NamedTuple):
+    """The appraisal, a second opinion, and for a projection the appraisal within the log."""
+
+    main: Appraisal
+    doubly_robust: Estimate | None
+    over_log: Appraisal | None
+
+
+def fit_log(source: Source, method: str, seed: int, **settings: Any) -> Fit:
+    """Fit a log in memory or in pieces. `settings` are those of `Estimand.of`."""
+    with Progress("fitting", 3, "stages") as progress, Workers() as workers:
+        summary = summarise(source)
+        if summary.has_propensity:
+            list(source.map(check_propensities))
+        pooled = FoldedLog(source, summary, Estimand.of(summary, **settings).centred(), seed)
+
+        @cache
+        def planning(estimand: Estimand) -> Callable[[], Planner]:
+            call = partial(Planner, pooled.asking(estimand))
+            return workers.start(call) if len(pooled.whole.prob) >= THREADED_OUTCOMES else call
+
+        if pooled.estimand.horizon is None:  # so the checks are unlikely to change the estimand
+            planning(_for_solvers(pooled))
+        learned = cache(learn)
+        analysis = analyse(pooled, lambda *how: learned(*how).table, prefer_weights=True)
+        whole = learned(analysis.folded, analysis.weighs)
+        planned = cache(planning(_for_solvers(analysis.folded)))
+        progress.advance()
+
+        if method == LCB:
+            choice = _pessimistic(analysis, planned())
+        else:
+            choice = _shrunken_or_single(analysis, whole)
+        if choice.policy is not analysis.policy:
+            analysis = analysis.about(choice.policy)
+        progress.advance()
+        is_single = method != LCB and _are_alike(choice.policy, whole.single, analysis.folded)
+        estimates = _estimates(analysis, choice, is_single)
+        return _result(pooled, analysis, choice, whole, planned(), estimates)
+
+
+def _shrunken_or_single(analysis: Analysis, whole: Candidates) -> Choice:
+    """Cross-fit both candidates, and take the one with the better held-out score."""
+    folded, estimand = analysis.folded, analysis.folded.estimand
+    splits = folded.each_split(partial(learn, folded, analysis.weighs), folded.n_splits)
+    tables, singles = [each.table for each in splits], [each.single for each in splits]
+    table, is_single_step = analysis.cross_fit(tables), folded.summary.is_single_step
+    chosen, scores = 0, [table]
+    # A single action that trails even in the model that chose it is not worth cross-fitting.
+    other = math.inf if analysis.weighs or is_single_step else analysis.worth(whole.single)
+    if other > table.value.value:
+        scores.append(single := analysis.cross_fit(singles))
+        lead = table.value._replace(scores=table.value.scores - single.value.scores)
+        error, other = math.sqrt(lead.variance(estimand.delta)[0]), single.value.value
+        needed = (SINGLE_STEP_LEAD if is_single_step else MANY_STEP_LEAD) * error
+        chosen = int(lead.value < needed < math.inf)
+    shown = estimand.objective.shown(np.array([table.value.value, other]) + estimand.offset)
+    curve = ScoreCurve(
+        candidates=(SHRINKAGE, SINGLE),
+        cbs=(None, None),
+        scores=tuple(shown.tolist()),
+        chosen=chosen,
+        scorer="dr" if analysis.weighs else "model",
+    )
+    return Choice(whole[chosen], (tables, singles)[chosen], scores[chosen], curve)  # type: ignore[arg-type]
+
+
+def _pessimistic(analysis: Analysis, planner: Planner) -> Choice:
+    policy, folded = planner.policy(planner.pessimistic), planner.folded
+    policies = folded.each_split(planner.pessimistic_policy, folded.n_splits)
+    return Choice(policy, policies, analysis.cross_fit(policies), planner.curve)
+
+
+def _are_alike(first: Policy, second: Policy, folded: FoldedLog) -> bool:
+    steps = range(1 if first.schedule is None or folded.by_step else len(first.schedule))
+    chances = folded.pairs.chances(second)
+    return all(np.array_equal(folded.pairs.chances(first, step), chances) for step in steps)
+
+
+def _for_solvers(judged: FoldedLog) -> Estimand:
+    """Return the estimand that was judged, less any horizon that only counts the logged steps."""
+    estimand = judged.estimand
+    return replace(estimand, horizon=None, asked=None) if estimand.asked else estimand
+
+
+def _estimates(analysis: Analysis, choice: Choice, is_single: bool) -> Estimates:
+    folded, few = analysis.folded, choice.policies[: analysis.folded.n_folds]
+    found, over_log = appraise(analysis, choice.policies, choice.scores, is_single), None
+    if (estimand := over_logged_steps(folded.summary, folded.estimand)) is not None:
+        shorter = folded.asking(estimand)
+        if folded.summary.unfinished_at:  # whose last rewards now count
+            shorter = FoldedLog(folded.source, folded.summary, estimand, folded.seed)
+        within = replace(analysis, folded=shorter)
+        over_log = appraise(within, few, within.cross_fit(few))
+    elif folded.estimand.horizon == folded.summary.longest and folded.summary.cut.any():
+        over_log = found
+    if analysis.weighs:
+        return Estimates(found, replace(found.value, method="dr"), over_log)
+    return Estimates(found, second_opinion(analysis, few), over_log)
+
+
+def _result(
+    pooled: FoldedLog,
+    analysis: Analysis,
+    choice: Choice,
+    whole: Candidates,
+    planner: Planner,
+    estimates: Estimates,
+) -> Fit:
+    found, robust, over_log = estimates
+    summary, estimand = pooled.summary, analysis.folded.estimand
+    if choice.policy.schedule is not None and found.value.horizon is None:
+        steps = len(choice.policy.schedule)  # which no logged episode passes
+        found = Appraisal(*(replace(each, horizon=steps) for each in found))
+    verdict, reason = verdict_of(found.gain, analysis)
+    naive, pessimistic = (
+        float(estimand.objective.shown(each.start_value + estimand.offset))
+        for each in (planner.naive, planner.pessimistic)
+    )
+    return Fit(
+        policy=_hedged(choice.policy, analysis.folded),
+        value=found.value,
+        baseline=found.baseline,
+        gain=found.gain,
+        verdict=verdict,
+        reason=reason,
+        method=choice.curve.candidates[choice.curve.chosen],
+        cb=planner.cb,
+        curve=choice.curve,
+        naive_policy=planner.policy(planner.naive),
+        naive_value=naive,
+        pessimistic_value=pessimistic,
+        doubly_robust=robust,
+        value_over_log=over_log.value if over_log else None,
+        baseline_over_log=over_log.baseline if over_log else None,
+        states=state_table(pooled, analysis, whole.Q),
+        n_transitions=summary.n_transitions,
+        n_episodes=summary.n_episodes,
+        n_pairs=len(pooled.pairs.state),
+        seed=pooled.seed,
+        notes=pooled.source.notes + _notes(analysis, planner) + estimand.notes,
+        checks=analysis.checks,
+        evidence=RANDOMISED if summary.has_propensity else OBSERVATIONAL,
+        estimator=analysis.estimator if analysis.weighs or not summary.is_single_step else "means",
+    )
+
+
+def _hedged(policy: Policy, folded: FoldedLog) -> Policy:
+    """Where the log has no row and no usual action, vary the action as the log does.
+
+    This is for logs with no endings, in which one arbitrary action would be repeated for ever.
+    """
+    model, estimand = folded.whole, folded.estimand
+    taken = np.bincount(folded.pairs.action, model.counts, folded.source.n_actions)
+    if 2 * taken.max() > taken.sum() or estimand.seen_to_end or estimand.horizon:
+        return policy
+    if not model.unvisited.any():
+        return policy
+    return replace(
+        policy, mixture=np.where(model.unvisited[:, None], taken / taken.sum(), policy.probs)
+    )
+
+
+def _notes(analysis: Analysis, planner: Planner) -> tuple[str, ...]:
+    folded, notes = analysis.folded, []
+    fallback = analysis.policy.fallback
+    if fallback is not None and (unvisited := int(fallback.sum())):
+        notes.append(
+            f"The log says nothing of {counted(unvisited, 'state')}; there the policy takes its "
+            "usual action."
+        )
+    if folded.in_blocks and folded.summary.given_start is None:
+        notes.append(
+            "The log has too few episodes to split, so it was split into blocks of steps. Values "
+            "are those from the very states in which its episodes began."
+        )
+    if name := folded.summary.cluster_name:
+        notes.append(f"Splits and errors follow the clusters in {name!r}.")
+    if planner.naive.gamma != planner.folded.estimand.gamma:
+        notes.append(
+            "In the counted model some policy never ends, so naive value iteration has no finite "
+            f"answer at gamma 1. Both in-sample figures are at gamma {NEARLY_ONE}."
+        )
+    return tuple(notes)

@@ -1,0 +1,59 @@
+"""What the log shows of a policy's action in each state."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Counts, Floats
+from rltab.ope.assumptions.analysis import Analysis
+from rltab.ope.crossfit.folded_log import FoldedLog
+from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
+
+
+class StateTable(NamedTuple):
+    """For each state: its rows, those of the policy's action, and the commonest action.
+
+    `advantage` is the in-sample worth of the policy's action over the commonest, or NaN.
+    """
+
+    visits: Counts
+    counts: Counts
+    usual: Codes
+    advantage: Floats
+
+
+def state_table(pooled: FoldedLog, analysis: Analysis, weighted_Q: Floats) -> StateTable:
+    """Set each action against the usual one, with the policy followed afterwards in both cases.
+
+    Where episodes were weighted, the values are the learner's `weighted_Q`. By step, a state's are
+    those of the first step, or else of the step with most of its rows.
+    """
+    pairs, policy = pooled.pairs, analysis.policy
+    (rows,) = pooled.sum(lambda rows: (np.bincount(rows.pair, minlength=len(pairs.state)),))
+    commonest = pairs.argmax(rows + 0.0)
+    usual = np.where(
+        commonest >= 0, pairs.action[commonest], np.bincount(pairs.action, rows).argmax()
+    )
+    visits, counts = (
+        pairs.by_state(rows),
+        pairs.by_state(rows * (pairs.action == policy.actions[pairs.state])),
+    )
+
+    model, Q = analysis.folded.whole, weighted_Q
+    if not analysis.weighs:
+        found = PolicyEvaluation(model, policy, analysis.folded.estimand)
+        Q = found.action_values(found.V[0], found.V[min(1, len(found.V) - 1)], model.seen)
+    pairs, origin = model.pairs, model.pairs.origin
+    gap = Q - pairs.by_state(model.behaviour_policy * Q)[pairs.state]
+    own, other = (
+        model.seen & (pairs.action == each[origin[pairs.state]]) for each in (policy.actions, usual)
+    )
+    order = np.argsort(model.state_counts + np.where(model.start > 0, np.inf, 0), kind="stable")
+    advantage = np.full(len(usual), np.nan)
+    order = order[model.live[order]]
+    advantage[origin[order]] = pairs.by_state(gap * own - gap * other)[
+        order
+    ]  # the last write stands
+    return StateTable(
+        visits.astype(np.int64), counts.astype(np.int64), usual.astype(np.int32), advantage
+    )

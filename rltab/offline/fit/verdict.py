@@ -1,0 +1,167 @@
+"""From cross-fitted scores to the intervals of the delivered policy, and a verdict."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
+
+from rltab.core.errors import InputError
+from rltab.core.policy import Policy
+from rltab.ope.assumptions.analysis import Analysis
+from rltab.ope.crossfit.scores import PairedScores, Support, UnitScores
+from rltab.ope.estimand import NOTICEABLE, Range
+from rltab.ope.estimate import Estimate, figure
+from rltab.ope.estimators.doubly_robust import with_model_doubt
+from rltab.ope.estimators.policy_evaluation import shrunken_evaluation
+from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, RawEstimate
+
+BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
+RANDOMISED, OBSERVATIONAL = "randomised", "observational"
+# The part of delta that a simultaneous interval spends below. The chosen action is more likely to
+# look too good than too bad; but where states could differ, the table has its half too.
+LOWER_PART, SHARED_LOWER_PART = 0.75, 0.5
+ROUNDING = 1e-9  # of the largest reward
+
+
+class Appraisal(NamedTuple):
+    value: Estimate
+    baseline: Estimate
+    gain: Estimate
+
+
+def appraise(
+    analysis: Analysis, policies: Sequence[Policy], scores: PairedScores, is_single: bool = False
+) -> Appraisal:
+    """Return the delivered policy's value and gain, from the `scores` of the splits' `policies`.
+
+    Those learned from two thirds of the log, so the upper ends grow by what the whole log adds.
+
+    If the policy `is_single`, one of A actions for all, the whole log can judge it as it stands,
+    with Bonferroni's bound for having chosen among A.
+    """
+    folded, estimand = analysis.folded, replace(analysis.folded.estimand, range_note=())
+    own, logged, paired = analysis.supports()
+    doubts = tuple(check.message for check in analysis.checks if check.withholds)
+    tails, ahead, bounded = (estimand.delta / 2,) * 2, 0.0, scores
+    if is_single:
+        tails, bounded = (
+            _simultaneous(analysis),
+            analysis.cross_fit([analysis.policy] * len(policies)),
+        )
+    else:
+        ahead = _learning_curve(analysis, policies[: folded.n_folds])
+
+    def raw(found: UnitScores, support: Support, tail: float, method: str) -> RawEstimate:
+        errors = found.error_terms(support._replace(overlap_bias=(0.0, 0.0)), 2 * tail)
+        return RawEstimate(
+            method=method, errors=errors, estimand=replace(estimand, delta=2 * tail),
+            widening=found.variance(2 * tail)[1],
+        )  # fmt: skip
+
+    def delivered(place: int, support: Support, centre: float, possible: Range) -> Estimate:
+        lower, upper = (raw(bounded[place], support, tail, "cross-fitted") for tail in tails)
+        low = lower.errors.interval(2 * tails[0], possible)[0]
+        high = upper.errors.interval(2 * tails[1], possible)[1] + ahead
+        if place:
+            low, high = _with_gaps(analysis, support, low, high)
+        ends = max(min(low, centre), possible[0]), min(max(high, centre), possible[1])
+        return replace(
+            lower, errors=lower.errors._replace(value=centre), estimand=estimand,
+            doubts=doubts, is_gain=bool(place), ends=ends,
+        ).estimate(possible=possible)  # fmt: skip
+
+    method = "logged mean" if analysis.observes_returns else "model"
+    baseline = raw(scores.baseline, logged, estimand.delta / 2, method)
+    if not analysis.observes_returns:
+        errors = analysis.logged.error_terms(estimand.delta)
+        widest = max(
+            errors.variance, baseline.errors.variance if folded.summary.cluster_name else 0
+        )
+        baseline = replace(baseline, errors=errors._replace(variance=widest), widening=1.0)
+    least, most = possible = estimand.possible(may_end=own.uncovered > 0)
+    usual = min(max(baseline.errors.value, least), most)
+    usual_low, usual_high = baseline.errors.interval(estimand.delta, possible)
+    centre = min(max(scores.value.value, least), most)
+    return Appraisal(
+        delivered(0, own, centre, possible),
+        baseline.estimate(),
+        delivered(2, paired, centre - usual, (least - usual_high, most - usual_low)),
+    )
+
+
+def second_opinion(analysis: Analysis, policies: Sequence[Policy]) -> Estimate | None:
+    """Return the splits' policies' value by sequential doubly robust, if that applies."""
+    folded, estimand = analysis.folded, replace(analysis.folded.estimand, range_note=())
+    if folded.in_blocks or folded.summary.given_start is not None or folded.summary.n_episodes < 2:
+        return None
+    weighted = replace(analysis, weighs=True)
+    try:
+        scores = weighted.cross_fit(policies).value
+        errors = scores.error_terms(weighted.weights[0], estimand.delta)
+    except InputError:  # the weights overflow
+        return None
+    if (share := folded.summary.share_cut(estimand.gamma, estimand.horizon)) >= NOTICEABLE:
+        errors = with_model_doubt(errors, share, analysis.direct.error_terms(estimand.delta))
+    widening = scores.variance(estimand.delta)[1]
+    return RawEstimate(method="dr", errors=errors, estimand=estimand, widening=widening).estimate()
+
+
+def verdict_of(gain: Estimate, analysis: Analysis) -> tuple[str, str]:
+    """Return the verdict, and its reason in a sentence or two."""
+    folded, estimand = analysis.folded, analysis.folded.estimand
+    if failed := [check for check in analysis.checks if check.withholds]:
+        return CANNOT_TELL, failed[0].message
+    low, high, sure = figure(gain.low), figure(gain.high), f"with {gain.level} confidence"
+    rounding = ROUNDING * max(map(abs, estimand.ending))
+    basis = (
+        "The log is randomised, and"
+        if folded.summary.has_propensity
+        else "The log is observational. If nothing outside the state swayed its actions,"
+    )
+    if gain.low > rounding:
+        return BETTER, f"{basis} the policy {gain.aim} by at least {low}, {sure}."
+    if gain.high < -rounding:
+        return WORSE, f"{basis} the policy loses at least {figure(-gain.high)}, {sure}."
+    if estimand.unbounded:
+        why = "Every logged reward is the same, so nothing bounds the rewards or sets actions apart"
+    elif (folded.pairs.by_state(folded.whole.seen) < 2).all():
+        why = "The log never tries two actions in one state, so it shows no alternative"
+    else:
+        why = f"The gain could be anywhere from {low} to {high}"
+        if gain.uncovered > MUCH_UNCOVERED:
+            why += f", and {gain.uncovered:.0%} of the policy's path is not in the log"
+    return CANNOT_TELL, f"{why}."
+
+
+def _simultaneous(analysis: Analysis) -> Range:
+    """Return the chances of missing below and above, for the best of the log's actions."""
+    folded, delta = analysis.folded, analysis.folded.estimand.delta
+    choosing = folded.pairs.by_state(folded.whole.seen) > 1
+    part = LOWER_PART if choosing.sum() <= 1 else SHARED_LOWER_PART
+    return part * delta / max(len(set(folded.pairs.action.tolist())), 2), (1 - part) * delta
+
+
+def _learning_curve(analysis: Analysis, policies: Sequence[Policy]) -> float:
+    """Return what the delivered policy has over the splits', in the whole log's shrunken model."""
+    folded, every = analysis.folded, [analysis.policy, *policies]
+
+    def worth(place: int) -> float:
+        return shrunken_evaluation(folded.whole, every[place], folded.estimand).value
+
+    delivered, *others = folded.each_split(worth, len(every))
+    return max(delivered - fmean(others), 0.0)
+
+
+def _with_gaps(analysis: Analysis, support: Support, low: float, high: float) -> Range:
+    """Widen a gain's interval for the part of the policy's path that the log lacks.
+
+    That part was valued as logged practice. In single decisions it is states that lack the chosen
+    action by chance, so it is like the rest. Otherwise it may be anything, and if it is large, the
+    interval takes in 0 unless the worst and the best that could follow both leave the sign alone.
+    """
+    if support.uncovered <= MUCH_UNCOVERED:
+        return low, high
+    if analysis.folded.summary.is_single_step and not analysis.weighs and support.uncovered < 1:
+        return min(low, low / (1 - support.uncovered)), max(high, high / (1 - support.uncovered))
+    down, up = support.overlap_bias
+    return min(low, max(low - down, 0.0)), max(high, min(high + up, 0.0))

@@ -1,0 +1,118 @@
+"""Tests of how the log was made: its propensities, and its cut-offs."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Counts
+from rltab.core.policy import Policy
+from rltab.ope.assumptions.association import association, bonferroni
+from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.markov import COMMON, action_classes
+from rltab.ope.crossfit.folded_log import FoldedLog
+from rltab.ope.crossfit.rows import MOST_UNITS, Rows
+
+EARLY_STEPS = 10  # told apart when cut-offs are compared; later ones count as one
+# Propensities are often rounded or estimated, which is no reason to withhold a verdict.
+TOLERATED, MISFIT_LEVEL = 1.05, 1e-3
+FEW_UNITS = 10  # fewer say too little of their own spread
+THICK = 30  # rows of a pair, from which the sum of their weights is near normal
+
+
+def dropout_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
+    """Test that, given the state and step, the action does not predict being cut off.
+
+    A decision whose reward is missing counts as cut off. Cut-offs at the log's last step do not.
+    """
+    summary = folded.summary
+    last = min(summary.longest, folded.estimand.horizon or summary.longest)
+    if summary.given_start is not None or not (summary.cut[:last].any() or summary.n_unfinished):
+        return []
+    state, action, step, unit, is_cut, at_risk = _decisions(folded.sample, last)
+    places = np.minimum(step, EARLY_STEPS) * folded.source.n_states + state
+    taken = action_classes(folded)[action, None] == np.arange(COMMON)
+    features = np.column_stack((taken, action == policy.actions[state])).astype(np.float32)
+    group = np.unique(places, return_inverse=True)[1]
+    check = Check.of(
+        "cut-offs",
+        "cut-offs and missing rewards do not depend on the action",
+        bonferroni(association(features, 1.0 * is_cut[:, None], group, unit, at_risk)),
+        "Episodes are cut off, or lack their reward, more often after some actions than others, so "
+        "those that remain may not be alike.",
+        "If leaving is an outcome, mark it as an ending and give it its reward.",
+    )
+    return [check]
+
+
+def propensity_checks(folded: FoldedLog) -> list[Check]:
+    """Test that no action is logged more often than its propensities allow.
+
+    Over any rows, the sum of 1 / propensity for one action has at most their number as its mean.
+    That is tested for each action, and for each thick pair if rows are independent.
+    """
+    from scipy.special import stdtr
+
+    if not folded.summary.has_propensity:
+        return []
+    model, pairs = folded.whole, folded.pairs
+    by_unit, sizes = folded.sum(partial(_weight_sums, action_classes(folded), folded.n_units))
+    means, units = by_unit.sum(axis=1) / sizes.sum(), np.count_nonzero(sizes)
+    errors = np.linalg.norm(by_unit - means[:, None] * sizes, axis=1) / sizes.sum()
+    actions = np.argsort(action_classes(folded), kind="stable")[:COMMON]
+    means, errors = means[: len(actions)], errors[: len(actions)]
+    if not folded.summary.cluster_name:
+        thick = model.counts >= THICK
+        rows, mass = model.state_counts[pairs.state][thick], model.mass[thick]
+        robust = mass**2 / model.effective[thick] - mass**2 / rows
+        variance = np.maximum(robust, rows * (mass / model.counts[thick] - 1))
+        means, errors = (
+            np.append(means, mass / rows),
+            np.append(errors, np.sqrt(np.abs(variance)) / rows),
+        )
+        actions = np.append(actions, pairs.action[thick])
+    p = stdtr(max(units - 1, 1), (TOLERATED - means) / np.maximum(errors, 1e-300))
+    worst = int(p.argmin())
+    check = Check.of(
+        "propensities",
+        "the propensities fit the logged actions",
+        bonferroni(p) if units >= FEW_UNITS else None,
+        f"The weights of action {folded.source.action_labels[int(actions[worst])]!r} average "
+        f"{means[worst]:.3g} and not 1, so the propensities do not fit the log.",
+        "Give the chance with which each logged action was taken; if groups were randomised whole, "
+        "name them with cluster= (--cluster).",
+        MISFIT_LEVEL,
+    )
+    return [check]
+
+
+def _weight_sums(classes: Codes, n_units: int, rows: Rows) -> tuple[Any, Counts]:
+    assert rows.log.propensity is not None
+    places = classes[rows.log.action] * n_units + rows.unit
+    sums = np.bincount(places, 1 / rows.log.propensity, (COMMON + 1) * n_units)
+    return sums.reshape(-1, n_units), np.bincount(rows.unit, minlength=n_units)
+
+
+def _decisions(rows: Rows, last: int) -> list[Any]:
+    """List each decision's state, action, step and unit, if it was cut off, and if it could be."""
+    log = rows.log
+    columns: list[Any] = [
+        log.state,
+        log.action,
+        rows.step,
+        rows.unit,
+        log.truncated & (rows.step < last - 1),
+    ]
+    at_risk = (rows.step < last - 1) | log.terminated
+    if (lost := log.unfinished) is not None:
+        _, closing, episodes = np.intersect1d(lost.numbers, log.numbers, return_indices=True)
+        # An episode's cut-off comes after its unfinished decision, and not after the one before.
+        columns[4][log.offsets[episodes + 1] - 1] = False
+        step = np.zeros(len(lost), np.int64)
+        step[closing] = log.lengths[episodes]
+        unit = lost.numbers if lost.clusters is None else lost.clusters.codes
+        is_cut = (step < last - 1) | np.isnan(lost.reward)
+        more = lost.state, lost.action, step, unit % MOST_UNITS, is_cut
+        columns = [np.append(*both) for both in zip(columns, more, strict=True)]
+        at_risk = np.append(at_risk, is_cut & (lost.action >= 0) & (step < last))
+    return [*columns, at_risk]

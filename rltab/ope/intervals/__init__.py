@@ -1,0 +1,1 @@
+"""Confidence intervals, from error terms or from a term for each unit."""

@@ -223,6 +223,15 @@ def skewed_spend(rng):
     return Drawn(table, {"one_step": True, "state": ""}, lambda _: 0.0)
 
 
+def lucky_rows(rng):
+    """No action matters. Most pairs have one row, and the rarer actions have the wider outcomes."""
+    rows = int(rng.integers(2000, 10_000))
+    state, action = rng.integers(rows // 15, size=rows), np.minimum(rng.zipf(1.3, rows), 300)
+    reward = rng.normal(size=rows) * action ** rng.uniform(0, 0.5)
+    table = {"state": state, "action": action, "reward": reward}
+    return Drawn(table, {"one_step": True}, lambda _: 0.0)
+
+
 def thin_states(rng):
     """One action is best in each of hundreds of states, which have a few rows each."""
     rows = int(rng.integers(2000, 6000))
@@ -259,6 +268,7 @@ SOUND = {
     "column sways the action only": partial(confounded, sways_reward=False),
     "column sways the reward only": partial(confounded, sways_action=False),
     "skewed spend": skewed_spend,
+    "lucky single rows": lucky_rows,
     "thin states": thin_states,
     "short, randomised": partial(sound, steps=(2, 5), propensities=True),
     "short, observational": partial(sound, steps=(2, 5), propensities=False),

@@ -46,6 +46,7 @@ class Estimand:
     objective: Objective = field(default_factory=Objective)
     offset: float = 0.0
     asked: tuple[float, int | None] | None = None
+    is_asked_for: bool = False  # whether the user gave the horizon, so no shorter one will do
     is_for_plan: bool = False  # whether the policy depends on the step, so the horizon must stay
     is_projection: bool = False  # whether the value runs on past what episodes logged
 
@@ -61,10 +62,13 @@ class Estimand:
     def of(cls, log: LogSummary, *, horizon: float | None, **settings: Any) -> Self:
         """Settle the horizon. A time limit is one, unless the user asks for another.
 
-        So is the longest episode, if some stop with no word that they were cut off.
+        So is the longest episode, if it and others stop with no word that they were cut off.
         """
         notes: tuple[str, ...] = ()
-        is_unmarked = not log.cutoffs_marked and log.given_start is None and log.n_episodes > 1
+        is_asked_for = horizon is not None
+        # A few unfinished episodes among many that end are only where the recording stopped.
+        stops = log.cut[log.longest :].any() and log.cut.sum() > max(1, NOTICEABLE * log.n_episodes)
+        is_unmarked = stops and not log.cutoffs_marked and log.given_start is None
         if horizon is None and (log.time_limit or is_unmarked):
             horizon, steps = log.longest, counted(log.longest, "step")
             why = "Episodes stop with no flag"
@@ -88,7 +92,11 @@ class Estimand:
                 "off, as if the future followed the same rules.",
             )
         found = replace(
-            found, seen_to_end=log.ends_by_itself, notes=notes, is_projection=is_projection
+            found,
+            seen_to_end=log.ends_by_itself,
+            notes=notes,
+            is_projection=is_projection,
+            is_asked_for=is_asked_for,
         )
         return found._within_reach()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from rltab.core.caching import cached_property
 from rltab.core.estimated import EstimatedMDP, discounted_steps
 from rltab.core.graph import thin_loops
 from rltab.core.labels import Labels
-from rltab.core.log import Log
-from rltab.core.outcomes import Outcomes
 from rltab.core.policy import Policy
 from rltab.planning.chain import Chain
 from rltab.planning.operators import kernels
@@ -47,10 +45,6 @@ class Pairs(NamedTuple):
 
     def outcome_pairs(self) -> Codes:
         return np.repeat(np.arange(len(self.state), dtype=np.int32), np.diff(self.indptr))
-
-    def slots(self) -> Codes:
-        """Return each pair's place among those of its state."""
-        return (np.arange(len(self.state)) - self.first[self.state]).astype(np.int32)
 
     def argmax(self, values: Floats) -> Counts:
         """Return each state's first pair of the greatest value, or -1 if it has none."""
@@ -110,31 +104,6 @@ class PairModel:
         )  # fmt: skip
         vars(model)["unvisited"] = mdp.unvisited
         return model
-
-    def rectangular(self, log: Log | None) -> EstimatedMDP:
-        """Return the model for the solvers, with each state's pairs as its actions 0, 1, ..."""
-        pairs, slots = self.pairs, self.pairs.slots()
-        shape, shown = (pairs.n_states, int(slots.max()) + 1), self.prob > 0
-        place = pairs.state.astype(np.int64) * shape[1] + slots
-
-        def spread(values: Any) -> Any:
-            table = np.zeros(shape[0] * shape[1], values.dtype)
-            table[place] = values
-            return table
-
-        sizes = np.bincount(pairs.outcome_pairs()[shown], minlength=len(slots))
-        indptr = np.append(0, spread(sizes).cumsum()).astype(np.uint32)
-        by_outcome: Any = (each[shown] for each in (pairs.target, self.prob, self.reward))
-        by_pair = map(spread, (self.pair_reward, self.pair_ending, self.pair_noise))
-        counts, rewards = spread(self.counts.astype(np.int64)).reshape(shape), self.reward[shown]
-        if log is not None:
-            rewards = np.append(rewards, (log.reward.min(), log.reward.max()))
-        return EstimatedMDP.trusting(
-            outcomes=Outcomes(indptr, *by_outcome, *by_pair).freeze(), available=counts > 0,
-            terminal=self.terminal, start=self.start, state_labels=self.labels,
-            action_labels=Labels.of(None, shape[1], "action"), counts=counts,
-            reward_range=(float(rewards.min()), float(rewards.max())), log=log,
-        )  # fmt: skip
 
     @cached_property
     def n_transitions(self) -> int:

@@ -81,7 +81,10 @@ def appraise(
     least, most = possible = estimand.possible(may_end=own.uncovered > 0)
     usual = min(max(baseline.errors.value, least), most)
     usual_low, usual_high = baseline.errors.interval(estimand.delta, possible)
-    centre = min(max(scores.value.value, least), most)
+    centre = scores.value.value
+    if is_single and (plain := bounded.value.value) > usual:
+        centre = min(max(centre, usual), plain)  # being chosen flatters it, but is no fault
+    centre = min(max(centre, least), most)
     return Appraisal(
         delivered(0, own, centre, possible),
         baseline.estimate(),
@@ -142,11 +145,15 @@ def _simultaneous(analysis: Analysis) -> Range:
 
 
 def _learning_curve(analysis: Analysis, policies: Sequence[Policy]) -> float:
-    """Return what the delivered policy has over the splits', in the whole log's shrunken model."""
+    """Return what the delivered policy has over the splits', in the whole log's shrunken model.
+
+    That includes what a split's policy is not credited with, for want of held-out rows.
+    """
     folded, every = analysis.folded, [analysis.policy, *policies]
 
     def worth(place: int) -> float:
-        return shrunken_evaluation(folded.whole, every[place], folded.estimand).value
+        judged = place == 0 or analysis.weighs or folded.held_out_counts(place - 1).seen
+        return shrunken_evaluation(folded.whole, every[place], folded.estimand, judged).value
 
     delivered, *others = folded.each_split(worth, len(every))
     return max(delivered - fmean(others), 0.0)

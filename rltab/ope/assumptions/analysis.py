@@ -32,6 +32,7 @@ SHORT_FOR_POLICY = 2 * SHORT  # a policy that takes the rarer actions is allowed
 MOST_STAGES = 200  # steps that get a model each
 # Shares stand in for propensities if this part of the rows is in states with this many an action.
 THICK_PART, ROWS_AN_ACTION = 0.9, 10
+THIN_ROWS_AN_ACTION = 5  # a model by step asks less, but with fewer most of a path is off the log
 CHOOSING = ("past", "agreement", "step", "behaviour")  # the checks that choose the estimator
 MODEL, MODEL_BY_STEP, WEIGHTS = "model", "model by step", "weights"
 
@@ -115,7 +116,7 @@ def analyse(pooled: FoldedLog, policy_of: PolicyOf, *, prefer_weights: bool) -> 
 
 def _with_other_checks(found: Analysis) -> Analysis:
     folded, policy = found.folded, found.policy
-    checks = propensity_checks(folded) + confounding_checks(folded, policy)
+    checks = confounding_checks(folded, policy) + propensity_checks(folded)
     checks += dropout_checks(folded, policy)
     if found.weighs and found.weights[1] > 0 and all(check.passed for check in checks):
         checks.append(Check.of(
@@ -169,6 +170,7 @@ def _choose(pooled: FoldedLog, policy_of: PolicyOf, prefer_weights: bool) -> Ana
         return Analysis(pooled, weighs, policy_of(pooled, weighs))
     steps = min(summary.longest, estimand.horizon or summary.longest)
     can_stage = summary.given_start is None and not pooled.in_blocks and steps <= MOST_STAGES
+    can_stage &= not (estimand.is_projection and estimand.is_asked_for)
     staged = cache(partial(_by_step, pooled, steps))
 
     @cache
@@ -190,7 +192,7 @@ def _choose(pooled: FoldedLog, policy_of: PolicyOf, prefer_weights: bool) -> Ana
     checks = markov_checks(pooled, policy) if summary.longest > 1 else []
     if can_stage and not all(check.passed for check in checks):
         *_, step = checks
-        if not step.passed:
+        if not step.passed and _is_thick(staged(), THIN_ROWS_AN_ACTION):
             by_step = Analysis(staged(), False, policy_of(staged(), False))
             again = markov_checks(staged(), by_step.policy)
             if all(check.passed for check in again):
@@ -247,7 +249,7 @@ def _variances(
     return (discount * np.exp(np.minimum(so_far, 300))).sum(), (discount * squares).sum()
 
 
-def _is_thick(folded: FoldedLog) -> bool:
+def _is_thick(folded: FoldedLog, rows_an_action: int = ROWS_AN_ACTION) -> bool:
     rows = folded.whole.state_counts
-    is_thick = rows >= ROWS_AN_ACTION * folded.pairs.by_state(folded.whole.seen)
+    is_thick = rows >= rows_an_action * folded.pairs.by_state(folded.whole.seen)
     return bool(rows[is_thick].sum() >= THICK_PART * rows.sum())

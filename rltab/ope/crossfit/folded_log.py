@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, TypeVar
 
@@ -137,6 +138,14 @@ class FoldedLog:
             groups = np.flatnonzero(self._group_fold[split // self.n_folds] != split % self.n_folds)
             self._training[split] = self._model(self._by_group, groups)
         return self._training[split]
+
+    def held_out_counts(self, split: int) -> PairModel:
+        """Return the whole model with a split's held-out counts, scaled up to the whole log."""
+        whole, training = self.whole, self.training(split)
+        counts = whole.counts - training.counts
+        return replace(
+            whole, counts=counts, mass=self.n_folds * (whole.mass - training.mass) * (counts > 0)
+        )
 
     def policy(self, model: PairModel, actions: Codes) -> Policy:
         """Label the actions that were learned in a model: (1, S), or a row for each step."""

@@ -13,7 +13,6 @@ from rltab.ope.crossfit.rows import Rows
 from rltab.ope.crossfit.scores import RowScorer, RowScores
 from rltab.ope.estimators.influence import Influence, RowWeights, influence
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation, shrunken_evaluation
-from rltab.ope.pair_model import PairModel
 
 
 def direct_method(folded: FoldedLog, policy: Policy | None) -> Influence:
@@ -43,27 +42,30 @@ def occupancy_scorer(folded: FoldedLog, policies: Sequence[Policy]) -> RowScorer
         V̂(s₀) + Σ d̂(s) π(a|s) / n(s, a) · (r + γV̂(s′) − Q̂(s, a))
 
     of Kallus and Uehara (JMLR 21, 2020). The values and the occupancy d̂ come from the split's
-    shrunken training model, and the counts n from the whole log. A row's weight belongs to its
-    state and action, so it does not grow with the length of an episode.
+    shrunken training model. A row's weight belongs to its state and action, so it does not grow
+    with the length of an episode.
+
+    A learned policy favours the pairs that were lucky in training. So n counts the held-out rows,
+    whose residuals then take all of that luck back, and a pair with none goes on as logged. If
+    every split has the same policy object, nothing was learned, and n counts all rows.
     """
-    whole = folded.whole
+    whole, is_fixed = folded.whole, all(policy is policies[0] for policy in policies)
 
     def fitted(split: int) -> tuple[Floats, ...]:
-        evaluation = shrunken_evaluation(folded.training(split), policies[split], folded.estimand)
-        return *_row_weights(evaluation, whole), evaluation.V[0]
+        judge = whole if is_fixed else folded.held_out_counts(split)
+        evaluation = shrunken_evaluation(
+            folded.training(split), policies[split], folded.estimand, judge.seen
+        )
+        weights, usable = RowWeights.none(whole), judge.seen & whole.live[whole.pairs.state]
+        for stage in evaluation.stages():
+            own = stage.wanted * usable
+            weights.add(evaluation, stage, own, (1 - whole.pairs.by_state(own)) * whole.live, judge)
+        return *weights, evaluation.V[0]
 
     tables = list(map(np.array, zip(*folded.each_split(fitted, len(policies)), strict=True)))
     repeats = len(policies) // folded.n_folds
     splits = folded.fold[:repeats] + folded.n_folds * np.arange(repeats)[:, None]
     return partial(_row_scores, tables, splits, whole.start, folded.estimand.gamma, True)
-
-
-def _row_weights(evaluation: PolicyEvaluation, whole: PairModel) -> RowWeights:
-    weights, usable = RowWeights.none(whole), whole.seen & whole.live[whole.pairs.state]
-    for stage in evaluation.stages():
-        own = stage.wanted * usable
-        weights.add(evaluation, stage, own, (1 - whole.pairs.by_state(own)) * whole.live, whole)
-    return weights
 
 
 def _row_scores(

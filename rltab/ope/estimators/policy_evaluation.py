@@ -192,13 +192,15 @@ class PolicyEvaluation:
             self._change(stuck, rest=0.0)
 
 
-def shrunken_evaluation(model: PairModel, policy: Policy, estimand: Estimand) -> PolicyEvaluation:
+def shrunken_evaluation(
+    model: PairModel, policy: Policy, estimand: Estimand, trusted: Mask | bool = True
+) -> PolicyEvaluation:
     """Evaluate a policy in the model whose pairs are shrunk toward their state's mean.
 
     A policy that was chosen in a model favours the pairs that were lucky there, so the model's own
     values and occupancies flatter it. Here a pair of n rows is trusted by n / (n + σ²/τ²), where
     σ² is the variance within its state's pairs, and τ² the variance between pairs beyond what σ²
-    explains: Bühlmann's (1967) credibility.
+    explains: Bühlmann's (1967) credibility. Pairs that are not `trusted` go on as logged.
     """
     plain, pairs, n = PolicyEvaluation(model, policy, estimand), model.pairs, model.effective
     Q, variances = model.moments(plain.V[min(1, len(plain.V) - 1)], estimand.gamma)
@@ -209,11 +211,11 @@ def shrunken_evaluation(model: PairModel, policy: Policy, estimand: Estimand) ->
     if repeats.sum() > 0.5:
         noise = (within + BORROWED * within.sum() / repeats.sum()) / (repeats + BORROWED)
         between = dot(n, advantage**2) - dot(np.maximum(actions - 1, 0), noise)
-        if not noise.any():
-            return plain
         evidence = n * max(between, 0.0) / max(dot(n, 1 - model.behaviour_policy), 1)
-        trust = evidence / (evidence + noise[pairs.state])
-    return PolicyEvaluation(model, policy, estimand, trust)
+        trust = np.divide(
+            evidence, evidence + noise[pairs.state], 1.0 * model.seen, where=noise[pairs.state] > 0
+        )
+    return PolicyEvaluation(model, policy, estimand, trust * trusted)
 
 
 @lean_kernel

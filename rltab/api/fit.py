@@ -4,6 +4,7 @@ from typing import Any
 
 from rltab.api.partitioned import opened_log
 from rltab.core import checks
+from rltab.core.log import Log
 from rltab.offline.fit.procedure import METHODS, fit_log
 from rltab.offline.fit.result import Fit
 from rltab.ope.estimand import Range
@@ -43,6 +44,8 @@ def fit(
     checks.check_horizon(horizon)  # before a long read
     settings = {"gamma": checks.check_gamma(gamma), "delta": checks.check_delta(delta)}
     with opened_log(log, reading, partitioned, scheduler) as source:
+        if any(column.role == "state" for column in source.columns.values()):
+            list(source.map(Log.check_countable))
         return fit_log(
             source, method, seed, horizon=horizon, reward_range=reward_range,
             value_range=value_range, **settings,

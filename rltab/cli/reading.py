@@ -25,6 +25,7 @@ SEVERAL = {
     "episode": "the episode id",
     "step": "the step number, date or time that orders an episode's rows",
     "cluster": "what groups episodes that are not independent, such as a user or a clinic",
+    "adjust_for": "known before the decision; estimates use it, and the policy may not",
     "ignore": "a column that means nothing here, whatever its name or look",
 }
 SINGLE = {
@@ -89,7 +90,11 @@ def reading_options(args: argparse.Namespace, policy: Policy | None = None) -> d
         args.file = _file_among_columns(args)
     options = {field.name: getattr(args, field.name) for field in fields(Options)}
     options["bins"] = _bins(args.bins) if args.bins else None
-    if options["bins"] is None and policy is not None and policy.state_labels.edges:
+    if (
+        options["bins"] is None
+        and policy is not None
+        and (policy.state_labels.edges or policy.state_labels.rules)
+    ):
         options["bins"] = policy
     return options
 

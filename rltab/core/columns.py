@@ -1,24 +1,51 @@
 """What a log keeps of its table beside the codes: raw columns, clusters and the objective."""
 
+import unicodedata
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from rltab.core.arrays import Codes
+from rltab.core.arrays import Codes, Mask
 
-Role = Literal["unused", "binned", "time"]
+Role = Literal["state", "next", "adjust", "unused", "binned", "time"]
+NEXT = "next:"  # before a column's name, for its value in the state arrived in
 
 
 class RawColumn(NamedTuple):
     """A value for each row: float64 with NaN for a gap, or codes into `levels` with -1.
 
-    An "unused" column has no role in the log, so it may even be an outcome. A "binned" one is a
-    measurement behind the state's bins. A "time" column is the clock that ordered the rows.
+    A "state" column is part of a raw state, and a "next" one part of the state arrived in.
+    Estimates may "adjust" for a column that the policy may not use. An "unused" one has no role in
+    the log, so it may even be an outcome. A "binned" one is a measurement behind the state's bins.
+    A "time" column is the clock that ordered the rows.
     """
 
     values: NDArray[Any]
     role: Role
     levels: NDArray[Any] | None = None
+
+    @property
+    def gap(self) -> float:
+        """What stands in `values` for a gap."""
+        return np.nan if self.levels is None else -1
+
+    @property
+    def gaps(self) -> Mask:
+        return np.isnan(self.values) if self.levels is None else self.values < 0
+
+    def cells(self) -> NDArray[Any]:
+        """Return the user's own values, with NaN or None for a gap."""
+        if self.levels is None:
+            return self.values
+        return np.fromiter([*self.levels, None], object, len(self.levels) + 1)[self.values]
+
+
+def spelling(label: Any) -> str:
+    """Return the text that a file's cell would be read as."""
+    if isinstance(label, float):
+        return str(label).removesuffix(".0")
+    return unicodedata.normalize("NFKC", str(label)).strip()
 
 
 class Clusters(NamedTuple):

@@ -34,6 +34,7 @@ def estimate_model(log: Log) -> EstimatedMDP:
     """
     if not isinstance(log, Log):
         raise InputError(f"estimate_model needs a Log, got {type(log).__name__}; see read_log")
+    log.check_countable()
     if log.weight is None:
         return _count(log)
     labels, rewards = (log.state_labels, log.action_labels), _reward_range(log)
@@ -53,6 +54,7 @@ def count_pieces(log: PartitionedLog) -> EstimatedMDP:
 
 
 def _count_piece(piece: Log) -> tuple[Tally, tuple[float, float]]:
+    piece.check_countable()
     if piece.weight is not None:
         return Tally.of_rows(piece, piece.weight), _reward_range(piece)
     # A pair's one propensity here may not be its propensity in another piece.

@@ -1,7 +1,6 @@
 """The user's own names for states and actions."""
 
 import re
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,9 +9,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rltab.core.arrays import Codes, frozen
+from rltab.core.arrays import Codes, Mask, frozen
 from rltab.core.caching import cached_property
+from rltab.core.columns import spelling
 from rltab.core.errors import InputError
+from rltab.core.rules import RULE, Rule, parse_rule
 
 GAP = "(missing)"  # the label of an empty cell in a state's column
 _EDGE = r"-?(?:inf|\d+(?:\.\d+)?(?:e[-+]\d+)?)"
@@ -21,7 +22,7 @@ _BIN = re.compile(rf"\[({_EDGE}), ({_EDGE})\)")
 
 def bin_label(low: float, high: float) -> str:
     """Name the bin low <= x < high. The name is exact, so bins go wherever their labels go."""
-    return f"[{_spelling(low)}, {_spelling(high)})"
+    return f"[{spelling(low)}, {spelling(high)})"
 
 
 class _Bin(NamedTuple):
@@ -104,7 +105,7 @@ class Labels:
     def _codes_by_spelling(self) -> dict[tuple[str, ...], int]:
         several = len(self.names) > 1
         return {
-            tuple(map(_spelling, label if several else (label,))): code
+            tuple(map(spelling, label if several else (label,))): code
             for code, label in enumerate(self)
         }
 
@@ -119,13 +120,43 @@ class Labels:
                     bins[name] = sorted(_Bin(float(m[1]), float(m[2]), m[0]) for m in found if m)
         return bins
 
-    @property
+    @cached_property
     def edges(self) -> dict[str, list[float]]:
         """The finite edges of each binned column, by its name."""
         return {
             name: sorted({edge for bin in bins for edge in bin[:2] if np.isfinite(edge)})
             for name, bins in self._bins.items()
         }
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...] | None:
+        """Each label's conditions, if the labels are the leaves of a tree."""
+        if self.names != (RULE,) or self.is_range:
+            return None
+        rules = [parse_rule(str(label)) for label in self]
+        return None if None in rules else tuple(rule or () for rule in rules)
+
+    def nearest(self, label: Any, among: Mask) -> int:
+        """Return the code of the marked label that is fewest bins from one over binned columns.
+
+        A column that is not binned, or holds a gap, counts as very far unless it is equal.
+        """
+        parts = tuple(label) if len(self.names) > 1 else (label,)
+        distance = np.where(among, 0.0, np.inf)
+        for name, part, ours in zip(self.names, parts, self._spellings, strict=True):
+            spelled, edges = self._spell(name, part), self.edges.get(name, [])
+            away = np.where(ours == spelled, 0.0, 1e6)
+            value = float(found[1]) if (found := _BIN.fullmatch(spelled)) else part
+            if name in self._bins and isinstance(value, int | float | np.number) and value == value:
+                for each in self._bins[name]:
+                    bins = bisect_right(edges, each.low) - bisect_right(edges, value)
+                    away[ours == each.label] = abs(bins)
+            distance += away
+        return int(distance.argmin())
+
+    @cached_property
+    def _spellings(self) -> list[NDArray[Any]]:
+        return [np.array(list(map(spelling, column.tolist()))) for column in self._columns]
 
     def find(self, label: Any) -> int:
         """Return the label's code, or -1.
@@ -156,7 +187,7 @@ class Labels:
             nearest = bins[bisect_right(bins, part, key=lambda bin: bin.low) - 1]
             if nearest.low <= part < nearest.high:
                 return nearest.label
-        return _spelling(part)
+        return spelling(part)
 
     def code(self, label: Any) -> int:
         """Return the label's code, or say that it is unknown."""
@@ -180,13 +211,6 @@ class Labels:
             for column in columns:
                 column[missing] = None
         return {prefix + name: column for name, column in zip(self.names, columns, strict=True)}
-
-
-def _spelling(label: Any) -> str:
-    """Return the text that a file's cell would be read as."""
-    if isinstance(label, float):
-        return str(label).removesuffix(".0")
-    return unicodedata.normalize("NFKC", str(label)).strip()
 
 
 def _column(labels: Sequence[Any]) -> NDArray[Any]:

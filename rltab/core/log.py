@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from rltab.core import checks
 from rltab.core.arrays import Codes, Counts, Floats, Mask, freeze_fields, frozen, unsigned
 from rltab.core.caching import cached_property
-from rltab.core.columns import Clusters, Objective, RawColumn
+from rltab.core.columns import NEXT, Clusters, Objective, RawColumn
 from rltab.core.errors import InputError, RowError
 from rltab.core.jit import kernel, lean_kernel, vector_kernel
 from rltab.core.labels import Labels
@@ -40,6 +40,9 @@ class Log(Storable):
     `unfinished` holds the decisions that are no transitions: the last of an episode that was cut
     off with no next state, or one that lacks its reward (NaN) or action (-1). Each is an episode
     of one row, and its number in `episode_numbers` is that of the episode that it closes.
+
+    A state that hardly repeats has no codes worth counting. Every row is then in the one state
+    "all", and `raw_state` has the columns.
 
     The constructor trusts its arrays and takes them over.
     """
@@ -148,6 +151,29 @@ class Log(Storable):
     @property
     def n_episodes(self) -> int:
         return len(self.offsets) - 1
+
+    @property
+    def raw_state(self) -> dict[str, RawColumn]:
+        """The state's columns by name, if it was kept raw. Otherwise there are none."""
+        return {name: column for name, column in self.columns.items() if column.role == "state"}
+
+    def following(self, name: str) -> RawColumn:
+        """Return a raw column's value in the state that each row arrived in, or else a gap."""
+        if NEXT + name in self.columns:
+            return self.columns[NEXT + name]
+        values = np.roll((column := self.columns[name]).values, -1)
+        values[self.offsets[1:] - 1] = column.gap
+        return column._replace(values=values)
+
+    def check_countable(self) -> None:
+        """Refuse a raw state, for work that needs states which repeat."""
+        if names := list(self.raw_state):
+            raise InputError(
+                f"the state ({', '.join(map(repr, names[:8]))}{', ...' * (len(names) > 8)}) is raw "
+                "columns, so nothing repeats enough to count. Use fit, which learns a state, and "
+                f"then read the log with bins=policy; or give bins={{{names[0]!r}: 10}} (--bins "
+                f"'{names[0]}=10'), or keep every value with bins=0 (--bins 0)"
+            )
 
     @property
     def numbers(self) -> Counts:
@@ -305,16 +331,17 @@ class Log(Storable):
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each transition, in the user's labels."""
-        episode = self.episode
+        episode, raw = self.episode, self.raw_state
         return table(
             {
                 "episode": episode if self.episode_labels is None else self.episode_labels[episode],
                 "step": self.steps,
             },
-            self.state_labels.columns(self.state),
+            {name: raw[name].cells() for name in raw} or self.state_labels.columns(self.state),
             self.action_labels.columns(self.action),
             {"cost" if self.objective.is_cost else "reward": self.objective.shown(self.reward)},
-            self.state_labels.columns(self.next_state, prefix="next_"),
+            {f"next_{name}": self.following(name).cells() for name in raw}
+            or self.state_labels.columns(self.next_state, prefix="next_"),
             {"terminated": self.terminated, "truncated": self.truncated},
             {} if self.propensity is None else {"propensity": self.propensity},
         )
@@ -326,9 +353,11 @@ class Log(Storable):
         return f"<div><pre>{self!r}</pre><ul>{notes}</ul>{first.to_html(index=False)}</div>"
 
     def __repr__(self) -> str:
+        raw = len(self.raw_state)
+        states = counted(raw, "raw column") if raw else counted(self.n_states, "state")
         return (
             f"Log({counted(len(self), 'transition')}, {counted(self.n_episodes, 'episode')}, "
-            f"{counted(self.n_states, 'state')}, {counted(self.n_actions, 'action')})"
+            f"{states}, {counted(self.n_actions, 'action')})"
         )
 
 

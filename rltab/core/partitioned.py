@@ -1,7 +1,7 @@
 """A log that is too large for memory, and is visited piece by piece."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rltab.core.arrays import Floats
-from rltab.core.columns import Objective
+from rltab.core.columns import Objective, RawColumn
 from rltab.core.labels import Labels
 from rltab.core.log import ROW_FIELDS, Log
 
@@ -30,6 +30,7 @@ class PartitionedLog(ABC):
     state_labels: Labels
     action_labels: Labels
     objective: Objective
+    columns: Mapping[str, RawColumn]  # with their roles and levels, and no values
     notes: tuple[str, ...]
     n_episodes: int
     start: Floats

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from rltab.core.jit import lean_kernel
 from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
 from rltab.core.result import Storable, counted, table
+from rltab.core.rules import ALWAYS, columns_of
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
     from rltab.core.mdp import MDP
 
 FALLBACK_NOTE, TERMINAL_NOTE = "no data: usual action", "terminal"
+UNKNOWN_NOTE, NEAREST_NOTE = "unknown state: usual action", "unknown state: nearest bins"
+NO_RULE_NOTE = "new category or gap: larger branch"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -37,6 +41,9 @@ class Policy(Storable):
 
     A plan for a horizon also has a `schedule` of actions, (steps, S), and `actions` is its
     first step. `fallback` marks states that the policy's source knew nothing about.
+
+    The states of a tree are its leaves, labelled by their rules. Its `columns` name the state's
+    columns in the log's order, so that it can be called with a bare list of values.
 
     Make one with `Policy.from_array`. The constructor trusts its arrays and takes them over.
     """
@@ -48,6 +55,7 @@ class Policy(Storable):
     schedule: Codes | None = None
     fallback: Mask | None = None
     terminal: Mask | None = None
+    columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         freeze_fields(self)
@@ -120,8 +128,84 @@ class Policy(Storable):
         return self.probs if self.schedule is None else self._sure_of(self.actions_at(step))
 
     def __call__(self, state: Any, *, step: int = 0) -> Any:
-        """Return the label of the action for a state's label; the likeliest, if it is random."""
-        return self.action_labels[int(self.actions_at(step)[self.state_labels.code(state)])]
+        """Return the label of the action for a state; the likeliest, if the policy is random.
+
+        The state is a label or, for a policy of bins or rules, any row of values.
+        """
+        return self.decide(state, step=step)[0]
+
+    def decide(self, state: Any, *, step: int = 0) -> tuple[Any, str]:
+        """Return the action as a call does, and a note that is empty unless the policy fell back.
+
+        A row is a list in the order of the state's columns, or a mapping by their names.
+        """
+        labels, note = self.state_labels, ""
+        if hasattr(state, "keys") and not labels.rules and set(labels.names) <= set(state.keys()):
+            state = tuple(state[name] for name in labels.names)
+            state = state if len(state) > 1 else state[0]
+        if labels.rules and not (isinstance(state, str) and labels.find(state) >= 0):
+            code, note = self._leaf(state, step)
+        elif labels.edges and labels.find(state) < 0 and np.size(state) == len(labels.names):
+            code, note = labels.nearest(state, self.informed), NEAREST_NOTE
+        else:
+            code = labels.code(state)
+        if not note and self.fallback is not None and self.fallback[code]:
+            note = FALLBACK_NOTE
+        return self.action_labels[int(self.actions_at(step)[code])], note
+
+    def _leaf(self, row: Any, step: int) -> tuple[int, str]:
+        from rltab.core.features import PREVIOUS_ACTION, STEPS_TAKEN, as_column, leaves_of
+
+        if not hasattr(row, "keys"):
+            names = self.columns or columns_of(self.state_labels.rules or ())
+            values = np.atleast_1d(np.array(row, object)).tolist()
+            if len(values) != len(names) or (not self.columns and len(names) > 1):
+                raise InputError(
+                    f"give the policy a mapping with a value for each of {list(names)}"
+                )
+            row = dict(zip(names, values, strict=True))
+        row = {STEPS_TAKEN: step, **({} if step else {PREVIOUS_ACTION: None}), **row}
+        columns = {name: as_column(np.fromiter([row[name]], object)) for name in row}
+        leaf, lost = leaves_of(self.state_labels, columns, 1)
+        return int(leaf[0]), NO_RULE_NOTE if lost[0] else ""
+
+    @cached_property
+    def informed(self) -> Mask:
+        """The states whose action rests on some knowledge; all, if there are none."""
+        informed = np.ones(self.n_states, bool)
+        for mask in (self.fallback, self.terminal):
+            informed &= True if mask is None else ~mask
+        return informed | ~informed.any()
+
+    def rules(self) -> str:
+        """Return the policy as text: each action, and under it the states in which it is taken.
+
+        For a plan it is the first step, and for a random policy the likeliest action.
+        """
+        labels, lines = self.state_labels, []
+        states = np.arange(self.n_states)
+        states = states if self.terminal is None else states[~self.terminal]
+        for action in np.unique(self.actions[states]).tolist():
+            cases = [self._case(state) for state in states[self.actions[states] == action].tolist()]
+            name = _printable(self.action_labels[action])
+            if len(cases) == len(states) and (len(labels) == 1 or self.informed.all()):
+                return f"{ALWAYS} {name}"
+            lines += [
+                f"{name} if",
+                textwrap.indent("\nor ".join(["   " + cases[0], *cases[1:]]), "  "),
+            ]
+        return "\n".join(lines)
+
+    def _case(self, state: int) -> str:
+        labels = self.state_labels
+        parts = labels[state] if len(labels.names) > 1 else (labels[state],)
+        text = parts[0]
+        if not labels.rules:
+            text = " and ".join(
+                f"{_printable(name)} {'in' if name in labels.edges else '='} {_printable(part)}"
+                for name, part in zip(labels.names, parts, strict=True)
+            )
+        return text if self.informed[state] else f"{text}  ({FALLBACK_NOTE})"
 
     def apply(
         self, states: Any, *, state: str | Sequence[str] | None = None, step: int = 0, **how: Any
@@ -129,7 +213,7 @@ class Policy(Storable):
         """Return the state and action for each row of a table or file of states.
 
         `state` names the columns, if not as in the log. Measurements fall into the policy's bins.
-        A state that the policy does not know gets no action, and a note. `how` takes
+        Every row gets an action, with a note if the policy had to fall back. `how` takes
         `read_log`'s `labels`, `decimal`, `encoding` and `sheet`.
         """
         return delegate("apply", self, states, state=state, step=step, **how)
@@ -167,6 +251,11 @@ class Policy(Storable):
         return f"Policy({counted(self.n_states, 'state')}, {kind}, {{{shown}{more}}})"
 
 
+def _printable(label: Any) -> str:
+    text = str(label)
+    return text if text.isprintable() else ascii(text)  # so that no label steers a terminal
+
+
 @lean_kernel
 def _normalise(chances: Floats, tolerance: float, likeliest: Codes) -> bool:
     """Scale rows to a sum of exactly 1, and find their largest. Return whether all were chances."""
@@ -187,9 +276,12 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
     """Return a policy in a log's or a model's codes.
 
     An array is taken as it is. A `Policy` is matched by label; in a state that it does not know
-    it takes its commonest action, and marks the state as `fallback`. A dict or a function of the
-    state's label may leave out the states in which no action is taken, and they are marked too.
+    it takes its commonest action, or that of the nearest bins, and marks the state as `fallback`.
+    A dict or a function of the state's label may leave out the states in which no action is taken,
+    and they are marked too.
     """
+    if hasattr(problem, "check_countable"):
+        problem.check_countable()
     states, actions = problem.state_labels, problem.action_labels
     policy = getattr(policy, "policy", policy)  # a result stands for its policy
     if not isinstance(policy, Policy):
@@ -218,6 +310,10 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
     if policy.terminal is not None:
         known &= ~policy.terminal[source]
     fallback = ~known if policy.fallback is None else ~known | policy.fallback[source]
+    if policy.state_labels.edges and states.names == policy.state_labels.names:
+        for state in np.flatnonzero(source < 0):  # as a call would
+            source[state] = policy.state_labels.nearest(states[state], policy.informed)
+            known[state] = True
     steps = (policy.actions[None] if policy.schedule is None else policy.schedule)[:, source]
     used = np.bincount(steps[:, ~fallback].ravel(), minlength=policy.n_actions).astype(float)
     if policy.mixture is not None:

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from rltab.core.arrays import Codes
+from rltab.core.columns import RawColumn
+from rltab.core.features import PREVIOUS_ACTION, STEPS_TAKEN
 from rltab.core.labels import GAP, Labels
-from rltab.core.policy import Policy
+from rltab.core.policy import NEAREST_NOTE, NO_RULE_NOTE, UNKNOWN_NOTE, Policy
 from rltab.core.result import table
+from rltab.core.rules import Rule, columns_of, route
 from rltab.io.formats.sources import open_source
-from rltab.io.formats.table import Column, Source, load_columns
+from rltab.io.formats.table import Column, Source, is_number, load_columns
 from rltab.io.schema.labels import Coded, code_columns, combine, with_gaps
 from rltab.io.schema.names import USUAL, expected_keys, find, key, named, shown
 from rltab.io.schema.options import Columns, Options, option
+from rltab.io.schema.raw_state import read_measurement
 from rltab.io.schema.states import less_gap_labels
 from rltab.io.schema.values import value_numbers
 
@@ -34,41 +41,106 @@ def apply_policy(
 ) -> pd.DataFrame:
     """Do as `Policy.apply` describes: return the table's states, each with its action."""
     known, actions = policy.state_labels, policy.actions_at(step)
-    options = Options(state=known.names if state is None else state, labels=labels, decimal=decimal)
+    names = columns_of(known.rules) if known.rules else known.names
+    options = Options(state=names if state is None else state, labels=labels, decimal=decimal)
     source = open_source(states, expected_keys(options), encoding, sheet)
-    places = _places(source, known, state)
+    if known.rules:
+        places = _rule_places(source, policy, state, step)
+    else:
+        places = dict(zip(names, _places(source, known, state), strict=True))
     # A frame keeps its index. A file's other columns, such as ids, are kept beside the action.
-    is_frame = hasattr(states, "iloc")
+    is_frame, wanted = hasattr(states, "iloc"), list(places.values()) or [0]
     others = [] if source.typed else [p for p, name in enumerate(source.header) if name]
     if others:
-        loaded, _ = load_columns(source, sorted({*places, *others}))
+        loaded, _ = load_columns(source, sorted({*wanted, *others}))
     else:
-        cells = source.load(places, (), False)
-        loaded = {p: Column(source, p, column) for p, column in zip(places, cells, strict=True)}
-    columns = [loaded[place] for place in places]
-    if not len(columns[0]):
+        cells = source.load(wanted, (), False)
+        loaded = {p: Column(source, p, column) for p, column in zip(wanted, cells, strict=True)}
+    if not (size := len(loaded[wanted[0]])):
         raise source.error("there are no rows to apply the policy to")
-    parts = [
-        _coded(column, ours, name in known.edges, options)
-        for column, (name, ours) in zip(columns, known.columns().items(), strict=True)
-    ]
-    (codes,), given = combine(with_gaps(parts), known.names)
-    found = np.append(known.codes_of(given), -1)[codes]
-    details = {name: _at(cells.tolist(), found) for name, cells in policy.details().items()}
-    if (found < 0).any():
-        notes = policy.details().get("note", np.full(len(known), ""))
-        details["note"] = np.append(notes, "unknown state")[found].tolist()
-    shown_as = dict(zip(places, parts, strict=True))
+    columns = {name: loaded[place] for name, place in places.items()}
+    if known.rules:
+        found, notes, cells = _leaves(known.rules, columns, size, step, options)
+    else:
+        found, notes, cells = _states(policy, columns, options)
+    details = {name: column[found].tolist() for name, column in policy.details().items()}
+    if notes.any():
+        details["note"] = np.where(notes != "", notes, details.get("note", "")).tolist()
+    shown_as = {places[name]: cells[name] for name in places}
     frame = table(
-        *({column.name: _cells(column, shown_as.get(p))} for p, column in loaded.items()),
-        {"action": _at(list(policy.action_labels), np.where(found < 0, -1, actions[found]))},
+        *(
+            {c.name: shown_as[p] if p in shown_as else c.cells.to_pylist()}
+            for p, c in loaded.items()
+        ),
+        {"action": _at(list(policy.action_labels), actions[found])},
         details,
     )
     return frame.set_axis(states.index) if is_frame else frame
 
 
-def _cells(column: Column, coded: Coded | None) -> Any:
-    return column.cells.to_pylist() if coded is None else _at(coded.labels.tolist(), coded.codes[0])
+class _Placed(NamedTuple):
+    """Each row's state, a note where that is a fall-back, and its cells as they were read."""
+
+    state: Codes
+    notes: NDArray[Any]
+    cells: dict[str, Any]
+
+
+def _states(policy: Policy, columns: dict[str, Column], options: Options) -> _Placed:
+    """An unknown state acts as the nearest bins do, or else takes the policy's commonest action."""
+    known, informed = policy.state_labels, np.flatnonzero(policy.informed)
+    parts = {
+        name: _coded(columns[name], ours, name in known.edges, options)
+        for name, ours in known.columns().items()
+    }
+    (codes,), given = combine(with_gaps(list(parts.values())), known.names)
+    found, notes = known.codes_of(given), np.full(len(given), "", object)
+    unknown, taken = np.flatnonzero(found < 0), policy.actions[informed]
+    notes[unknown] = NEAREST_NOTE if known.edges else UNKNOWN_NOTE
+    if known.edges:
+        found[unknown] = [known.nearest(given[code], policy.informed) for code in unknown]
+    else:
+        found[unknown] = informed[(taken == np.bincount(taken).argmax()).argmax()]
+    cells = {name: _at(part.labels.tolist(), part.codes[0]) for name, part in parts.items()}
+    return _Placed(found[codes], notes[codes], cells)
+
+
+def _leaves(
+    rules: Sequence[Rule], columns: dict[str, Column], size: int, step: int, options: Options
+) -> _Placed:
+    measured = {each.column for rule in rules for each in rule if each.levels is None}
+    raw = {
+        STEPS_TAKEN: RawColumn(np.full(size, float(step)), "state"),
+        PREVIOUS_ACTION: RawColumn(np.full(size, np.nan), "state"),
+    }
+    for name, column in columns.items():
+        if name in measured:
+            raw[name] = read_measurement(column, "state", options)
+        else:
+            how = Options(labels=None if is_number(column.cells.type) else "text")
+            (codes,), levels = code_columns([less_gap_labels(column)], how)
+            raw[name] = RawColumn(codes, "state", levels)
+    leaf, lost = route(rules, raw, size)
+    notes = np.array(["", NO_RULE_NOTE], object)[lost.astype(int)]
+    return _Placed(leaf, notes, {name: raw[name].cells() for name in columns})
+
+
+def _rule_places(source: Source, policy: Policy, given: Columns, step: int) -> dict[str, int]:
+    """Find the columns that the rules use. At the first step the history needs none."""
+    used, renamed = columns_of(policy.state_labels.rules or ()), {}
+    if given is not None:
+        names, places = policy.columns or used, named(source, "state", given)
+        if len(places) != len(names):
+            raise source.error(f"{option('state')} needs a column for each of {shown(names)}")
+        renamed = {name: [place] for name, place in zip(names, places, strict=True)}
+    found = {name: renamed.get(name) or _find(source, name) for name in used}
+    optional = (STEPS_TAKEN,) if step else (STEPS_TAKEN, PREVIOUS_ACTION)
+    if absent := [name for name in used if not found[name] and name not in optional]:
+        raise source.error(
+            f"the policy's rules use {shown(absent)}, and the columns are {shown(source.header)}; "
+            f"add them, or name the state's columns in the log's order with {option('state')}"
+        )
+    return {name: places[0] for name, places in found.items() if places}
 
 
 def _at(labels: list[Any], codes: Any) -> Any:

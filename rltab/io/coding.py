@@ -22,6 +22,7 @@ from rltab.io.schema.names import USUAL
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options
 from rltab.io.schema.raw_columns import raw_column
+from rltab.io.schema.raw_state import read_adjusting, read_raw_states
 from rltab.io.schema.roles import Roles
 from rltab.io.schema.states import States, read_states
 from rltab.io.schema.times import time_keys
@@ -46,14 +47,23 @@ def load_roles(roles: Roles, options: Options) -> tuple[ByRole, int]:
     first = ("action", "state")  # a row that has these is not empty, which is quick to see
     order = sorted(wanted, key=lambda role: role not in first)
     places = list(dict.fromkeys(place for role in order for place in wanted[role]))
-    plain = wanted["reward"] + wanted["propensity"] if options.decimal != "," else []
-    loaded, blank = load_columns(roles.source, places, plain)
+    plain = wanted["reward"] + wanted["propensity"]
+    plain += [p for p in places if roles.categories.get(roles.source.header[p]) is False]
+    if roles.is_raw:  # a next state is parsed as its state is, or the two would not compare
+        pairs = zip(wanted["state"], wanted["next_state"], strict=False)
+        plain += [then for now, then in pairs if now in plain]
+    loaded, blank = load_columns(roles.source, places, plain if options.decimal != "," else [])
     return {role: [loaded[place] for place in wanted[role]] for role in wanted}, blank
 
 
 def code_rows(columns: ByRole, roles: Roles, options: Options, notes: Notes) -> tuple[Rows, States]:
     """Return what the assembler needs of each row, and the states behind their codes."""
-    states = read_states(columns, roles.label_names("state"), options, notes)
+    if roles.is_raw:
+        states = read_raw_states(columns, roles, options, notes)
+    else:
+        states = read_states(columns, roles.label_names("state"), options, notes)
+    if adjusting := read_adjusting(columns["adjust_for"], roles, options):
+        states = states._replace(raw={**states.raw, **adjusting})
     reward = numbers(columns["reward"][0], options.decimal)
     reward = 0.0 - reward if roles.is_cost else reward
     no_action = has_no_action(columns["action"], reward)

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from rltab.core.arrays import Codes
 from rltab.core.columns import RawColumn
 from rltab.core.errors import InputError
+from rltab.core.features import on_leaves
 from rltab.core.limits import check_pairs, check_rows
 from rltab.core.log import Log
 from rltab.core.result import counted
@@ -38,9 +39,10 @@ from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Columns, Options, option
 from rltab.io.schema.propensities import by_state
 from rltab.io.schema.raw_columns import worth_keeping
+from rltab.io.schema.raw_state import logged_labels, rules_in, settle_raw_columns
 from rltab.io.schema.roles import Roles, assign_roles
 from rltab.io.schema.stages import by_stage, is_staged
-from rltab.io.schema.states import NEARLY_UNIQUE, refuse_unique_states
+from rltab.io.schema.states import NEARLY_UNIQUE, unique_states_error
 from rltab.io.schema.times import as_floats
 from rltab.io.schema.totals import less_totals
 from rltab.io.schema.unused_columns import refuse_missed_roles, refuse_placeholder_action
@@ -63,6 +65,7 @@ def read_log(
     done: str | None = None,
     propensity: str | float | None = None,
     cluster: Columns = None,
+    adjust_for: Columns = None,
     ignore: Columns = None,
     maximise: bool = False,
     one_step: bool | None = None,
@@ -90,6 +93,9 @@ def read_log(
     patterns such as "x*". For a trial kept one row a patient, `{}` in a name stands for the
     stage's number, as in action="arm{}".
 
+    state: any number of columns: numbers, categories, gaps. If it hardly repeats it is kept raw,
+        and `fit` learns the states.
+    adjust_for: columns known before the decision, which estimates use and the policy may not.
     cost: in place of `reward`, a column to lower.
     propensity: or, for a randomised design, the chance of every logged action, or "uniform".
     cluster: what groups episodes that are not independent, such as a user or a clinic.
@@ -105,7 +111,7 @@ def read_log(
     ends: "terminated" or "truncated", for episodes that stop with no flag.
     missing: "drop" cuts an episode off at a row that lacks its action or reward.
     bins: a number of quantiles or a list of edges, or a dict of those by state column, or a
-        policy whose bins to use. 0 keeps every value.
+        policy whose bins or leaves to use. 0 keeps every value.
     labels: "text" keeps 1, 01 and 1.0 apart; "numbers" makes them one.
     decimal, date_format, encoding, sheet: how the file is written.
     """
@@ -115,6 +121,7 @@ def read_log(
 
 def read_with(source: Any, options: Options, *, keep_columns: bool = True) -> Log:
     """Do as `read_log` does. A model has no use for `Log.columns`, so it may spare them."""
+    leaves = rules_in(options.bins)
     if isinstance(source, str | os.PathLike) and os.path.isfile(as_path(source) / MANIFEST):
         from rltab.io.store.kinds import load_log
 
@@ -122,7 +129,7 @@ def read_with(source: Any, options: Options, *, keep_columns: bool = True) -> Lo
     if isinstance(source, Log):
         if given := [name for name, value in vars(options).items() if _is_given(name, value)]:
             raise InputError(f"this log is read already, so {option(given[0])} has no effect")
-        return source
+        return on_leaves(source, leaves) if leaves else source
     if (folder := minari_folder(source)) is not None:
         table, options = open_minari(folder, source, options)
     else:
@@ -132,16 +139,17 @@ def read_with(source: Any, options: Options, *, keep_columns: bool = True) -> Lo
     log = _read(table, options, keep_columns)
     del table
     pa.default_memory_pool().release_unused()  # so that the model can have the room
-    return log
+    return on_leaves(log, leaves) if leaves else log
 
 
 def _is_given(name: str, value: Any) -> bool:
-    is_policy = hasattr(value, "state_labels")  # whose bins a log of bins has no need of
+    is_policy = hasattr(getattr(value, "policy", value), "state_labels")
     return value is not getattr(Options, name) and not is_policy
 
 
-def _read(source: Source, options: Options, keep_columns: bool) -> Log:
+def _read(source: Source, options: Options, keep_columns: bool, *, is_raw: bool = False) -> Log:
     roles, notes = assign_roles(source, options), Notes()
+    settle_raw_columns(roles, options, is_raw=is_raw)
     columns, blank = load_roles(roles, options)
     check_rows(size := len(columns["action"][0]), "rows")
     if options.decimal is None and shows_decimal_comma(columns["reward"][0]):
@@ -154,9 +162,13 @@ def _read(source: Source, options: Options, keep_columns: bool) -> Log:
         notes.add(f"{shown(roles.names('next_state'))} does not follow the state, so is not used.")
         roles.reassign("next_state", [])
         rows, states = code_rows(columns | {"next_state": []}, roles, options, Notes())
-    if len(states.labels) >= NEARLY_UNIQUE * len(rows.state):
+    if not roles.is_raw and len(states.labels) >= NEARLY_UNIQUE * len(rows.state):
         acted_in = int(np.count_nonzero(np.bincount(rows.state)))
-        refuse_unique_states(states.labels, acted_in, len(rows.state), roles, options)
+        if error := unique_states_error(states.labels, acted_in, len(rows.state), roles, options):
+            is_id = states.labels.names == ("state",) and not isinstance(states.labels[0], float)
+            if is_id or options.bins is not None:
+                raise error
+            return _read(source, options, keep_columns, is_raw=True)
     decided = with_action(rows)
     found, steps = _assembled(Assembly(rows, Origin(roles), states.labels, options), ids, columns)
     if not len((rows := found.rows).state):
@@ -167,13 +179,14 @@ def _read(source: Source, options: Options, keep_columns: bool) -> Log:
     decided = decided if rows.action_place is None else rows.action_place
     fields, (actions, clusters) = code_fields(columns, decided, roles, options, notes)
     actions = action_labels(actions, len(rows.state), roles)
-    check_pairs(len(states.labels), len(actions))
+    check_pairs(len(logged_labels(states.labels)), len(actions))
+    raw = dict(states.raw)
     if keep_columns:
-        raw = code_raw_columns(worth_keeping(roles, size, notes), states, roles, options)
+        raw |= code_raw_columns(worth_keeping(roles, size, notes), states, roles, options)
         for name, keys in steps.items():
             if is_clock([Starts.of(keys[rows.first_places()])]):
                 raw[name] = RawColumn(as_floats(keys), "time")
-        fields = fields._replace(columns=raw)
+    fields = fields._replace(columns=raw | dict(states.raw))
     labels = LogLabels(states.labels, actions, None if clusters is None else one_column(clusters))
     log = build_log(found, fields, labels, Origin(roles))
     if options.lagged is None and rows.reward_place is None and "next_state" not in roles:

@@ -98,10 +98,10 @@ def test_applying_to_a_file_keeps_its_other_columns(file):
     policy = policy_of(["007", "7"], ["wait", "call"])
     found = policy.apply(file("id;Obs / 01;7 /  / 02;007 / 03;8 / 04;"))
     assert found.id.tolist() == ["01", "02", "03", "04"]
-    assert found.action.fillna("").tolist() == ["call", "wait", "", ""]
-    assert found.note.tolist() == ["", "", "unknown state", "unknown state"]
+    assert found.action.tolist() == ["call", "wait", "wait", "wait"]
+    assert found.note.tolist() == ["", "", *["unknown state: usual action"] * 2]
     numbered = policy_of([1, 2], [5, 6]).apply({"state": [2.0, 3.0]})
-    assert list(map(repr, numbered.action)) == ["6", "None"]
+    assert list(map(repr, numbered.action)) == ["6", "5"]
     with pytest.raises(rltab.InputError, match="--state"):
         policy.apply(pd.DataFrame({"x": [1], "y": [2]}))
 

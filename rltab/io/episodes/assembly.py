@@ -38,6 +38,7 @@ def assemble(work: Assembly, order: Order, *, overlaps: bool = False) -> Transit
     has_arrivals = rows.next_state is not None
     if rows.next_state is None:
         rows.next_state = rows.following_states()
+        rows.next_place = np.roll(rows.places(), -1) if work.roles.is_raw else None
         work.notes.add("The next state is the state of the episode's next row.")
     else:
         _arrive_in_gaps(work, rows.next_state)
@@ -123,7 +124,10 @@ def _arrive_in_gaps(work: Assembly, arrival: Codes) -> None:
     if rows.terminated is None and arrival.max() < 0:
         problem = f"the column is empty; to use the next row, say {option('next_state', '')}"
         raise work.error("next_state", 0, problem)
-    if (
+    if work.roles.is_raw:  # a row of nothing but gaps shows no break
+        goes_on = (arrival < 0) & ~rows.last & work.bounded
+        arrival[goes_on] = rows.following_states()[goes_on]
+    elif (
         not work.options.loose
         and (gap := work.labels.find(GAP if len(names) == 1 else (GAP,) * len(names))) >= 0
     ):

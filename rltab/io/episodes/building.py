@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rltab.core.arrays import Codes, Counts, Floats
-from rltab.core.columns import Clusters, RawColumn
+from rltab.core.arrays import Codes, Counts, Floats, Mask
+from rltab.core.columns import NEXT, Clusters, RawColumn
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.log import Log
 from rltab.io.episodes.rows import Origin, Rows, Transitions
 from rltab.io.schema.options import FILL_OR_DROP, option
+from rltab.io.schema.raw_state import logged_labels
 from rltab.io.schema.roles import Roles
 
 
@@ -82,24 +83,38 @@ def _log_of(rows: Rows, fields: Fields, labels: LogLabels, roles: Roles) -> Log:
     if fields.cluster is not None and labels.clusters is not None:
         codes = fields.cluster[rows.first_places()]
         clusters = Clusters(", ".join(roles.names("cluster")), codes, labels.clusters)
+    columns = {
+        name: column._replace(values=at(column.values, rows.place))
+        for name, column in fields.columns.items()
+    }
+    if rows.next_place is not None:
+        columns |= _arrivals(fields.columns, rows.next_place, rows.next_state < 0)
     return Log(
-        state=rows.state,
+        state=np.zeros_like(rows.state) if roles.is_raw else rows.state,
         action=at(fields.action, rows.decided),
         reward=rows.reward,
-        next_state=rows.next_state,
+        next_state=np.minimum(rows.next_state, 0) if roles.is_raw else rows.next_state,
         terminated=rows.terminated,
         offsets=offsets,
-        state_labels=labels.states,
+        state_labels=logged_labels(labels.states),
         action_labels=labels.actions,
         objective=roles.objective,
         propensity=None if chance is None else at(chance, rows.decided),
         clusters=clusters,
-        columns={
-            name: column._replace(values=at(column.values, rows.place))
-            for name, column in fields.columns.items()
-        },
+        columns=columns,
         episode_numbers=None if rows.episode is None else rows.episode[rows.last],
     )
+
+
+def _arrivals(columns: Mapping[str, RawColumn], places: Counts, none: Mask) -> dict[str, RawColumn]:
+    """Return a raw state's values at some places in the table, with gaps where there is `none`."""
+    arrivals = {}
+    for name, column in columns.items():
+        if column.role == "state":
+            values = column.values[places]
+            values[none] = column.gap
+            arrivals[NEXT + name] = RawColumn(values, "next", column.levels)
+    return arrivals
 
 
 def _check_actions(action: Codes, rows: Rows, origin: Origin) -> None:

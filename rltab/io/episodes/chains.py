@@ -66,12 +66,14 @@ def refuse_breaks(work: Assembly, breaks: Counts, arrival: Codes) -> None:
         return
     rows, row = work.rows, breaks[0]
     given = repr(work.labels[arrival[row]]) if arrival[row] >= 0 else "empty"
+    found = repr(work.labels[rows.state[row + 1]])
+    if work.roles.is_raw:
+        given, found = "given" if arrival[row] >= 0 else "empty", "other values"
     raise work.error(
         "next_state",
         row,
         f"broken chain: the next state is {given}, but the episode goes on in row "
-        f"{work.row_number(row + 1)} from "
-        f"{work.labels[rows.state[row + 1]]!r}. Correct it, order the rows with "
+        f"{work.row_number(row + 1)} from {found}. Correct it, order the rows with "
         f"{option('step')}, or take them as loose transitions with {option('loose', True)}"
         + _if_guessed(work),
     )

@@ -51,7 +51,7 @@ def endings(work: Assembly, arrival: Codes, *, loose: bool) -> Mask:
 def _dead_ends(work: Assembly, stops: Counts, arrived: Codes) -> tuple[Mask, str]:
     acted_in = np.zeros(len(work.labels) + 1, bool)  # the last entry is for no state
     acted_in[work.rows.state] = True
-    dead = ~acted_in[arrived]
+    dead = arrived < 0 if work.roles.is_raw else ~acted_in[arrived]  # no raw state comes again
     if "next_state" not in work.roles:
         dead &= arrived >= 0
     lengths = np.diff(stops, prepend=-1)

@@ -33,6 +33,7 @@ class Rows:
     place: Counts | None = None
     action_place: Counts | None = None
     reward_place: Counts | None = None
+    next_place: Counts | None = None  # where a raw next state lies, if no column gives it
 
     @property
     def decided(self) -> Counts | None:

@@ -12,6 +12,7 @@ import pyarrow.parquet
 from numpy.typing import NDArray
 
 from rltab.core import checks
+from rltab.core.columns import RawColumn
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.progress import Progress
@@ -19,6 +20,7 @@ from rltab.io.formats.frames import as_arrow
 from rltab.io.formats.minari import CLUSTER, extended_ids, state_columns
 from rltab.io.formats.table import array_of
 from rltab.io.formats.write_minari import write_minari
+from rltab.io.schema.names import table_names
 from rltab.io.store.publish import PathLike, as_path, publish_file
 
 FORMATS = ("csv", "tsv", "parquet", "jsonl", "npz", "minari")
@@ -42,6 +44,7 @@ def write_log(
     if (packed := name.endswith(".gz")) and format == "npz":
         raise InputError(f"{path}: an .npz file is packed already; leave out the .gz")
     if format == "minari":
+        log.check_countable()
         write_minari(log, path, overwrite=overwrite, **minari)
         return
     if minari:
@@ -91,21 +94,28 @@ def _decisions(part: Log, log: Log) -> pa.Table:
     def labelled(labels: Any, codes: NDArray[Any]) -> pa.ChunkedArray:
         return as_arrow(labels).take(pa.array(codes, mask=codes < 0))
 
+    def cells(column: RawColumn) -> Any:
+        return column.values if column.levels is None else labelled(column.levels, column.values)
+
     names = state_columns(log.state_labels, log.objective.is_cost)
     states = dict(zip(names, log.state_labels.columns().values(), strict=True))
     actions = [str(a) if isinstance(a, tuple) else a for a in log.action_labels]
     objective = {"cost": 0.0 - part.reward} if log.objective.is_cost else {"reward": part.reward}
-    columns = {name: labelled(labels, part.state) for name, labels in states.items()}
-    columns |= {"action": labelled(actions, part.action)} | objective
-    columns |= {
-        f"next_{name}": labelled(labels, part.next_state) for name, labels in states.items()
-    }
+    now = {name: labelled(labels, part.state) for name, labels in states.items()}
+    then = {name: labelled(labels, part.next_state) for name, labels in states.items()}
+    if raw := part.raw_state:
+        names = table_names(list(raw))
+        now = dict(zip(names, map(cells, raw.values()), strict=True))
+        then = dict(zip(names, (cells(part.following(name)) for name in raw), strict=True))
+    columns = now | {"action": labelled(actions, part.action)} | objective
+    columns |= {f"next_{name}": column for name, column in then.items()}
+    columns |= {name: cells(each) for name, each in part.columns.items() if each.role == "adjust"}
     columns["terminated"] = part.terminated
     if log.propensity is not None:
         columns["propensity"] = part.propensity
     if part.clusters is not None:
         columns[CLUSTER] = labelled(part.clusters.labels, part.clusters.codes[part.episode])
-    return pa.table({name: as_arrow(cells) for name, cells in columns.items()})  # NaN is a gap
+    return pa.table({name: as_arrow(each) for name, each in columns.items()})  # NaN is a gap
 
 
 def _plain_array(cells: pa.ChunkedArray) -> Any:

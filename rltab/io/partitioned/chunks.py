@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, Counts
-from rltab.core.columns import Role
+from rltab.core.columns import NEXT, RawColumn, Role
 from rltab.core.labels import Labels
 from rltab.io.coding import (
     code_fields,
@@ -31,6 +31,11 @@ ROW_ARRAYS = ("state", "next_state", "reward", "no_action", "terminated", "trunc
 # An array's name is a field of `Rows` or `Fields`, or one of these and a column's name.
 STEP, CALENDAR, RAW = "step:", "calendar:", "raw:"
 Arrays = dict[str, NDArray[Any]]
+
+
+def sharing_labels(name: str) -> set[str]:
+    """Return the names of the arrays whose codes stand for the labels of array `name`."""
+    return {name, "next_state" if name == "state" else name.replace(RAW, RAW + NEXT, 1)}
 
 
 class Chunk(NamedTuple):
@@ -76,16 +81,16 @@ def code_chunk(source: Source, plan: Plan) -> Chunk:
     if plan.kept is not None:
         kept = {moved[place]: role for place, role in plan.kept.items() if place in moved}
         raw = code_raw_columns(kept, states, roles, options, plan.as_text)
+    raw |= states.raw
 
     arrays = {name: getattr(rows, name) for name in ROW_ARRAYS} | fields._asdict()
     arrays |= {"columns": None, "place": source.kept}
     arrays |= {STEP + name: keys for name, keys in steps.keys.items()}
     arrays |= {CALENDAR + name: keys for name, keys in steps.others.items()}
     arrays |= {RAW + name: column.values for name, column in raw.items()}
-    labels = {"state": states.labels, "action": actions} | (
-        {"cluster": clusters} if clusters else {}
-    )
-    labels |= {RAW + n: Labels({n: c.levels}) for n, c in raw.items() if c.levels is not None}
+    labels = {"action": actions} | ({} if roles.is_raw else {"state": states.labels})
+    labels |= {"cluster": clusters} if clusters else {}
+    labels |= {RAW + n: Labels({n: c.levels}) for n, c in raw.items() if _has_levels(c)}
     ids, id_labels = read_ids(columns["episode"], options)
     last = _stops(rows, steps, roles, plan) if ids is None else last_of_runs(ids)
     closed, last[-1] = bool(last[-1]), True
@@ -98,6 +103,10 @@ def code_chunk(source: Source, plan: Plan) -> Chunk:
         {name: column.role for name, column in raw.items()},
         np.diff(np.flatnonzero(last), prepend=-1), run_ids, table, closed, notes,
     )  # fmt: skip
+
+
+def _has_levels(column: RawColumn) -> bool:
+    return column.levels is not None and column.role != "next"  # which shares its state's
 
 
 def _stops(rows: Rows, steps: Steps, roles: Roles, plan: Plan) -> NDArray[np.bool_]:

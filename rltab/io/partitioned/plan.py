@@ -13,6 +13,7 @@ from rltab.io.schema.names import sounds_earlier
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
 from rltab.io.schema.raw_columns import raw_column, worth_keeping
+from rltab.io.schema.raw_state import settle_raw_columns
 from rltab.io.schema.roles import Roles, assign_roles
 from rltab.io.schema.stages import is_staged
 from rltab.io.schema.times import is_time
@@ -51,6 +52,7 @@ def plan_for(head: Source, options: Options, keep_columns: bool, notes: Notes) -
     _check_options(options)
     roles = assign_roles(head, options)
     _check_roles(roles, options)
+    settle_raw_columns(roles, options)
     for column in first_rows(head, roles.places.get("step", [])):
         options = _comparable(column, options)
     kept = worth_keeping(roles, PIECE_ROWS, notes) if keep_columns else None

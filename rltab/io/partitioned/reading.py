@@ -14,6 +14,7 @@ import numpy as np
 from rltab.core.arrays import Counts
 from rltab.core.columns import RawColumn
 from rltab.core.errors import InputError
+from rltab.core.features import on_leaves
 from rltab.core.log import Log
 from rltab.core.progress import Progress
 from rltab.core.result import counted
@@ -23,7 +24,7 @@ from rltab.io.episodes.ordering import order_rows
 from rltab.io.episodes.rows import Assembly, Origin, Rows, Transitions
 from rltab.io.episodes.steps import Starts, Steps, is_clock
 from rltab.io.formats.table import Source
-from rltab.io.partitioned.chunks import CALENDAR, RAW, ROW_ARRAYS, STEP, Chunk
+from rltab.io.partitioned.chunks import CALENDAR, RAW, ROW_ARRAYS, STEP, Chunk, sharing_labels
 from rltab.io.partitioned.numbering import EpisodeNumbers, recoded
 from rltab.io.partitioned.plan import IN_MEMORY, Plan, may_be_lagged, plan_for
 from rltab.io.partitioned.spill import ArrayFile, Extent, Spill
@@ -32,7 +33,8 @@ from rltab.io.schema.fields import action_labels, one_column, start_distribution
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
 from rltab.io.schema.propensities import by_state
-from rltab.io.schema.states import refuse_unique_states
+from rltab.io.schema.raw_state import HASHES, rules_in
+from rltab.io.schema.states import unique_states_error
 from rltab.io.schema.times import as_floats
 from rltab.io.schema.unused_columns import refuse_missed_roles, refuse_placeholder_action
 
@@ -80,10 +82,14 @@ def _labels(spill: Spill) -> tuple[LogLabels, dict[str, Any], dict[str, Any]]:
     found = {
         name: each.sorted() for name, each in spill.vocabularies.items() if name in spill.names
     }
-    states, actions = found["state"][0], action_labels(found["action"][0], spill.rows, roles)
-    refuse_unique_states(states, len(states), spill.rows, roles, spill.plan.options)
-    levels = {n: one_column(found[n][0]) for n in found.keys() - {"state", "action"}}
-    codes = {name: codes for name, (_, codes) in found.items()} | {"next_state": found["state"][1]}
+    states, actions = HASHES, action_labels(found["action"][0], spill.rows, roles)
+    if not roles.is_raw:
+        states = found["state"][0]
+        if error := unique_states_error(states, len(states), spill.rows, roles, spill.plan.options):
+            raise error
+    found = {each: found[name] for name in found for each in sharing_labels(name)}
+    levels = {n: one_column(found[n][0]) for n in found if n.startswith((RAW, "cluster"))}
+    codes = {name: codes for name, (_, codes) in found.items()}
     return LogLabels(states, actions, levels.get("cluster")), levels, codes
 
 
@@ -169,6 +175,8 @@ class _Assembler:
         log = build_log(found, fields, self.labels, origin)
         if number == 0 and log and options.lagged is None and "next_state" not in roles:
             refuse_placeholder_action(log, roles)
+        if leaves := rules_in(options.bins):
+            log = on_leaves(log, leaves)
         parts = [part for part in (log, log.unfinished) if part]
         transitions, unfinished = (
             write_part(spill.folder / f"{name}-{number}", part) if part else None
@@ -218,7 +226,7 @@ def _whole(found: list[_Assembled], assembler: _Assembler, run: Runner, notes: N
             f"{option('loose', True)} or {option('loose', False)}"
         )
     pieces, number, goes_on = [Piece([], [])], 0, False
-    first_states = np.zeros(len(assembler.labels.states), np.int64)
+    first_states = np.zeros(found[0].empty.n_states, np.int64)
     starts = defaultdict[str, list[Starts]](list)
     for each in found:
         if each.transitions is not None:

@@ -21,7 +21,7 @@ from rltab.core.limits import check_pairs
 from rltab.core.threads import spans
 from rltab.io.episodes.ordering import stable_order
 from rltab.io.episodes.steps import last_of_runs
-from rltab.io.partitioned.chunks import CALENDAR, RAW, Arrays, Chunk
+from rltab.io.partitioned.chunks import CALENDAR, RAW, Arrays, Chunk, sharing_labels
 from rltab.io.partitioned.numbering import EpisodeNumbers, Vocabulary, recoded
 from rltab.io.partitioned.plan import Plan
 from rltab.io.schema.notes import Notes
@@ -118,11 +118,13 @@ class Spill:
         for name in chunk.labels.keys() & self.names:
             vocabulary = self.vocabularies.setdefault(name, Vocabulary())
             codes = vocabulary.codes(chunk.labels[name])
-            for each in {name, "next_state" if name == "state" else name} & arrays.keys():
+            for each in sharing_labels(name) & arrays.keys():
                 arrays[each] = recoded(arrays[each], codes)
-            if name.startswith(RAW) and len(vocabulary) > MOST_LEVELS:
+            is_unused = name.startswith(RAW) and chunk.roles[name.removeprefix(RAW)] == "unused"
+            if is_unused and len(vocabulary) > MOST_LEVELS:
                 del arrays[name]
-        check_pairs(len(self.vocabularies["state"]), len(self.vocabularies["action"]))
+        n_states = 1 if self.plan.roles.is_raw else len(self.vocabularies["state"])
+        check_pairs(n_states, len(self.vocabularies["action"]))
         self.names = [n for n in self.names if n in arrays or not n.startswith((RAW, CALENDAR))]
         return {name: arrays[name] for name in (*self.names, "place") if name in arrays}
 

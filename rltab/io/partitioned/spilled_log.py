@@ -52,7 +52,8 @@ class SpilledLog(PartitionedLog):
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for name in ("state_labels", "action_labels", "objective", "given_start", "cutoffs_marked"):
+        shared = "state_labels action_labels objective columns given_start cutoffs_marked"
+        for name in shared.split():
             setattr(self, name, getattr(self.template, name))
 
     def __len__(self) -> int:

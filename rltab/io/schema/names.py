@@ -33,11 +33,12 @@ USUAL = {
         "propensity": "propensity propensities propensityscore pscore actionprob actionprobs "
         "actionprobability behaviorprob behaviourprob loggingprob",
         "cluster": "episodecluster",
+        "adjust_for": "",
     }.items()
 }
 POLICY_DETAILS = ("note", "value", "count", "visits", "advantage", "usualaction", "naiveaction")
 _RESERVED = {"step", *POLICY_DETAILS}.union(*(USUAL[role] for role in USUAL if role != "step"))
-SEVERAL = ("state", "action", "next_state", "episode", "step", "cluster", "ignore")
+SEVERAL = ("state", "action", "next_state", "episode", "step", "cluster", "adjust_for", "ignore")
 COSTS = "costs?|loss|losses|penalty|regret|expenses?|dead|deaths?|died|mortality"
 # Words that turn a cost into a gain, as in `cost_saved` and `profit_loss`.
 GAINS = (

@@ -34,6 +34,7 @@ class Options:
     done: str | None = None
     propensity: str | float | None = None
     cluster: Columns = None
+    adjust_for: Columns = None
     ignore: Columns = None
     maximise: bool = False
     one_step: bool | None = None

@@ -48,6 +48,8 @@ class Roles:
     is_cost: bool = False
     design: float | str | None = None  # a propensity that is no column: a number or "uniform"
     clocks: list[int] = field(default_factory=list)  # steps of rows that need no ordering
+    is_raw: bool = False  # whether the state is kept as its columns
+    categories: dict[str, bool] = field(default_factory=dict)  # by name, of the raw columns
     notes: list[str] = field(default_factory=list)
 
     def __contains__(self, role: str) -> bool:
@@ -103,7 +105,7 @@ class Roles:
 
     def describe(self) -> str:
         """Return the note that says which column plays which role."""
-        titles = {"reward": "cost"} if self.is_cost else {}
+        titles = {"adjust_for": "adjusting for"} | ({"reward": "cost"} if self.is_cost else {})
         parts = [f"{titles.get(r, r)} {shown(self.names(r))}" for r in USUAL if r in self]
         unused = shown(self.source.header[place] for place in self.spare)
         return f"Columns: {'; '.join(parts)}." + (f" Not used: {unused}." if unused else "")
@@ -265,6 +267,12 @@ def _check_shapes(roles: Roles) -> None:
             f"{shown(arrival)}; give {option('next_state')} one column for each of the state's, "
             f"or {option('next_state', '')} to use the next row"
         )
+    for role in ("action", "reward", "next_state", "state"):
+        if both := set(roles.names("adjust_for")) & set(roles.names(role)):
+            raise roles.source.error(
+                f"{min(both)!r} is the {role.replace('_', ' ')}; {option('adjust_for')} takes "
+                "other columns, which were known before the decision"
+            )
     for role in ("reward", "terminated", "truncated", "done", "propensity"):
         if len(roles.names(role)) > 1:
             raise roles.source.error(

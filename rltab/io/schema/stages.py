@@ -53,7 +53,7 @@ def by_stage(source: Source, options: Options) -> tuple[Source, Options]:
     paid = "cost" if options.cost else "reward"
     names = {
         role: _names(source, options, role)
-        for role in ("action", "state", paid, "propensity", "cluster")
+        for role in ("action", "state", paid, "propensity", "cluster", "adjust_for")
     }
     if len(names["action"]) != 1 or len(names[paid]) != 1 or options.state is None:
         raise source.error(

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from rltab.core.arrays import Codes, Floats
+from rltab.core.columns import RawColumn
 from rltab.core.errors import InputError
 from rltab.core.labels import GAP, Labels, bin_label
 from rltab.io.formats.table import Column, array_of, is_text, matches
@@ -37,6 +38,12 @@ class States(NamedTuple):
     next_state: Codes | None  # -1 where it is empty
     labels: Labels
     binned: list[Column]
+    raw: Mapping[str, RawColumn] = {}  # columns that were read as they are
+
+
+def all_rows() -> Labels:
+    """Return the labels of a log that has one state."""
+    return Labels({"state": np.array(["all"], object)})
 
 
 def read_states(
@@ -46,8 +53,7 @@ def read_states(
     columns, arrivals = by_role["state"], by_role["next_state"]
     if not columns:
         notes.add("With no state column, every row is in the state 'all'.")
-        labels = Labels({"state": np.array(["all"], object)})
-        return States(np.zeros(len(by_role["action"][0]), np.int32), None, labels, [])
+        return States(np.zeros(len(by_role["action"][0]), np.int32), None, all_rows(), [])
     parts, binned = [], []
     for place, bins in enumerate(_bins_by_column(options.bins, columns, names)):
         column = less_gap_labels(columns[place])
@@ -103,6 +109,7 @@ def _needs_bins(column: Column, count: int) -> bool:
 
 
 def _bins_by_column(bins: Any, columns: Sequence[Column], names: Sequence[str]) -> list[Any]:
+    bins = getattr(bins, "policy", bins)
     if hasattr(bins, "state_labels"):  # a policy or a log, whose bins are to be used again
         edges = bins.state_labels.edges
         bins = next(iter(edges.values()), None) if len(bins.state_labels.names) == 1 else edges
@@ -154,21 +161,23 @@ def _edges(values: Floats, bins: Any) -> Floats:
     return edges[np.isfinite(edges)]
 
 
-def refuse_unique_states(
+def unique_states_error(
     labels: Labels, acted_in: int, rows: int, roles: Roles, options: Options
-) -> None:
-    """Refuse a state that hardly repeats, if so many are `acted_in` in so many rows."""
+) -> InputError | None:
+    """Return the error for a state that hardly repeats, if so many are `acted_in` in the rows."""
     settings = options.bins.values() if isinstance(options.bins, Mapping) else [options.bins]
     if acted_in < NEARLY_UNIQUE * rows or any(map(_is_off, settings)):
-        return
+        return None
     columns = [set(column.tolist()) for column in labels.columns().values()]
     widest = max(range(len(columns)), key=lambda place: len(columns[place]))
     is_decimal = any(isinstance(label, float) for label in columns[widest])
     if rows >= (ROWS_TO_JUDGE_DECIMALS if is_decimal else ROWS_TO_JUDGE):
         name = roles.names("state")[widest]
-        raise roles.source.error(
+        return roles.source.error(
             f"the state ({shown(roles.names('state'))}) takes {acted_in:,} values in "
             f"{rows:,} rows, so nothing repeats enough to learn from. Group a measurement "
             f"into bins with bins={{{name!r}: 10}} (--bins '{name}=10'), leave an id out of "
             f"{option('state')}, or keep every value with {option('bins', 0)}"
+            + (". With no bins at all, fit learns a state" if options.bins is not None else "")
         )
+    return None

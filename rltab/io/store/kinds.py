@@ -114,7 +114,10 @@ LOG = Kind(
         Log,
         {**_ROWS, "unfinished": nested(_UNFINISHED, shares="S A")},
         check=_check_episodes,
-        needs_version_2=lambda log: log.clusters is not None,
+        needs_version_2=lambda log: (
+            log.clusters is not None
+            or any(column.role in ("state", "next", "adjust") for column in log.columns.values())
+        ),
     ),
 )
 

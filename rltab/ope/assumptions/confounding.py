@@ -36,7 +36,7 @@ def confounding_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
     Logged propensities undo such confounding, so then only unnamed clusters are looked for.
     """
     model, summary, rows = folded.whole, folded.summary, folded.sample
-    columns = rows.log.columns
+    columns = {name: each for name, each in rows.log.columns.items() if each.role != "next"}
     seeks_clusters = not summary.cluster_name and any(c.role == "unused" for c in columns.values())
     if summary.has_propensity and not seeks_clusters:
         return []
@@ -89,7 +89,7 @@ def _confounder_check(p: dict[str, Floats], columns: Mapping[str, RawColumn]) ->
             f"The passage of time ({clock}) {both}.",
             "Log the propensities, or add the period to the state.",
         ),
-    }[columns[name].role]
+    }[role if (role := columns[name].role) in ("binned", "time") else "unused"]
     assumption = "no unused column, position in a bin or passage of time confounds the actions"
     p_value = bonferroni(np.concatenate(list(p.values())))
     return Check.of("confounding", assumption, p_value, finding, remedy, CONFOUNDING_LEVEL)

@@ -102,9 +102,9 @@ def measured():
     return pd.DataFrame({"heat": heat, "ward": "A", "a": action, "r": reward, "done": True})
 
 
-def test_a_nearly_unique_state_points_to_bins(measured):
-    with pytest.raises(rltab.InputError, match=r"400 values in 400 rows.*--bins 'heat=10'"):
-        rltab.read_log(measured, state=["ward", "heat"])
+def test_counting_a_nearly_unique_state_points_to_bins(measured):
+    with pytest.raises(rltab.InputError, match=r"nothing repeats.*--bins 'heat=10'"):
+        rltab.estimate_model(measured, state=["heat", "ward"])
     assert rltab.read_log(measured, state="heat", bins=0).n_states == 400
 
 
@@ -123,8 +123,8 @@ def test_bins_travel_with_the_policy(measured, tmp_path):
     for policy in (solved, *copies):
         assert (policy(("A", 37.99)), policy(("A", 38))) == ("rest", "treat")
         applied = policy.apply(new)
-        assert applied.action.dropna().to_dict() == {4: "rest", 5: "treat", 7: "rest"}
-        assert applied.note[6] == "unknown state"
+        assert applied.action.to_dict() == {4: "rest", 5: "treat", 6: "treat", 7: "rest"}
+        assert applied.note[6] == "unknown state: nearest bins"
         again = rltab.read_log(measured[:50], state=["ward", "heat"], bins=policy)
         assert again.state_labels == log.state_labels
 

@@ -49,11 +49,7 @@ register(
     play="rltab.envs.render.playing:play",
 )
 register("rltab.ModelEnv", make="rltab.envs.catalogue:make")
-register(
-    "rltab.Task",
-    make="rltab.envs.catalogue:make",
-    from_gymnasium="rltab.envs.gym.tables:from_gymnasium",
-)
+register("rltab.Task", instance="rltab.envs.gym.stepped:instance_of_environment")
 register("rltab.Learned", plot="rltab.report.learning:plot_learning")
 register("rltab.Sweep", plot="rltab.report.sweeps:plot_sweep")
 register("rltab.Study", plot="rltab.report.sweeps:plot_study")

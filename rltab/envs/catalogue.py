@@ -12,7 +12,7 @@ from rltab.envs import models
 from rltab.envs.grid import worlds
 from rltab.envs.grid.datasets import NAMESPACE, lake_of_dataset
 from rltab.envs.grid.lookup import read_board, size_in
-from rltab.envs.grid.maps import MAPS
+from rltab.envs.grid.maps import DYNA_MAZE, MAPS
 from rltab.envs.grid.worlds import CliffWalking, FrozenLake, GridWorld, Maze
 from rltab.envs.gym.registration import IDS, TASK_IDS, TASK_NAMES
 from rltab.envs.gym.tables import from_gymnasium
@@ -26,9 +26,9 @@ WORLDS: dict[str, Any] = {
 }
 MODELS: dict[str, Any] = {"chain": models.chain, "queue": models.queue, "random": models.random_mdp}
 NAMES = (
-    "a map file, small, big, readme-holes, readme-walls, 4x4, 8x8, maze, cliff, a size such as "
-    "maze:30x40 (or lake:, grid:, cliff:), chain:N, queue:N, random:N, sepsis, a task such "
-    "as gw5s or cartpole_d, or a Gymnasium id"
+    "a map file, small, big, readme-holes, readme-walls, 4x4, 8x8, maze, cliff, dyna-maze, windy, "
+    "a size such as maze:30x40 (or lake:, grid:, cliff:), chain:N, queue:N, random:N, sepsis, a "
+    "task such as gw5s or cartpole_d, or a Gymnasium id"
 )
 
 
@@ -60,6 +60,8 @@ def _world(name: str) -> tuple[Any, dict[str, Any]] | None:
     if os.path.isfile(name):
         board = read_board(Path(name))
         return of(board.family, board)
+    if name == "dyna-maze":
+        return GridWorld, {"text": DYNA_MAZE, "slip": 0, "step_reward": 0, "goal_reward": 1}
     if name == "big":
         name = "rltab/GridWorldBig-v0"  # which has a step limit of its own
     if name in IDS and IDS[name][0] != "ModelEnv":
@@ -78,6 +80,8 @@ def _model_env(name: str) -> ModelEnv:
     family, _, size = name.partition(":")
     if family in MODELS and (not size or size.isdecimal()):
         return ModelEnv(MODELS[family](*([int(size)] if size else [])))
+    if name == "windy":
+        return ModelEnv(models.windy_grid())
     if name == "sepsis":
         return ModelEnv(models.sepsis()[0])
     if name.startswith(f"{NAMESPACE}/"):

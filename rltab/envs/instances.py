@@ -14,6 +14,7 @@ from rltab.core.arrays import Floats, Mask, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
 from rltab.core.jit import compiling, kernel, pointer
+from rltab.core.labels import Labels
 from rltab.core.mdp import MDP
 from rltab.core.result import counted
 from rltab.envs.tabular.sampling import Sampler
@@ -161,7 +162,46 @@ class TabularInstance(NamedTuple):
     holes: Mask | None = None  # the states in which a safe learner should not end
 
 
-Instance = TabularInstance | ContinuousInstance
+class TableSpaces:
+    """What a learner needs of a model, for an environment that has only discrete spaces."""
+
+    def __init__(self, state_labels: Labels, action_labels: Labels) -> None:
+        self.state_labels, self.action_labels = state_labels, action_labels
+        self.n_states, self.n_actions = len(state_labels), len(action_labels)
+        self.terminal = frozen(np.zeros(self.n_states, bool))
+
+
+class BoxSpaces(NamedTuple):
+    """What a learner needs of `Dynamics`: the usual range of each number, and the actions."""
+
+    low: Floats
+    high: Floats
+    n_actions: int
+
+
+class SteppedTable(NamedTuple):
+    """A Gymnasium environment with discrete observations, which is stepped in Python."""
+
+    env: Any
+    model: TableSpaces
+    max_steps: int
+    last_reward: float = math.nan
+    holes: Mask | None = None
+
+
+class SteppedBox(NamedTuple):
+    """A Gymnasium environment with continuous observations, which is stepped in Python."""
+
+    env: Any
+    dynamics: BoxSpaces
+    max_steps: int
+    last_reward: float = math.nan
+
+
+DiscreteStates = TabularInstance | SteppedTable
+ContinuousStates = ContinuousInstance | SteppedBox
+SteppedInstance = SteppedTable | SteppedBox
+Instance = DiscreteStates | ContinuousStates
 
 
 def checked_step(
@@ -212,7 +252,7 @@ def check_returns(instance: Instance, returns: ArrayLike) -> None:
     """Refuse returns that show a fault in an environment's rules, and name it if it recurs."""
     if np.isfinite(returns).all():
         return
-    if isinstance(instance, TabularInstance):
+    if not isinstance(instance, ContinuousInstance):
         raise InputError("the model's returns overflow; scale its rewards down")
     random_walk(instance, STEPS_TO_FIND_A_FAULT)
     raise InputError(

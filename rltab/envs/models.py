@@ -69,6 +69,22 @@ def cliff(size: Size = (4, 12), *, slip: float = 0.0) -> MDP:
     return board_model(board, slip=slip, step_reward=-1, goal_reward=-1, hole_reward=-100)
 
 
+def windy_grid() -> MDP:
+    """The windy grid world (Sutton and Barto, example 6.5). Actions are up, right, down, left.
+
+    A state is 10 · row + column. Each step costs 1, and the wind of the column that it leaves
+    also lifts the agent. The shortest way from (3, 0) to (3, 7) takes 15 steps.
+    """
+    wind, goal = np.array([0, 0, 0, 1, 1, 1, 2, 2, 1, 0]), 37
+    state, action = np.indices((70, 4)).reshape(2, -1)
+    row = np.clip(state // 10 + np.array([-1, 0, 1, 0])[action] - wind[state % 10], 0, 6)
+    column = np.clip(state % 10 + np.array([0, 1, 0, -1])[action], 0, 9)
+    sure = np.ones(state.size)
+    return MDP.from_outcomes(
+        state, action, 10 * row + column, sure, -sure, start=30, terminal=[goal]
+    )
+
+
 def chain(n_states: int = 6, *, slip: float = 0.1, small_reward: float = 0.01) -> MDP:
     """A line that never ends, started at its left. Action 0 goes left, and 1 goes right.
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -10,10 +11,16 @@ import numpy as np
 from rltab.core import checks
 from rltab.core.errors import InputError
 from rltab.core.hooks import provider
-from rltab.envs.instances import ContinuousInstance, Dynamics, Instance, TabularInstance
-from rltab.envs.tabular.behaviour import model_of, unwrapped
+from rltab.envs.instances import (
+    ContinuousInstance,
+    Dynamics,
+    Instance,
+    SteppedInstance,
+    TabularInstance,
+)
+from rltab.envs.tabular.behaviour import model_of
 from rltab.envs.tabular.sampling import sampler_of
-from rltab.envs.tabular.simulator import DEFAULT_MAX_STEPS, step_limit
+from rltab.envs.tabular.simulator import DEFAULT_MAX_STEPS
 
 Parameters = Mapping[str, Any]
 
@@ -22,7 +29,7 @@ Parameters = Mapping[str, Any]
 class Task:
     """What `rltab.trials` runs an algorithm on, for `episodes` episodes a trial.
 
-    `environment` is an MDP, one of rltab's environments, a name that `make` knows, or `Dynamics`.
+    `environment` is an MDP, a Gymnasium environment or id, a name that `make` knows, or `Dynamics`.
     It may instead be a function of a NumPy Generator that returns one of those, alone or paired
     with a dict of what it drew. `Dynamics` gets that dict's values, in order, as its parameters.
     `bounds` are the least and most that an episode can return, if they are known. `max_steps`
@@ -48,6 +55,8 @@ class Task:
 
     def draw(self, rng: np.random.Generator) -> tuple[Instance, Parameters]:
         """Return one trial's environment, and the parameters that were drawn for it."""
+        if isinstance(self.environment, SteppedInstance):  # which trials must not share
+            return self.environment._replace(env=deepcopy(self.environment.env)), {}
         if not callable(self.environment):
             return self.environment, {}
         drawn = self.environment(rng)
@@ -68,23 +77,21 @@ def instance_of(
     source: Any, max_steps: int | None = None, parameters: Parameters | None = None
 ) -> Instance:
     """Return an environment in the form that compiled learners step, with a step limit."""
-    if isinstance(source, TabularInstance | ContinuousInstance):
-        instance, limit = source, source.max_steps
-    elif isinstance(source, Dynamics):
-        instance, limit = ContinuousInstance(source, parameter_vector(parameters or {}), 0), 0
-    else:
-        if isinstance(source, str | os.PathLike):
-            source = provider("make", Task)(source)
-        limit = step_limit(source) or 0
-        if hasattr(inner := unwrapped(source), "instance"):
-            instance = inner.instance()
-        elif hasattr(inner, "observation_space"):
-            instance = provider("from_gymnasium", Task)(source).instance()
-        else:
-            instance = TabularInstance(model := model_of(source), sampler_of(model), 0)
     if max_steps is not None:
-        limit = checks.whole_number("max_steps", max_steps, least=1)
-    limit = min(limit or DEFAULT_MAX_STEPS, 2**63 - 1)
+        max_steps = checks.whole_number("max_steps", max_steps, least=1)
+    instance: Instance
+    if isinstance(source, Instance):
+        instance = source
+    elif isinstance(source, Dynamics):
+        instance = ContinuousInstance(source, parameter_vector(parameters or {}), 0)
+    elif isinstance(source, str | os.PathLike) or hasattr(source, "observation_space"):
+        named = os.fspath(source) if isinstance(source, os.PathLike) else source
+        instance = provider("instance", Task)(named, max_steps)
+    elif hasattr(source, "instance"):
+        instance = source.instance()
+    else:
+        instance = TabularInstance(model := model_of(source), sampler_of(model), 0)
+    limit = min(max_steps or instance.max_steps or DEFAULT_MAX_STEPS, 2**63 - 1)
     return instance if limit == instance.max_steps else instance._replace(max_steps=limit)
 
 

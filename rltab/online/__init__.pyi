@@ -22,6 +22,9 @@ from .ppo import PPO as PPO
 from .result import Learned as Learned
 from .safe import SafeMonteCarlo as SafeMonteCarlo
 from .safe import SafeSarsa as SafeSarsa
+from .textbook import DoubleQLearning as DoubleQLearning
+from .textbook import DynaQ as DynaQ
+from .textbook import MonteCarlo as MonteCarlo
 from .traces import fade as fade
 from .traces import follow as follow
 from .traces import mark as mark

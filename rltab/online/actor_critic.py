@@ -138,7 +138,7 @@ class LearnerWithCritic(SoftmaxLearner):
     """A softmax policy of step size `alpha`, beside a TD(λ) critic of step `critic_alpha`."""
 
     alpha: float | None = step_size()
-    critic_alpha: float | str | None = step_size(adaptive=True)
+    critic_alpha: float | str | None = step_size(PARL2)
 
     def _begin(self, world: World) -> tuple[Actor, Critic, Trace, float]:
         actor, values = self.actor(world), world.zeros(1)

@@ -12,13 +12,14 @@ from typing import Any
 from numpy.random import Generator
 
 from rltab.core import checks
-from rltab.envs.instances import ContinuousInstance, Instance
+from rltab.envs.instances import ContinuousStates, Instance
 from rltab.online.actor_critic import ActorCritic, NaturalActorCritic
 from rltab.online.control import ExpectedSarsa, QLambda, QLearning, Sarsa
 from rltab.online.fourier import Fourier
 from rltab.online.learner import PARL2, Learner
 from rltab.online.ppo import PPO
 from rltab.online.safe import SafeMonteCarlo, SafeSarsa
+from rltab.online.textbook import DoubleQLearning, DynaQ, MonteCarlo
 
 MOST_ORDER, MOST_COUPLED_FEATURES = 9, 10_000
 
@@ -27,6 +28,9 @@ LEARNERS: dict[str, type[Learner]] = {
     "expected-sarsa": ExpectedSarsa,
     "sarsa": Sarsa,
     "qlambda": QLambda,
+    "double-q": DoubleQLearning,
+    "dyna-q": DynaQ,
+    "monte-carlo": MonteCarlo,
     "ac": ActorCritic,
     "nactd": NaturalActorCritic,
     "ppo": PPO,
@@ -48,7 +52,7 @@ class Definition:
 
     def stream(self, instance: Instance) -> str:
         """Return the name that seeds its trials on an environment."""
-        is_continuous = isinstance(instance, ContinuousInstance)
+        is_continuous = isinstance(instance, ContinuousStates)
         return self.name if is_continuous else self.table_twin or self.name
 
 
@@ -60,7 +64,7 @@ class _Draws:
         self.common: dict[str, Any] = {"gamma": 1 - self.log_uniform(1e-4, 0.05)}
         self.common["lam"] = self.random()
         self.n_features = self.n_actions = 0
-        if isinstance(instance, ContinuousInstance):
+        if isinstance(instance, ContinuousStates):
             inputs, orders = len(instance.dynamics.low), range(MOST_ORDER + 1)
             most = max(d for d in orders if (d + 1) ** inputs <= MOST_COUPLED_FEATURES)
             basis = self.common["basis"] = Fourier(self.whole(0, most), self.whole(1, MOST_ORDER))

@@ -25,10 +25,29 @@ def table_or_features(
     def chosen(*arguments: Any) -> Any:
         return (on_features if getattr(arguments[0], "ndim", 0) else on_table)(*arguments)
 
+    def pick(kind: Any) -> Callable[..., Any]:
+        return on_table if isinstance(kind, types.Integer) else on_features
+
+    return _overloaded(chosen, pick, on_table.__module__)
+
+
+def by_class(functions: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
+    """Return a function for kernels that goes by the class of its first argument, a named tuple."""
+
+    def chosen(*arguments: Any) -> Any:
+        return functions[type(arguments[0])](*arguments)
+
+    module = next(iter(functions.values())).__module__
+    return _overloaded(chosen, lambda kind: functions[kind.instance_class], module)
+
+
+def _overloaded(chosen: Function, pick: Callable[[Any], Any], module: str) -> Function:
+    """Compile calls of `chosen` as the function that `pick` gives for the first argument's type."""
+
     @overload(chosen, jit_options=cast(Any, LEAN_OPTIONS), strict=False)
     def compiled(*arguments: Any) -> Any:
-        return on_table if isinstance(arguments[0], types.Integer) else on_features
+        return pick(arguments[0])
 
-    # So that the cache of a kernel that calls this watches the file of the two functions.
-    chosen.__module__, vars(chosen)["is_kernel"] = on_table.__module__, True
+    # So that the cache of a kernel that calls this watches the file of the functions.
+    chosen.__module__, vars(chosen)["is_kernel"] = module, True
     return chosen

@@ -8,8 +8,17 @@ import numpy as np
 from rltab.core.arrays import Floats
 from rltab.core.jit import lean_kernel
 from rltab.online.acting import Actor, choose, draw, epsilon_greedy_chances, epsilon_now, score
-from rltab.online.learner import PARL2, Agent, GreedyLearner, one_of, share, step_in, step_size
-from rltab.online.linear import value
+from rltab.online.learner import (
+    AVERAGE,
+    PARL2,
+    Agent,
+    GreedyLearner,
+    one_of,
+    share,
+    step_in,
+    step_size,
+)
+from rltab.online.linear import value, visit_share
 from rltab.online.traces import Trace, fade, follow, mark, new_trace, parl2_step, trace_dot
 from rltab.online.world import World, begin, move, playing
 
@@ -24,6 +33,7 @@ def _td_control(
     trace: Trace,
     alpha: Floats,
     adapts: bool,
+    visits: Floats,
     gamma: float,
     lam: float,
     target: int,
@@ -36,7 +46,7 @@ def _td_control(
         fade(trace, 0.0)
         while not over:
             reward, y, ended, over = move(world, x, action, chance, rng)
-            mark(trace, x, action, 1.0)
+            mark(trace, x, action, visit_share(visits, x, action))
             following, ahead, dot_ahead, is_greedy = 0, 0.0, 0.0, True
             if not ended:
                 score(actor, y)
@@ -63,19 +73,21 @@ class TDControl(GreedyLearner):
     """Temporal-difference control with accumulating traces.
 
     z ← γλz + ∇q(s, a) and w ← w + α·(target - q(s, a))·z, where a subclass sets the target. See
-    Sutton and Barto, Reinforcement Learning (2018), chapters 6 and 12.
+    Sutton and Barto, Reinforcement Learning (2018), chapters 6 and 12. With steps of "1/n", α is
+    1 and a pair's nth visit adds 1/n to its trace.
     """
 
     target: ClassVar[int]
 
-    alpha: float | str | None = step_size(adaptive=True)
+    alpha: float | str | None = step_size(PARL2, AVERAGE)
     lam: float = share(0.8)
 
     def start(self, world: World) -> Agent:
         actor = self.actor(world)
         memory = (
             new_trace(world, actor.weights), np.array([step_in(world, self.alpha)]),
-            self.alpha == PARL2, self.gamma, self.lam, self.target, self._cuts_trace(),
+            self.alpha == PARL2, world.visit_counts(self.alpha == AVERAGE), self.gamma, self.lam,
+            self.target, self._cuts_trace(),
         )  # fmt: skip
         return Agent(_td_control, actor, memory, {"Q": actor.weights})
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from rltab.core.arrays import Floats
 from rltab.core.log import Log
-from rltab.envs.instances import TabularInstance
+from rltab.envs.instances import DiscreteStates
 from rltab.online.running import Run
 from rltab.online.world import ACTION, CHANCE, ENDED, LENGTH, REWARD, STATES
 
@@ -25,7 +25,7 @@ def log_of(running: Run, curve: Floats, bins: Any) -> Log:
     }
     if not np.isnan(steps[:, CHANCE]).any():
         columns["propensity"] = steps[:, CHANCE].clip(max=1)
-    if isinstance(running.instance, TabularInstance):
+    if isinstance(running.instance, DiscreteStates):
         model = running.instance.model
         return Log(
             state=before[0].astype(np.int32),

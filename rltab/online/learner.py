@@ -13,7 +13,7 @@ from rltab.online.acting import Actor, new_actor
 from rltab.online.fourier import Fourier
 from rltab.online.world import World
 
-PARL2 = "parl2"
+PARL2, AVERAGE = "parl2", "1/n"
 USUAL_STEP = 0.1
 
 
@@ -47,12 +47,12 @@ def _positive_or_none(name: str, value: Any) -> float | None:
     return None if value is None else checks.positive(name, value)
 
 
-def step_size(*, adaptive: bool = False) -> Any:
-    """Declare a step size: a number, None for the usual one, or "parl2" if it may adapt."""
+def step_size(*rules: str) -> Any:
+    """Declare a step size: a number, None for the usual one, or one of some named rules."""
 
     def check(name: str, value: Any) -> Any:
-        if adaptive and isinstance(value, str):
-            return checks.check_choice(f"{name}, unless it is a number,", value, (PARL2,))
+        if rules and isinstance(value, str):
+            return checks.check_choice(f"{name}, unless it is a number,", value, rules)
         return _positive_or_none(name, value)
 
     return setting(check, None)
@@ -60,7 +60,9 @@ def step_size(*, adaptive: bool = False) -> Any:
 
 def step_in(world: World, given: Any, usual: float = USUAL_STEP) -> float:
     """Return a step size as a number. The usual one shrinks with the number of features."""
-    return 1.0 if given == PARL2 else usual / world.n_features if given is None else given
+    if given is None:
+        return usual / world.n_features
+    return 1.0 if given in (PARL2, AVERAGE) else given
 
 
 def _check_basis(name: str, value: Any) -> Fourier:
@@ -108,6 +110,8 @@ class Learner:
         """Return the settings as one flat row."""
         row = dict(vars(self))
         basis = row.pop("basis")
+        if not row.get("initial_value"):  # so that stored trials that lack it can be added to
+            row.pop("initial_value", None)
         return row | vars(basis)
 
     def start(self, world: World) -> Agent:
@@ -119,19 +123,24 @@ class Learner:
 class GreedyLearner(Learner):
     """A learner of action values, which acts at random with chance `epsilon`.
 
-    That chance falls in a straight line from 1, over `anneal_steps` or `anneal_episodes`.
+    That chance falls in a straight line from 1, over `anneal_steps` or `anneal_episodes`. Every
+    value starts at `initial_value`; a high one makes each action get tried.
     """
 
     epsilon: float = share(0.1)
     anneal_steps: int = count(0)
     anneal_episodes: int = count(0)
     ties: str = one_of("random", "first")
+    initial_value: float = setting(number(-1e100, 1e100), 0.0)
 
     def actor(self, world: World) -> Actor:
         """Return an ε-greedy actor, whose `weights` are new action values."""
+        weights = world.zeros(world.n_actions)
+        if self.initial_value:
+            weights[:, : None if world.is_table else 1] = self.initial_value  # feature 0 is 1
         return new_actor(
             world,
-            world.zeros(world.n_actions),
+            weights,
             epsilon=self.epsilon,
             anneal_steps=self.anneal_steps,
             anneal_episodes=self.anneal_episodes,

@@ -10,7 +10,7 @@ from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.errors import ConvergenceError, InputError
 from rltab.core.progress import Progress
-from rltab.envs.instances import Instance, TabularInstance
+from rltab.envs.instances import DiscreteStates, Instance
 from rltab.envs.tabular.sampling import Seed, generator
 from rltab.envs.task import Task, instance_of
 from rltab.online.catalogue import DEFINED, LEARNERS, Definition, definition
@@ -65,7 +65,8 @@ def learn(
 ) -> Learned:
     """Learn by acting in an environment, and return the learning curve and the policy.
 
-    env: one of rltab's environments, a name, an MDP, `Dynamics` or a `Task`.
+    env: a Gymnasium environment or id, a name, an MDP, `Dynamics` or a `Task`. One with no
+        model is stepped in Python, at its own speed.
     learner: a `Learner` or its name, such as "sarsa"; or a `Definition` or its name, such as
         "sarsa-parl2", which draws its own settings. `settings` override the learner's.
     episodes, steps: learning stops when either is reached and the episode is over. By default
@@ -87,7 +88,7 @@ def learn(
     ]
     if episodes is not None:
         checks.check_episodes(episodes)
-    if bins is not None and (not log or isinstance(instance, TabularInstance)):
+    if bins is not None and (not log or isinstance(instance, DiscreteStates)):
         raise InputError(
             "bins are for the log of a continuous state, with log=True; leave them out"
         )
@@ -130,7 +131,7 @@ def _check_weights(running: Run, learner: Learner) -> None:
 
 
 def _with_holes(instance: Instance, unsafe: Any) -> Instance:
-    if not isinstance(instance, TabularInstance):
+    if not isinstance(instance, DiscreteStates):
         raise InputError("unsafe names discrete states, and this environment has none")
     holes, labels = np.zeros(instance.model.n_states, bool), instance.model.state_labels
     given = list(unsafe) if isinstance(unsafe, np.ndarray | list | set | range) else [unsafe]

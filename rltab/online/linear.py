@@ -41,3 +41,12 @@ def value(weights: Floats, x: Any, output: int) -> float:
 def add(weights: Floats, x: Any, output: int, amount: float) -> None:
     """Add `amount` times the features of `x` to an output's weights."""
     _add(x, weights, output, amount)
+
+
+@lean_kernel
+def visit_share(visits: Floats, x: Any, action: int) -> float:
+    """Count a visit to a pair, and return 1/n for its nth. With no counts, return 1."""
+    if not len(visits):
+        return 1.0
+    visits[table_row(x), action] += 1
+    return 1 / visits[table_row(x), action]

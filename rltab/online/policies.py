@@ -13,7 +13,7 @@ from rltab.core.errors import InputError
 from rltab.core.jit import lean_kernel
 from rltab.core.policy import Policy
 from rltab.core.result import counted
-from rltab.envs.instances import ContinuousInstance
+from rltab.envs.instances import ContinuousStates
 from rltab.online.acting import Actor, best, score, softmax_chances
 from rltab.online.fourier import Basis, Fourier, encode
 from rltab.online.learner import Learner
@@ -69,7 +69,7 @@ class LinearPolicy:
                 f"a LinearPolicy acts on numbers, and {state!r} is a label. It cannot be judged "
                 "on a binned log; step the environment with it instead"
             )
-        numbers = checks.finite_floats("the state", state, self.low.shape)
+        numbers = checks.finite_floats("the state", np.ravel(state), self.low.shape)
         n_actions, n_features = self.weights.shape
         actor = Actor(
             self.weights, np.ones((1, n_actions), bool), np.empty(n_actions),
@@ -91,7 +91,7 @@ class LinearPolicy:
 def policy_of(running: Run, learner: Learner) -> Policy | LinearPolicy:
     """Return the policy of a run's weights: a table, or a `LinearPolicy` for continuous states."""
     actor, instance = running.agent.actor, running.instance
-    if isinstance(instance, ContinuousInstance):
+    if isinstance(instance, ContinuousStates):
         return LinearPolicy(
             weights=actor.weights,
             basis=learner.basis,

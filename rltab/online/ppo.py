@@ -1,24 +1,22 @@
 """Proximal policy optimisation (Schulman and others, 2017) with a linear policy and critic."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats
-from rltab.core.jit import lean_kernel, vector_kernel
+from rltab.core.jit import lean_kernel
 from rltab.core.limits import check_dense
 from rltab.core.settings import number, setting
 from rltab.online.acting import Actor, draw, score, softmax_chances
+from rltab.online.adam import Adam, ascend, new_adam, wake
 from rltab.online.batches import batch_add, batch_values, keep
 from rltab.online.learner import Agent, SoftmaxLearner, count, share, step_in, step_size
-from rltab.online.linear import value
+from rltab.online.linear import table_row, value
 from rltab.online.world import World, begin, move, playing
 
 USUAL_STEP = 0.01
-MEAN_DECAY, SQUARE_DECAY, ADAM_EPSILON = 0.9, 0.999, 1e-5
-TINY = 1e-100  # a moment below this is zero, since subnormal numbers are slow
 ACTION, CHANCE, ADVANTAGE, VALUE, CARRY = range(5)  # the columns of `Rollout.steps`
 
 
@@ -39,8 +37,7 @@ class Model(NamedTuple):
     critic: Floats
     policy_gradient: Floats
     critic_gradient: Floats
-    adam: Floats  # rows of all weights, gradients, mean gradients and mean squares
-    decays: Floats  # each of Adam's two, to the power of the number of updates
+    adam: Adam
 
 
 @lean_kernel
@@ -103,13 +100,13 @@ def _improve(
                 taken = steps[rows[i]]
                 _objective_slopes(actor, states[rows[i]], taken, scores[i], clip, entropy)
                 values[i, 0] = taken[ADVANTAGE] + taken[VALUE] - values[i, 0]
+            for i in range(rows.size if len(model.adam.awake) > 1 else 1):
+                state, n_actions = table_row(states[rows[i]]), actor.scores.size
+                wake(model.adam, state * n_actions, n_actions)
+                wake(model.adam, actor.weights.size + state, 1)
             batch_add(like, states, rows, model.policy_gradient, scores)
             batch_add(like, states, rows, model.critic_gradient, values)
-            model.decays[0] *= MEAN_DECAY
-            model.decays[1] *= SQUARE_DECAY
-            step = alpha * math.sqrt(1 - model.decays[1]) / (1 - model.decays[0])
-            adam = model.adam
-            _ascend(adam[0], adam[1], adam[2], adam[3], 1 / rows.size, step)
+            ascend(model.adam, 1 / rows.size, alpha)
 
 
 @lean_kernel
@@ -133,21 +130,6 @@ def _objective_slopes(
         slopes[other] = gain * ((other == action) - chances[other]) + spread
 
 
-@vector_kernel
-def _ascend(
-    weights: Floats, totals: Floats, means: Floats, squares: Floats, share: float, step: float
-) -> None:
-    """Take one step of Adam up `share` of the summed gradients, and clear them."""
-    for j in range(weights.size):
-        gradient = totals[j] * share
-        mean = MEAN_DECAY * means[j] + (1 - MEAN_DECAY) * gradient
-        square = SQUARE_DECAY * squares[j] + (1 - SQUARE_DECAY) * gradient * gradient
-        weights[j] += step * mean / (math.sqrt(square) + ADAM_EPSILON)
-        totals[j] = 0.0
-        means[j] = 0.0 if abs(mean) < TINY else mean
-        squares[j] = 0.0 if square < TINY else square
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
 class PPO(SoftmaxLearner):
     """After each `rollout` steps, `epochs` passes of Adam over them, a `batch` at a time.
@@ -168,11 +150,11 @@ class PPO(SoftmaxLearner):
             self.rollout * (world.n_features + world.n_actions + 7), "the rollout", "shorten it"
         )
         actor, critic = self.actor(world), world.zeros(1)
-        adam = np.zeros((4, actor.weights.size + critic.size))
+        adam = new_adam(actor.weights.size + critic.size, is_sparse=world.is_table)
         cut, shape = actor.weights.size, actor.weights.shape
         policy, policy_gradient = (row[:cut].reshape(shape) for row in adam[:2])
         critic, critic_gradient = (row[cut:].reshape(critic.shape) for row in adam[:2])
-        model = Model(critic, policy_gradient, critic_gradient, adam, np.ones(2))
+        model = Model(critic, policy_gradient, critic_gradient, adam)
         like, batch = np.asarray(world.like), min(self.batch, self.rollout)
         rollout = Rollout(
             np.empty((self.rollout, *like.shape), like.dtype), np.empty((self.rollout, 5)),

@@ -3,23 +3,32 @@
 import math
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from rltab.core.arrays import Floats
+from rltab.core.arrays import Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import compiling
 from rltab.core.limits import MAX_EPISODE_STEPS, check_dense, check_rows
-from rltab.envs.instances import ContinuousInstance, Instance, TabularInstance, check_returns
+from rltab.envs.instances import (
+    ContinuousStates,
+    DiscreteStates,
+    Instance,
+    SteppedBox,
+    SteppedInstance,
+    SteppedTable,
+    check_returns,
+)
 from rltab.online import world as places
 from rltab.online.acting import perform
 from rltab.online.learner import Learner
-from rltab.online.world import Physics, Tables, World
+from rltab.online.world import Physics, Stepped, Tables, World
 
 FIRST_WORK = 1 << 27  # steps times weights, in a first call
-STEP_OVERHEAD = 200  # in weights
+STEP_OVERHEAD, PYTHON_OVERHEAD = 200, 200_000  # in weights
 SHORT_SECONDS = 0.05  # a call quicker than this is followed by a longer one
 MOST_EPISODES_A_CALL = 1 << 16
 DIVERGED = 1e3  # times all the reward that the run could have gathered
@@ -38,12 +47,18 @@ class Run:
                 f"{MAX_EPISODE_STEPS:,}; lower max_steps"
             )
         self.instance, self.rng = instance, rng
-        self.world = _world(instance, learner)
+        self.world = _world(instance, learner, rng)
         self.agent = learner.start(self.world)
         if getattr(self.agent.loop, "targetoptions", {"_nrt": False}).get("_nrt", True):
             raise InputError("a learner's loop must be decorated with @rltab.online.loop")
-        self.stretch = 1 + FIRST_WORK // (self.agent.actor.weights.size + STEP_OVERHEAD)
+        overhead = PYTHON_OVERHEAD if isinstance(instance, SteppedInstance) else STEP_OVERHEAD
+        self.stretch = 1 + FIRST_WORK // (self.agent.actor.weights.size + overhead)
         self.records: list[Floats] = []
+        self._first_size = abs(getattr(learner, "initial_value", 0.0))
+        self._reporting: Any = nullcontext
+        if isinstance(rules := self.world.rules, Stepped):
+            rules.call.masks = [self.world.available, self.agent.actor.allowed]
+            self._reporting = rules.call.reporting
 
     @property
     def steps(self) -> int:
@@ -56,7 +71,7 @@ class Run:
     @property
     def diverged(self) -> bool:
         """Whether some weight has grown beyond anything that the rewards could explain."""
-        most = DIVERGED * (1 + self.world.largest_reward[0]) * self.steps
+        most = DIVERGED * (1 + self.world.largest_reward[0] + self._first_size) * self.steps
         every = self.agent.actor.weights, *self.agent.tables.values()
         return not all(np.abs(weights).max() <= most for weights in every)
 
@@ -86,7 +101,7 @@ class Run:
                 rows = min(stretch + world.max_steps, most * world.max_steps)
                 world = world._replace(record=np.empty((rows, world.record.shape[1])))
             started = time.perf_counter()
-            with compiling("the learner's loop", LOOP_FORM):
+            with self._reporting(), compiling("the learner's loop", LOOP_FORM):
                 loop(world, self.agent.actor, self.rng, *memory)
             taken, finished = clock[places.CALL_STEPS : places.MOST_STEPS].tolist()
             if not finished or clock[places.STEP] >= 0:
@@ -104,15 +119,19 @@ class Run:
         return np.concatenate(parts)
 
 
-def _world(instance: Instance, learner: Learner) -> World:
-    rules: Tables | Physics
+def _world(instance: Instance, learner: Learner, rng: np.random.Generator) -> World:
+    rules: Tables | Physics | Stepped
     like: Any = 0
     past_data = 0.0
-    if isinstance(instance, ContinuousInstance):
-        rules = _physics(instance, learner)
+    if isinstance(instance, ContinuousStates):
+        rules = _feature_rules(instance, learner, rng)
         like, available = rules.features[0], np.ones((1, instance.dynamics.n_actions), bool)
+    elif isinstance(instance, SteppedTable):
+        rules = _stepped(instance, rng, 1, *_state_flags(instance), None, None)
+        available = np.ones((instance.model.n_states, instance.model.n_actions), bool)
     else:
-        rules, model = _tables(instance), instance.model
+        model, flags = instance.model, _state_flags(instance)
+        rules = Tables(instance.sampler, model.outcomes.pair_noise, *flags, np.zeros(1))
         available = model.available.copy()
         if not available.all():
             available[~available.any(axis=1)] = True  # an episode may start in a terminal state
@@ -128,18 +147,31 @@ def _world(instance: Instance, learner: Learner) -> World:
     )  # fmt: skip
 
 
-def _tables(instance: TabularInstance) -> Tables:
-    model = instance.model
-    flags = np.zeros((2, model.n_states + 1), bool)
+def _state_flags(instance: DiscreteStates) -> tuple[Mask, Mask]:
+    """Return the unsafe states, and room for those that are acted in."""
+    flags = np.zeros((2, instance.model.n_states + 1), bool)
     if instance.holes is not None:
         flags[0, :-1] = instance.holes
-    return Tables(instance.sampler, model.outcomes.pair_noise, flags[0], flags[1], np.zeros(1))
+    return flags[0], flags[1]
 
 
-def _physics(instance: ContinuousInstance, learner: Learner) -> Physics:
-    dynamics = instance.dynamics
-    size = learner.basis.size(dynamics.low.size)
-    check_dense(size * dynamics.n_actions, "a learner's weights", "lower the order of its basis")
-    basis = learner.basis.over(dynamics.low, dynamics.high)
-    room = np.zeros((2, size)), np.zeros(dynamics.low.size)
-    return Physics(*dynamics.compiled, instance.parameters, basis, *room)
+def _feature_rules(
+    instance: ContinuousStates, learner: Learner, rng: np.random.Generator
+) -> Physics | Stepped:
+    low, high = instance.dynamics.low, instance.dynamics.high
+    size = learner.basis.size(low.size)
+    weights = size * instance.dynamics.n_actions
+    check_dense(weights, "a learner's weights", "lower the order of its basis")
+    coding = learner.basis.over(low, high), np.zeros((2, size))
+    if isinstance(instance, SteppedBox):
+        return _stepped(instance, rng, low.size, None, None, *coding)
+    return Physics(*instance.dynamics.compiled, instance.parameters, *coding, np.zeros(low.size))
+
+
+def _stepped(
+    instance: SteppedInstance, rng: np.random.Generator, state_size: int, *coding: Any
+) -> Stepped:
+    from rltab.online.callback import Callback  # which imports Gymnasium
+
+    call = Callback(instance.env, np.zeros(state_size), rng)
+    return Stepped._make((call, call.message, *coding, call.state))

@@ -18,7 +18,6 @@ from rltab.online.world import (
     CALL_EPISODES,
     LEAST_RISK,
     MEAN_RISK,
-    Tables,
     World,
     begin,
     move,
@@ -148,7 +147,7 @@ class SafeLearner(GreedyLearner):
     risk_limit: float = share(0.1)
 
     def _agent(self, world: World, loop: Callable[..., None], *more: object) -> Agent:
-        if not isinstance(world.rules, Tables):
+        if not world.is_table:
             raise InputError(f"{type(self).__name__} keeps tables, so it needs discrete states")
         if not world.rules.unsafe.any():
             raise InputError(

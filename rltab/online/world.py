@@ -9,7 +9,7 @@ from rltab.core.arrays import Counts, Floats, Mask, signed
 from rltab.core.errors import InputError
 from rltab.core.jit import lean_kernel
 from rltab.envs.tabular.sampling import Sampler, find
-from rltab.online.compiling import table_or_features
+from rltab.online.compiling import by_class, table_or_features
 from rltab.online.fourier import Basis, encode
 from rltab.online.linear import table_row
 
@@ -18,6 +18,8 @@ STEP, STEPS, EPISODES, CALL_STEPS, CALL_EPISODES, MOST_STEPS, MOST_EPISODES = ra
 # The columns of `World.episodes`, and those of `World.record` before the two states.
 RETURN, LENGTH, MEAN_RISK, LEAST_RISK, EPISODE_COLUMNS = range(5)
 ACTION, CHANCE, REWARD, ENDED, STATES = range(5)
+# `Stepped.message` has ACTION, REWARD and ENDED too. The action RESET begins an episode.
+IS_ANSWERED, IS_CUT_OFF, RESET = CHANCE, STATES, -1
 
 
 class Tables(NamedTuple):
@@ -41,11 +43,26 @@ class Physics(NamedTuple):
     state: Floats
 
 
+class Stepped(NamedTuple):
+    """An environment in Python. `call()` does what `message` asks, and fills in `state`.
+
+    Where states are discrete, `basis` and `features` are None; otherwise the two masks are.
+    """
+
+    call: Any
+    message: Floats
+    unsafe: Any
+    acted_in: Any
+    basis: Any
+    features: Any
+    state: Floats
+
+
 class World(NamedTuple):
     """An environment with its step limit, its counters and room for what a call records."""
 
     like: Any  # a state of the kind that this world gives
-    rules: Any  # Tables or Physics
+    rules: Any  # Tables, Physics or Stepped
     available: Mask  # (states, actions), with one row for features
     max_steps: int
     last_reward: float
@@ -65,27 +82,37 @@ class World(NamedTuple):
         """How many features are other than zero at once: one, on a table."""
         return np.size(self.like)
 
+    @property
+    def is_table(self) -> bool:
+        return not np.ndim(self.like)
+
+    def visit_counts(self, is_wanted: bool) -> Floats:
+        """Return the counts for `visit_share`: zeros if 1/n steps are wanted, or else none."""
+        if is_wanted and not self.is_table:
+            raise InputError('steps of "1/n" count visits, so they need discrete states')
+        return self.zeros(self.n_actions) if is_wanted else np.zeros((0, 0))
+
     def zeros(self, outputs: int) -> Floats:
         """Return new weights for a function of the state."""
-        on_table = isinstance(self.rules, Tables)
-        return np.zeros((len(self.available), outputs) if on_table else (outputs, self.like.size))
+        shape = (len(self.available), outputs) if self.is_table else (outputs, self.like.size)
+        return np.zeros(shape)
 
 
-def _begin_table(like: int, rules: Tables, rng: np.random.Generator) -> Any:
+def _begin_table(rules: Tables, like: int, rng: np.random.Generator) -> Any:
     total = rules.sampler.start_total
     x = signed(rules.sampler.start_states[find(total, 0, total.size, rng.random())])
     rules.state[0] = x
     return x, False
 
 
-def _begin_physics(like: Floats, rules: Physics, rng: np.random.Generator) -> Any:
+def _begin_physics(rules: Physics, like: Floats, rng: np.random.Generator) -> Any:
     rules.reset(rules.parameters, rules.state, rng)
     encode(rules.basis, rules.state, rules.features[0])
     return rules.features[0], False
 
 
 def _move_table(
-    x: int, rules: Tables, action: int, n_actions: int, step: int, rng: np.random.Generator
+    rules: Tables, x: int, action: int, n_actions: int, step: int, rng: np.random.Generator
 ) -> Any:
     indptr, total, target, pay, _, _, cut_off = rules.sampler
     n_states = cut_off.size
@@ -100,22 +127,56 @@ def _move_table(
     ended = y >= n_states
     y -= ended * (n_states + 1)
     rules.acted_in[x], rules.state[0] = True, y
-    return reward, y, ended, not ended and cut_off[y]
+    return reward, y, ended, False, not ended and cut_off[y]
 
 
 def _move_physics(
-    x: Floats, rules: Physics, action: int, n_actions: int, step: int, rng: np.random.Generator
+    rules: Physics, x: Floats, action: int, n_actions: int, step: int, rng: np.random.Generator
 ) -> Any:
     reward, ended = rules.step(rules.parameters, rules.state, action, rng)
     y = rules.features[step % 2]
     encode(rules.basis, rules.state, y)
-    return reward, y, ended, False
+    return reward, y, ended, False, False
 
 
-_begin, _move = (
-    table_or_features(_begin_table, _begin_physics),
-    table_or_features(_move_table, _move_physics),
-)
+def _observed_code(like: int, rules: Stepped, step: int) -> Any:
+    if step:
+        rules.acted_in[like] = True
+    return int(rules.state[0]), rules.message[ENDED] > 0
+
+
+def _observed_features(like: Floats, rules: Stepped, step: int) -> Any:
+    encode(rules.basis, rules.state, rules.features[step % 2])
+    return rules.features[step % 2], rules.message[ENDED] > 0
+
+
+_observed = table_or_features(_observed_code, _observed_features)  # each gives (y, ended)
+
+
+@lean_kernel
+def _ask(rules: Stepped, action: int) -> None:
+    rules.message[ACTION], rules.message[IS_ANSWERED] = action, False
+    rules.call()
+    if not rules.message[IS_ANSWERED]:
+        raise InputError("the environment raised an error")
+
+
+def _begin_stepped(rules: Stepped, like: Any, rng: np.random.Generator) -> Any:
+    _ask(rules, RESET)
+    return _observed(like, rules, 0)
+
+
+def _move_stepped(
+    rules: Stepped, x: Any, action: int, n_actions: int, step: int, rng: np.random.Generator
+) -> Any:
+    _ask(rules, action)
+    y, ended = _observed(x, rules, step)
+    return rules.message[REWARD], y, ended, rules.message[IS_CUT_OFF] > 0, False
+
+
+_begin = by_class({Tables: _begin_table, Physics: _begin_physics, Stepped: _begin_stepped})
+# Each gives (reward, y, ended, cut off by the environment, past an estimated model's data).
+_move = by_class({Tables: _move_table, Physics: _move_physics, Stepped: _move_stepped})
 
 
 @lean_kernel
@@ -132,7 +193,7 @@ def begin(world: World, rng: np.random.Generator) -> Any:
         raise InputError("a learner's loop must ask playing(world) before each episode")
     world.clock[STEP] = 0
     world.episodes[world.clock[CALL_EPISODES], RETURN] = 0.0
-    return _begin(world.like, world.rules, rng)
+    return _begin(world.rules, world.like, rng)
 
 
 @lean_kernel
@@ -152,8 +213,8 @@ def move(world: World, x: Any, action: int, chance: float, rng: np.random.Genera
     row, is_recorded = clock[CALL_STEPS], len(world.record) > 0
     for j in range(state.size * is_recorded):
         world.record[row, STATES + j] = state[j]
-    reward, y, ended, left_data = _move(x, world.rules, action, available.shape[1], step, rng)
-    timed_out = step == world.max_steps and not ended
+    reward, y, ended, cut, left_data = _move(world.rules, x, action, available.shape[1], step, rng)
+    timed_out = (cut | (step == world.max_steps)) and not ended
     if timed_out and not math.isnan(world.last_reward):
         reward = world.last_reward
     if is_recorded:

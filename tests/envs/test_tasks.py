@@ -141,7 +141,7 @@ def test_the_acrobots_last_step_is_free():
         (lambda: rltab.simulate(make("mntcar_d")), "continuous state"),
         (lambda: tasks("jordan"), "suite must be one of jordan2020"),
         (lambda: Task("t", "cliff", episodes=0), "episodes"),
-        (lambda: Task("t", gymnasium.make("CartPole-v1")), "cartpole_d"),
+        (lambda: Task("t", gymnasium.make("Pendulum-v1")), "discrete actions"),
         (lambda: Task("t", lambda rng: ("cliff", 1)).draw(None), "dict of its parameters"),
     ],
 )

@@ -16,6 +16,7 @@ from rltab.online.running import Run
 from tests.online.worlds import SLIDE, random_model
 
 GENERAL = ["q-learning", "expected-sarsa", "sarsa", "qlambda", "ac", "nactd", "ppo"]
+GENERAL += ["monte-carlo", "double-q", "dyna-q"]
 
 
 def test_q_learning_finds_the_exact_action_values_of_the_cliff():
@@ -233,8 +234,6 @@ def test_a_result_stands_for_its_policy_and_gymnasium_tables_are_taken():
     lake = rltab.envs.from_gymnasium(env)
     assert rltab.evaluate_policy(lake.mdp, result, gamma=0.9)[0] == pytest.approx(0.9**5)
     assert lake.plot(result).axes
-    with pytest.raises(InputError, match="cartpole_d"):
-        rltab.learn("CartPole-v1")
 
 
 def test_a_continuous_episode_is_filmed():

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import rltab
 from rltab.envs.task import instance_of
 from rltab.online import (
     PPO,
@@ -70,3 +71,16 @@ def test_features_are_the_cosines_of_their_definition(basis, inputs):
     features = np.full(basis.size(inputs), np.nan)
     encode(basis.over(low, high), state, features)
     np.testing.assert_allclose(features, plain.Cosines(basis, low, high).encode(state), atol=1e-12)
+
+
+def test_ppo_on_a_large_table_moves_few_weights_and_is_still_adam():
+    instance = instance_of(rltab.envs.models.random_mdp(14_000, ending=0.05), LIMIT)
+    learner = PPO(rollout=8, batch=8, epochs=3)
+    running = Run(instance, learner, np.random.default_rng(1))
+    lengths = running.learn(math.inf, 5000, record=True)[:, LENGTH]
+    peer = plain.plain_learner(learner, instance)
+    plain.replay(peer, np.concatenate(running.records), lengths)
+    np.testing.assert_allclose(running.agent.actor.weights, peer.weights, atol=1e-7)
+    np.testing.assert_allclose(running.agent.tables["V"], peer.critic, atol=1e-7)
+    adam = running.agent.memory[0].adam
+    assert 0 < adam.n_awake[0] < len(adam.awake) / 2

@@ -1,7 +1,8 @@
 """The maps that ship by name.
 
 The grid worlds are from prasenjit52282/GridWorld, the maze is from AngusMaiden/rl-gym-maze and
-the lakes are Gymnasium's, all under the MIT licence.
+the lakes are Gymnasium's, all under the MIT licence. The Dyna maze is example 8.1 of Sutton and
+Barto, Reinforcement Learning (2018).
 """
 
 SMALL = """
@@ -15,6 +16,17 @@ w  o            w
 w        wwwwwwww
 w           o   w
 wwwwwwwwwwwwwwwww
+"""
+
+DYNA_MAZE = """
+wwwwwwwwwww
+w       wgw
+w  w    w w
+wa w    w w
+w  w      w
+w     w   w
+w         w
+wwwwwwwwwww
 """
 
 README_HOLES = """

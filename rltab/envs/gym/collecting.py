@@ -2,22 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import reduce
-from math import prod
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from rltab.core import checks
-from rltab.core.arrays import Floats, Mask
+from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
-from rltab.core.labels import Labels
 from rltab.core.limits import check_pairs
 from rltab.core.log import Log
 from rltab.core.policy import Policy, as_policy
 from rltab.core.progress import Progress
+from rltab.envs.gym.spaces import SpaceCodes
 from rltab.envs.gym.tables import made
 from rltab.envs.tabular.model_env import ModelEnv
 from rltab.envs.tabular.sampling import Seed, generator
@@ -35,7 +32,7 @@ def collect(
 ) -> Log:
     """Step an environment, or a Gymnasium id, and return the log with its propensities.
 
-    Spaces may be `Discrete`, `MultiDiscrete`, `MultiBinary` or a `Tuple` of `Discrete`. The
+    Spaces may be `Discrete`, `MultiDiscrete`, `MultiBinary` or a `Tuple` or `Dict` of them. The
     policy is a `Policy`, a solution, an array, a dict, or a function of the observation. A function
     should return each action's chance: if it returns an action, its propensities cannot be known
     and the log has none. With chance `epsilon`, or with no policy, the action is uniform among
@@ -80,65 +77,6 @@ def collect(
         state_labels=labels.state_labels, action_labels=labels.action_labels,
     )  # fmt: skip
     return replace(log, episode_labels=None)
-
-
-class SpaceCodes:
-    """Numbers the values of a discrete space from 0, with the last part running fastest."""
-
-    def __init__(self, space: Any, name: str) -> None:
-        self.space, self.name = space, name
-        self.is_single = isinstance(space, spaces.Discrete)
-        parts: Any = space.spaces if isinstance(space, spaces.Tuple) else [space]
-        if all(isinstance(part, spaces.Discrete) for part in parts):
-            sizes, starts = [part.n for part in parts], [part.start for part in parts]
-        elif isinstance(space, spaces.MultiDiscrete):
-            sizes, starts = space.nvec.ravel().tolist(), space.start.ravel().tolist()
-        elif isinstance(space, spaces.MultiBinary):
-            sizes, starts = [2] * prod(space.shape), [0] * prod(space.shape)
-        else:
-            raise InputError(
-                f"the {name} space must be discrete, got {space}; bin it with a wrapper such as "
-                "gymnasium.wrappers.DiscretizeObservation"
-            )
-        self.sizes, self.starts = [int(n) for n in sizes], [int(n) for n in starts]
-        self.size = prod(self.sizes)
-
-    def code(self, value: Any) -> int:
-        """Return the number of a value of the space."""
-        code = 0
-        # As Python numbers, since a small integer type would overflow.
-        parts = [value] if type(value) is int else np.ravel(value).tolist()
-        for part, size, start in zip(parts, self.sizes, self.starts, strict=True):
-            if not 0 <= part - start < size or part % 1:
-                raise InputError(f"the {self.name} {value!r} is outside its space, {self.space}")
-            code = code * size + int(part) - start
-        return code
-
-    def value(self, code: int) -> Any:
-        """Return the value that has this number."""
-        if self.is_single:
-            return code + self.starts[0]
-        parts = np.add(np.unravel_index(code, self.sizes), self.starts)
-        if isinstance(self.space, spaces.Tuple):
-            return tuple(parts.tolist())
-        return parts.astype(self.space.dtype).reshape(self.space.shape)
-
-    def allowed(self, mask: Any) -> Mask:
-        """Mark the values that a mask allows. It may be flat, or a mask for each part."""
-        if isinstance(mask, list | tuple) and [np.shape(part) for part in mask] == [
-            (size,) for size in self.sizes
-        ]:
-            mask = reduce(np.logical_and.outer, mask[1:], np.asarray(mask[0])).ravel()
-        usable = mask is not None and np.shape(mask) == (self.size,) and np.any(mask)
-        return np.asarray(mask, bool) if usable else np.ones(self.size, bool)
-
-    def labels(self) -> Labels:
-        """Return each value as a label, with a column for each part."""
-        if self.is_single and not self.starts[0]:
-            return Labels.range(self.size, self.name)
-        parts = np.unravel_index(np.arange(self.size), self.sizes)
-        names = [self.name] if self.is_single else [f"{self.name}_{i}" for i in range(len(parts))]
-        return Labels({n: p + s for n, p, s in zip(names, parts, self.starts, strict=True)})
 
 
 def _labels(env: Any, states: SpaceCodes, actions: SpaceCodes) -> Any:

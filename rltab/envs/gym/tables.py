@@ -55,25 +55,30 @@ def made(env: gymnasium.Env[Any, Any] | str, **settings: Any) -> gymnasium.Env[A
     return env
 
 
-def _model(env: Any, start: ArrayLike | None) -> MDP:
+def why_no_model(env: Any, start: ArrayLike | None) -> str | None:
+    """Return why no exact model can be read from an unwrapped environment, or None if one can."""
     name, spaces = type(env).__name__, (env.observation_space, env.action_space)
     sampled = "estimate its model from samples: estimate_model(collect(env))"
     if isinstance(env.observation_space, gymnasium.spaces.Box):
-        raise InputError(
-            f"{name} has a continuous state, and so no exact model. Compiled learners run on "
-            "cartpole_d, mntcar_d, acrobot_d, the pinball tables, and Dynamics of your own"
-        )
+        return f"{name} has a continuous state, and so no exact model; rltab.learn needs none"
     if not hasattr(env, "P"):
-        raise InputError(f"{name} has no transition table P; {sampled}")
+        return f"{name} has no transition table P; {sampled}"
     if not all(
         isinstance(space, gymnasium.spaces.Discrete) and not space.start for space in spaces
     ):
-        raise InputError(f"{name} needs Discrete spaces that start at 0, got {spaces}; {sampled}")
+        return f"{name} needs Discrete spaces that start at 0, got {spaces}; {sampled}"
     if getattr(env, "fickle_passenger", False):
-        raise InputError(f"Taxi's table leaves the fickle passenger out; {sampled}")
-    if start is None and (start := getattr(env, "initial_state_distrib", None)) is None:
-        raise InputError(f"{name} has no initial_state_distrib; give start, a state or chances")
-    n_states, n_actions = (int(space.n) for space in spaces)
+        return f"Taxi's table leaves the fickle passenger out; {sampled}"
+    if start is None and getattr(env, "initial_state_distrib", None) is None:
+        return f"{name} has no initial_state_distrib; give start, a state or chances"
+    return None
+
+
+def _model(env: Any, start: ArrayLike | None) -> MDP:
+    if reason := why_no_model(env, start):
+        raise InputError(reason)
+    start = env.initial_state_distrib if start is None else start
+    n_states, n_actions = int(env.observation_space.n), int(env.action_space.n)
     rows = np.array(_rows(env.P), float).reshape(-1, 6)
     state, action, chance, next_state, reward, ends = rows.T
     _check_sums(state, action, chance)

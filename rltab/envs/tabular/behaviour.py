@@ -29,16 +29,23 @@ class Behaviour(NamedTuple):
     probs: Floats
 
 
-def unwrapped(env: Any) -> Any:
-    """Return the environment inside its wrappers, if those leave its model true."""
+def changing_wrapper(env: Any) -> str | None:
+    """Return the name of the outermost wrapper that may change what a step gives, if any."""
     while getattr(env, "unwrapped", env) is not env:
         if type(env).__name__ not in HARMLESS_WRAPPERS:
-            raise InputError(
-                f"the wrapper {type(env).__name__} may change what the model says; pass "
-                "env.unwrapped to leave it out, or step through it with collect(env)"
-            )
+            return type(env).__name__
         env = env.env
-    return env
+    return None
+
+
+def unwrapped(env: Any) -> Any:
+    """Return the environment inside its wrappers, if those leave its model true."""
+    if wrapper := changing_wrapper(env):
+        raise InputError(
+            f"the wrapper {wrapper} may change what the model says; pass env.unwrapped to leave "
+            "it out, or step through it with collect(env)"
+        )
+    return getattr(env, "unwrapped", env)
 
 
 def model_of(problem: Any) -> MDP:

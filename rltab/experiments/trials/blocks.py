@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
-from rltab.envs.instances import BuiltIn, Instance, TabularInstance, random_walk
+from rltab.envs.instances import BuiltIn, Instance, SteppedInstance, TabularInstance, random_walk
 from rltab.envs.task import Task
 from rltab.experiments.trials.cells import KEYS, RESULTS, TEXT, check_text
 from rltab.online.catalogue import Definition
@@ -183,6 +183,10 @@ def _rounded(values: Mapping[str, Any]) -> dict[str, str]:
 def _describe(instance: Instance) -> list[Any]:
     if isinstance(instance, TabularInstance):
         arrays: list[Any] = [*instance.sampler, instance.model.outcomes.pair_noise]
+    elif isinstance(instance, SteppedInstance):
+        from rltab.envs.gym.stepped import random_steps
+
+        arrays = [random_steps(instance.env, SAMPLED_STEPS)]
     else:
         rules = instance.dynamics
         arrays = [instance.parameters, rules.low, rules.high, np.array([rules.n_actions])]

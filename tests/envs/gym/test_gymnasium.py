@@ -8,7 +8,7 @@ from gymnasium.wrappers import TimeLimit
 
 from rltab import MDP, InputError, simulate, solve
 from rltab.envs import Maze, ModelEnv, Task, VectorEnv, collect, epsilon_greedy, from_gymnasium
-from rltab.envs.gym.collecting import SpaceCodes
+from rltab.envs.gym.spaces import SpaceCodes
 from tests.envs.support import Foreign, assert_mean, fit_to_model, masked_model, rows_of
 
 

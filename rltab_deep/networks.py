@@ -99,7 +99,8 @@ class Networks:
                 torch.bmm(inputs.mT, slope, out=weight)
             else:
                 weight.zero_()
-                gradient._table.index_copy_(0, self._rows(inputs), slope.flatten(0, 1))
+                # Not index_copy_, which torch 2.6 lacks on MPS.
+                gradient._table.index_put_((self._rows(inputs),), slope.flatten(0, 1))
             if depth:
                 slope = relu_backward(torch.bmm(slope, self._transposed[depth]), inputs)
 

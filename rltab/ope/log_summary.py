@@ -49,6 +49,10 @@ class LogSummary:
         return max(len(self.ended), len(self.cut)) - 1
 
     @property
+    def reward_range(self) -> tuple[float, float]:
+        return min(self.reward_extremes[::2]), max(self.reward_extremes[1::2])
+
+    @property
     def start(self) -> Floats:
         given = self.given_start
         return self.first_states / self.n_episodes if given is None else given

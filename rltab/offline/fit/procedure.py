@@ -36,9 +36,9 @@ from rltab.ope.log_summary import Source, summarise
 
 SHRINKAGE, SINGLE, LCB = "shrinkage", "best single action", "lcb_vi"
 METHODS = ("auto", LCB)
-# Standard errors by which the table's held-out score must lead the single action's. For single
-# decisions the simpler is preferred. Over many steps one action seldom suits, so it must earn it.
-SINGLE_STEP_LEAD, MANY_STEP_LEAD = 0.5, -1.0
+# Standard errors by which the table's held-out score must lead the single action's. Pooling is
+# preferred for single decisions in many states. Elsewhere it seldom suits, and must earn its place.
+MANY_STATES, MANY_STATES_LEAD, OTHER_LEAD = 10, 0.5, -0.75
 
 
 class Choice(NamedTuple):
@@ -104,7 +104,8 @@ def _shrunken_or_single(analysis: Analysis, whole: Candidates) -> Choice:
         scores.append(single := analysis.cross_fit(singles))
         lead = table.value._replace(scores=table.value.scores - single.value.scores)
         error, other = math.sqrt(lead.variance(estimand.delta)[0]), single.value.value
-        needed = (SINGLE_STEP_LEAD if is_single_step else MANY_STEP_LEAD) * error
+        is_many = is_single_step and np.count_nonzero(folded.whole.state_counts) >= MANY_STATES
+        needed = (MANY_STATES_LEAD if is_many else OTHER_LEAD) * error
         chosen = int(lead.value < needed < math.inf)
     shown = estimand.objective.shown(np.array([table.value.value, other]) + estimand.offset)
     curve = ScoreCurve(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rltab.core.errors import InputError
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.analysis import Analysis
-from rltab.ope.crossfit.scores import PairedScores, Support, UnitScores
+from rltab.ope.crossfit.scores import ONE_OBSERVATION, PairedScores, Support, UnitScores
 from rltab.ope.estimand import NOTICEABLE, Range
 from rltab.ope.estimate import Estimate, figure
 from rltab.ope.estimators.doubly_robust import with_model_doubt
@@ -71,6 +71,8 @@ def appraise(
         ).estimate(possible=possible)  # fmt: skip
 
     method = "logged mean" if analysis.observes_returns else "model"
+    down, up = (each / ONE_OBSERVATION for each in logged.max_influence)  # as for a given policy
+    logged = logged._replace(max_influence=(down, up))
     baseline = raw(scores.baseline, logged, estimand.delta / 2, method)
     if not analysis.observes_returns:
         errors = analysis.logged.error_terms(estimand.delta)

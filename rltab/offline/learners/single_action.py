@@ -4,7 +4,7 @@ import numpy as np
 
 from rltab.core.arrays import Floats
 from rltab.core.policy import Policy
-from rltab.offline.learners.shrinkage import CAUTION, MOST_PRECISION
+from rltab.offline.learners.shrinkage import CAUTION, MOST_PRECISION, SLOPES
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.intervals.analytic import dot
 from rltab.ope.pair_model import PairModel
@@ -18,7 +18,8 @@ def best_single_action(folded: FoldedLog, model: PairModel, Q: Floats, variances
     """Return the policy that takes one action wherever it is on offer, and else the usual one.
 
     An action scores Σ n(s)·(Q(s, a) − Q(s, as logged)) over the states that saw it. As in
-    `Shrinkage`, that is shrunk toward 0, and `CAUTION` posterior standard deviations are taken off.
+    `Shrinkage`, that is shrunk toward a prior which favours the commoner actions, and `CAUTION`
+    posterior standard deviations are taken off.
     """
     pairs, rows = model.pairs, model.state_counts[model.pairs.state] * model.seen
     advantage = Q - pairs.by_state(model.behaviour_policy * Q)[pairs.state]
@@ -26,7 +27,8 @@ def best_single_action(folded: FoldedLog, model: PairModel, Q: Floats, variances
     squares = rows**2 * (1 - model.behaviour_policy) / np.where(model.seen, model.effective, 1)
     taken = np.bincount(pairs.action, model.counts)
     trust = taken / (taken + MOST_PRECISION)
-    gain = trust * np.bincount(pairs.action, rows * advantage)
+    prior = SLOPES[0] * np.sqrt(noise) * (taken - dot(taken, taken) / max(taken.sum(), 1))
+    gain = prior + trust * (np.bincount(pairs.action, rows * advantage) - prior)
     score = gain - CAUTION * np.sqrt(trust * noise * np.bincount(pairs.action, squares))
     action = int(np.where(taken > 0, score, -np.inf).argmax())
 

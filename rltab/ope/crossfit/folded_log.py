@@ -194,8 +194,7 @@ class FoldedLog:
     @property
     def _middle(self) -> float:
         """Rewards are summed about this, so that their squares lose few digits."""
-        low, high = min(self.summary.reward_extremes[::2]), max(self.summary.reward_extremes[1::2])
-        return (low + high) / 2 - self.estimand.offset
+        return sum(self.summary.reward_range) / 2 - self.estimand.offset
 
     def _model(self, by_group: tuple[Floats, ...], groups: Counts) -> PairModel:
         pairs, summary = self.pairs, self.summary

@@ -103,8 +103,9 @@ def score_units(folded: FoldedLog, target: RowScorer, behaviour: RowScorer) -> P
     starts, mean = size.sum(), mean / n
     value, baseline = (scores + start / starts for scores, start in (value, baseline))
     squares, cubes = squares - n * mean**2, cubes - 3 * mean * squares + 2 * n * mean**3
-    # A single decision may pay a reward that no row shows, so one of those is counted in.
-    low, high = folded.estimand.ending if folded.estimand.going_on is None else (0.0, 0.0)
+    # One reward that no row shows is counted in, for single decisions or if all are the same.
+    is_blind = folded.estimand.going_on is None or np.ptp(folded.summary.reward_range) == 0
+    low, high = folded.estimand.ending if is_blind else (0.0, 0.0)
     unseen = np.array([low - high, high - low])
     tilts = (cubes + unseen**3) / np.maximum(squares + unseen**2, 1e-300)
 

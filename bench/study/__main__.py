@@ -10,6 +10,7 @@ import numpy as np
 
 from bench.study import report, verdicts
 from bench.study.flaws import FLAWED, SOUND
+from bench.study.fresh import FRESH_FLAWED, FRESH_SOUND
 from bench.study.kinds import HELD_OUT, SETTLING
 from bench.study.trial import run_cell
 
@@ -63,7 +64,12 @@ def models():
 
 
 def flaws():
-    for title, kinds in (("Flawed logs", FLAWED), ("Sound logs", SOUND)):
+    for title, kinds in (
+        ("Flawed logs", FLAWED),
+        ("Sound logs", SOUND),
+        ("Fresh flawed logs", FRESH_FLAWED),
+        ("Fresh sound logs", FRESH_SOUND),
+    ):
         print(f"\n### {title}\n\n{verdicts.HEADER}")
         for name in filter(is_wanted, kinds):
             print(

@@ -22,7 +22,7 @@ UNCONFOUNDED = (
 RIGHT_CHANCES = "the propensities are the true chances of the logged actions"
 ORIGINS = {
     "shrinkage": "planning on shrunken advantages",
-    "best single action": "taking the best single action everywhere",
+    "best single action": "taking the best single action wherever it is on offer",
     "lcb_vi": "pessimistic value iteration",
 }
 JUDGES = {
@@ -50,11 +50,12 @@ def findings(fit: Fit) -> list[str]:
     if stepped_round := [
         check.finding for check in fit.checks if not (check.passed or check.needed)
     ]:
-        said.append(f"{stepped_round[0]} The policy and its estimates allow for that.")
+        said.append(f"{stepped_round[0]} So the policy was judged {JUDGES[fit.estimator]}.")
     if (loss := fit.unseen_loss) is not None:
         said.append(
-            f"A loss too rare to be in the log could still strike 1 episode in {1 / loss[0]:,.0f}. "
-            f"It would have to be as large as {figure(loss[1])} to erase the gain."
+            f"The log counts as {fit.value.ess:,.0f} episodes of this policy, so it could have "
+            f"missed a loss that strikes 1 in {1 / loss[0]:,.0f}. To erase the gain, such a loss "
+            f"would have to be {figure(loss[1])}."
         )
     return said
 
@@ -88,8 +89,9 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
         f"{counted(fit.policy.n_states, 'state')}, {counted(fit.policy.n_actions, 'action')}, "
         f"{counted(fit.n_pairs, 'pair')} seen"
     )
+    origin = ORIGINS.get(fit.method, fit.method)
     evidence = (
-        f"The policy {value.aim}, and comes from {ORIGINS.get(fit.method, fit.method)}. It was "
+        f"A better policy {value.aim}. This one comes from {origin}. It was "
         f"judged on held-out episodes, {JUDGES[fit.estimator]}. The log covers "
         f"{1 - value.uncovered:.1%} of its path, and counts as {figure(round(value.ess, 1))} of "
         "its own episodes (the effective sample size)."
@@ -98,11 +100,13 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
     if any(check.withholds for check in fit.checks):
         warnings.append("Since a check failed, do not rely on the policy's value or gain.")
     elif not (warnings or value.reliable):
-        warnings.append("That is thin evidence: go by the interval, and not by the estimate.")
+        warnings.append("That is thin evidence, so even the interval is less sure than usual.")
     if fit.estimator != "weights" and fit.doubly_robust and not fit.doubly_robust.reliable:
         warnings.append(
             "Few episodes follow the policy throughout, so doubly robust is unreliable."
         )
+    if untested := [check.assumption for check in fit.checks if check.p_value is None]:
+        warnings.append(f"Too little data to check: {'; '.join(untested)}.")
     if passed := [check.assumption for check in fit.checks if check.status == "passed"]:
         warnings.append(f"Checked, with no sign of trouble: {'; '.join(passed)}.")
     head = paragraphs([f"Verdict: {fit.verdict}. {fit.reason}", *findings(fit)])

@@ -17,9 +17,9 @@ from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, RawEstimate
 
 BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
 RANDOMISED, OBSERVATIONAL = "randomised", "observational"
-# The part of delta that a simultaneous interval spends below. The chosen action is more likely to
-# look too good than too bad; but where states could differ, the table has its half too.
-LOWER_PART, SHARED_LOWER_PART = 0.75, 0.5
+# The part of delta that a simultaneous interval spends below, for a plain test of two arms. Their
+# gains mirror each other, so Bonferroni's half would take a fifth more rows than a t test.
+TWO_ARMS_PART = 0.7
 ROUNDING = 1e-9  # of the largest reward
 
 
@@ -134,7 +134,7 @@ def verdict_of(gain: Estimate, analysis: Analysis) -> tuple[str, str]:
     else:
         why = f"The gain could be anywhere from {low} to {high}"
         if gain.uncovered > MUCH_UNCOVERED:
-            why += f", and {gain.uncovered:.0%} of the policy's path is not in the log"
+            why += f", allowing for the {gain.uncovered:.0%} of the path that is not logged"
     return CANNOT_TELL, f"{why}."
 
 
@@ -142,8 +142,9 @@ def _simultaneous(analysis: Analysis) -> Range:
     """Return the chances of missing below and above, for the best of the log's actions."""
     folded, delta = analysis.folded, analysis.folded.estimand.delta
     choosing = folded.pairs.by_state(folded.whole.seen) > 1
-    part = LOWER_PART if choosing.sum() <= 1 else SHARED_LOWER_PART
-    return part * delta / max(len(set(folded.pairs.action.tolist())), 2), (1 - part) * delta
+    actions = max(len(set(folded.pairs.action.tolist())), 2)
+    part = TWO_ARMS_PART if actions == 2 and choosing.sum() <= 1 else 0.5
+    return part * delta / actions, (1 - part) * delta
 
 
 def _learning_curve(analysis: Analysis, policies: Sequence[Policy]) -> float:

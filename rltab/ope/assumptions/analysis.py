@@ -11,7 +11,7 @@ from rltab.core.caching import cached_property
 from rltab.core.errors import InfiniteValueError
 from rltab.core.policy import Policy
 from rltab.core.result import counted
-from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.check import LEVEL, Check
 from rltab.ope.assumptions.collection import dropout_checks, propensity_checks
 from rltab.ope.assumptions.confounding import confounding_checks
 from rltab.ope.assumptions.markov import behaviour_check, markov_checks
@@ -29,11 +29,13 @@ from rltab.ope.intervals.raw_estimate import SMALL_ESS
 # width, which is a fair price for needing no Markov state. It admits four steps of two actions.
 SHORT = 5.0
 SHORT_FOR_POLICY = 2 * SHORT  # a policy that takes the rarer actions is allowed some more
+# A step that matters is often a sign of a hidden state, so the past is then tested more sternly.
+BY_STEP_LEVEL = 2.5 * LEVEL
 MOST_STAGES = 200  # steps that get a model each
 # Shares stand in for propensities if this part of the rows is in states with this many an action.
 THICK_PART, ROWS_AN_ACTION = 0.9, 10
 THIN_ROWS_AN_ACTION = 5  # a model by step asks less, but with fewer most of a path is off the log
-CHOOSING = ("past", "agreement", "step", "behaviour")  # the checks that choose the estimator
+CHOOSING = ("past", "agreement", "step")  # the checks that choose the estimator
 MODEL, MODEL_BY_STEP, WEIGHTS = "model", "model by step", "weights"
 
 # Gives the whole log's policy, from the folded log and whether its episodes are to be weighted.
@@ -55,7 +57,8 @@ class Analysis:
 
     def about(self, policy: Policy) -> "Analysis":
         """Return the analysis of another policy, with the checks that depend on it made again."""
-        own = tuple(check for check in self.checks if check.name in CHOOSING)
+        choosing = CHOOSING if self.folded.summary.has_propensity else (*CHOOSING, "behaviour")
+        own = tuple(check for check in self.checks if check.name in choosing)
         return _with_other_checks(replace(self, policy=policy, checks=own))
 
     def worth(self, policy: Policy) -> float:
@@ -91,8 +94,13 @@ class Analysis:
     def observes_returns(self) -> bool:
         """Say if episodes show all that logged practice earns, or are weighted as if they did."""
         summary, estimand = self.folded.summary, self.folded.estimand
-        share = summary.share_cut(estimand.gamma, estimand.horizon)
-        return self.weighs or (summary.given_start is None and share < NOTICEABLE)
+        horizon = estimand.asked[1] if estimand.asked else estimand.horizon
+        # If most were cut off, the model does better, since it uses their late steps in full.
+        ends = (
+            summary.share_cut(estimand.gamma, horizon) < NOTICEABLE
+            and summary.share_cut(1, horizon) < 0.5
+        )
+        return self.weighs or (ends and summary.given_start is None)
 
     @cached_property
     def baseline_scorer(self) -> RowScorer:
@@ -118,6 +126,12 @@ def _with_other_checks(found: Analysis) -> Analysis:
     folded, policy = found.folded, found.policy
     checks = confounding_checks(folded, policy) + propensity_checks(folded)
     checks += dropout_checks(folded, policy)
+    if (
+        folded.summary.has_propensity
+        and folded.summary.longest > 1
+        and not folded.propensities_vary
+    ):
+        checks.append(behaviour_check(folded))
     if found.weighs and found.weights[1] > 0 and all(check.passed for check in checks):
         checks.append(Check.of(
             "weights", "the importance weights average 1", 0.0,
@@ -194,7 +208,7 @@ def _choose(pooled: FoldedLog, policy_of: PolicyOf, prefer_weights: bool) -> Ana
         *_, step = checks
         if not step.passed and _is_thick(staged(), THIN_ROWS_AN_ACTION):
             by_step = Analysis(staged(), False, policy_of(staged(), False))
-            again = markov_checks(staged(), by_step.policy)
+            again = markov_checks(staged(), by_step.policy, BY_STEP_LEVEL)
             if all(check.passed for check in again):
                 return replace(by_step, checks=(replace(step, needed=False), *again))
         if weighting()[0]:

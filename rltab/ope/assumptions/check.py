@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Each test's chance of a false alarm. No more than five apply to one log, so they total 5% at most.
+# Each test's chance of a false alarm. Those that apply to one log total about 5% at most.
 LEVEL = 0.01
 
 

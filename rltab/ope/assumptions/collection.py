@@ -14,8 +14,7 @@ from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.rows import MOST_UNITS, Rows
 
 EARLY_STEPS = 10  # told apart when cut-offs are compared; later ones count as one
-# Propensities are often rounded or estimated, which is no reason to withhold a verdict.
-TOLERATED, MISFIT_LEVEL = 1.05, 1e-3
+ROUNDED = 1.02  # by which rounded or modelled propensities may be off, and a verdict still stand
 FEW_UNITS = 10  # fewer say too little of their own spread
 THICK = 30  # rows of a pair, from which the sum of their weights is near normal
 
@@ -71,7 +70,12 @@ def propensity_checks(folded: FoldedLog) -> list[Check]:
             np.append(errors, np.sqrt(np.abs(variance)) / rows),
         )
         actions = np.append(actions, pairs.action[thick])
-    p = stdtr(max(units - 1, 1), (TOLERATED - means) / np.maximum(errors, 1e-300))
+    # Chances that are fixed by state and sum to 1 are a design, which must hold exactly.
+    offered = pairs.by_state(model.counts / np.where(model.seen, model.mass, 1))
+    is_design = not folded.propensities_vary and abs(offered.max() - 1) < 1e-6
+    p = stdtr(
+        max(units - 1, 1), ((1 if is_design else ROUNDED) - means) / np.maximum(errors, 1e-300)
+    )
     worst = int(p.argmin())
     check = Check.of(
         "propensities",
@@ -79,9 +83,8 @@ def propensity_checks(folded: FoldedLog) -> list[Check]:
         bonferroni(p) if units >= FEW_UNITS else None,
         f"The weights of action {folded.source.action_labels[int(actions[worst])]!r} average "
         f"{means[worst]:.3g} and not 1, so the propensities do not fit the log.",
-        "Give the chance with which each logged action was taken; if groups were randomised whole, "
-        "name them with cluster= (--cluster).",
-        MISFIT_LEVEL,
+        "Look for missing rows, or give the chance with which each logged action was taken; if "
+        "groups were randomised whole, name them with cluster= (--cluster).",
     )
     return [check]
 

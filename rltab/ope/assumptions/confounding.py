@@ -17,7 +17,10 @@ from rltab.ope.crossfit.rows import Rows
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
 
 BINS = 8  # quantiles of a measurement: enough to follow a curve, and few enough to be thick
-ORDER = ""  # stands among the columns' names for the order of the episodes in the file
+THICK = 20  # rows for each combination of several columns' values
+# These stand among the columns' names, which are trimmed, for the episodes' order in the file,
+# for the actions so far in an episode, and for several columns at once.
+ORDER, HISTORY, TOGETHER = "", " history", " together"
 # No estimator can step round a confounder, so its test gets more of the 5% than the others.
 CONFOUNDING_LEVEL = 2.5 * LEVEL
 # A column of at least this many values, which explain this much of the action, may name clusters.
@@ -51,7 +54,13 @@ def confounding_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
         order = np.repeat(rows.log.numbers + 0.0, rows.log.lengths)
         columns = {**columns, ORDER: RawColumn(order, "time")}
 
+    if not (summary.has_propensity or summary.longest == 1):
+        earlier = np.cumsum(u) - u
+        earlier -= np.repeat(earlier[rows.firsts], rows.log.lengths)
+        columns = {**columns, HISTORY: RawColumn(earlier / np.maximum(rows.step, 1), "time")}
+
     confounding, clustering = {}, {"": 1.0}
+    joint, joined = np.zeros(len(u), np.int32), list[str]()
     for name, column in columns.items():
         coarse, exact = _levels(column, rows.state)
         if seeks_clusters and exact is not None:
@@ -59,37 +68,49 @@ def confounding_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
         if not summary.has_propensity:
             groupings = [coarse, _codes(rows.state.astype(np.int64) * (BINS + 2) + coarse)]
             groupings += [] if exact is None else [exact]
-            both = ((u, e, rows.pair), (e, u, rows.state))
-            confounding[name] = np.maximum(*(_p_values(groupings, *each, rows) for each in both))
+            confounding[name] = _p_values(groupings, u, e, rows)
+            if column.role == "unused" and (joint.max() + 1) * (coarse.max() + 1) * THICK <= len(u):
+                joint, joined = _codes(joint * (BINS + 2) + coarse), [*joined, name]
+    if len(joined) > 1:  # two flags may confound only by agreeing
+        confounding[TOGETHER] = _p_values([joint], u, e, rows)
 
-    checks = [_confounder_check(confounding, columns)] if confounding else []
+    checks = [_confounder_check(confounding, columns, joined)] if confounding else []
     return checks + [_cluster_check(clustering)] * seeks_clusters
 
 
-def _p_values(groupings: list[Codes], x: Floats, y: Floats, group: Codes, rows: Rows) -> Floats:
-    features = np.column_stack([_means(x, each) for each in groupings]).astype(np.float32)
-    return association(features, y[:, None], group, rows.unit).ravel()
+def _p_values(groupings: list[Codes], u: Floats, e: Floats, rows: Rows) -> Floats:
+    def test(x: Floats, y: Floats, group: Codes) -> Floats:
+        features = np.column_stack([_means(x, each) for each in groupings]).astype(np.float32)
+        return association(features, y[:, None], group, rows.unit).ravel()
+
+    return np.maximum(test(u, e, rows.pair), test(e, u, rows.state))
 
 
-def _confounder_check(p: dict[str, Floats], columns: Mapping[str, RawColumn]) -> Check:
-    name = min(p, key=lambda name: np.nan_to_num(p[name], nan=1).min())
-    both = "predicts both the action and what follows it"
-    clock = repr(name) if name else "the order of the rows"
-    finding, remedy = {
-        "unused": (
-            f"The unused column {name!r} {both}.",
-            "If it was known before the decision, add it to the state; if it is an outcome, say "
-            f"ignore={name!r} (--ignore).",
-        ),
-        "binned": (
-            f"Within its bins, {name!r} still {both}.",
-            "Use more bins, or log the propensities.",
-        ),
-        "time": (
-            f"The passage of time ({clock}) {both}.",
-            "Log the propensities, or add the period to the state.",
-        ),
-    }[role if (role := columns[name].role) in ("binned", "time") else "unused"]
+def _confounder_check(
+    p: dict[str, Floats], columns: Mapping[str, RawColumn], joined: list[str]
+) -> Check:
+    least = {name: np.nan_to_num(values, nan=1).min() for name, values in p.items()}
+    n_tests = sum(np.count_nonzero(~np.isnan(values)) for values in p.values())
+    # A column that fails by itself is the more useful to name.
+    name = min(p, key=lambda n: (least[n] * n_tests >= CONFOUNDING_LEVEL, n == TOGETHER, least[n]))
+    both, unused = "both the action and what follows it", joined if name == TOGETHER else [name]
+    names, clock = ", ".join(map(repr, unused)), repr(name) if name else "the order of the rows"
+    if name == HISTORY:
+        finding = f"An episode's earlier actions predict {both}, so something unseen sways them."
+        remedy = "Add it to the state, or log the propensities."
+    elif name == TOGETHER or columns[name].role == "unused":
+        finding = f"The unused column {names} predicts {both}."
+        finding = f"Together, the unused columns {names} predict {both}." if unused[1:] else finding
+        remedy = (
+            "If a column was known before the decision, add it to the state; if it is an outcome, "
+            f"say ignore={','.join(unused)!r} (--ignore)."
+        )
+    elif columns[name].role == "time":
+        finding = f"The passage of time ({clock}) predicts {both}."
+        remedy = "Log the propensities, or add the period to the state."
+    else:
+        finding = f"Within its bins, {name!r} still predicts {both}."
+        remedy = "Use more bins, or log the propensities."
     assumption = "no unused column, position in a bin or passage of time confounds the actions"
     p_value = bonferroni(np.concatenate(list(p.values())))
     return Check.of("confounding", assumption, p_value, finding, remedy, CONFOUNDING_LEVEL)

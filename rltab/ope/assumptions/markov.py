@@ -12,19 +12,21 @@ from rltab.core.arrays import Codes, Counts, Floats, Singles
 from rltab.core.jit import lean_kernel
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.association import association, bonferroni
-from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.check import LEVEL, Check
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
 
 COMMON = 3  # actions that are told apart; the rest count as one, so that the tests stay few
 # In a thinner pair, an episode's later rows move the mean enough to mimic memory (Nickell, 1981).
 THICK = 10
+REPEATING_LEVEL = LEVEL / 4  # a logger that belies its propensities seldom does so by a little
 MOST_WEIGHT = 20.0  # weights are capped for the test, so that no one episode decides it
-MEMORY = 20  # steps over which earlier actions are averaged, so that long episodes still vary
+# What a step keeps of the earlier actions' counts: for a short memory, and for one that builds up.
+RECENT, LASTING = 0.75, 0.995
 # What each column of the features is about. The importance weight follows them.
 PAST = (
     *["the previous action"] * (COMMON + 1),
-    *["the run of earlier actions"] * COMMON,
+    *["the run of earlier actions"] * (2 * COMMON),
     "the previous reward",
     "the run of earlier rewards",
     "the previous state",
@@ -35,7 +37,7 @@ REPEAT, WEIGHT = len(PAST) - 1, len(PAST)
 REMEDY = "Add to the state what it leaves out, or log shorter episodes with their propensities."
 
 
-def markov_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
+def markov_checks(folded: FoldedLog, policy: Policy, level: float = LEVEL) -> list[Check]:
     """Test that the past adds nothing, that the model agrees with the weights, and the step.
 
     The second asks if residuals go with the policy's importance weight: the sum of their products
@@ -50,7 +52,7 @@ def markov_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
         association, outcomes=np.column_stack((rows.log.reward, onward)), group=rows.pair,
         unit=rows.unit, least_rows=THICK, stratum=classes[rows.log.action],
     )  # fmt: skip
-    p = test(features, used=~is_hidden & (rows.step > 0))
+    p = test(features, used=rows.step > 0)
     culprit = PAST[int(np.nan_to_num(p[:, :WEIGHT], nan=1).min(axis=(0, 2)).argmin())]
     checks = [
         Check.of(
@@ -60,10 +62,11 @@ def markov_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
             f"Given the state and action, {culprit} still predicts what happens next, so the state "
             "is not Markov.",
             REMEDY,
+            level,
         ),
         Check.of(
             "agreement",
-            "the model and the weighted estimate agree",
+            "importance weights do not contradict the model",
             bonferroni(p[-1, WEIGHT]),
             "The model's value of the policy is not borne out by the episodes that follow it.",
             REMEDY,
@@ -88,18 +91,26 @@ def markov_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
 
 
 def behaviour_check(folded: FoldedLog) -> Check:
-    """Test that actions depend only on the state and step, so that shares are propensities."""
+    """Test that the past does not sway the actions, given the state and any step.
+
+    Shares need that to stand in for propensities. Logged ones that are fixed by state claim it.
+    """
     rows, pairs = folded.sample, folded.pairs
-    features = _features(folded, None)[1][:, :REPEAT].copy()
     taken = action_classes(folded)[rows.log.action, None] == np.arange(COMMON)
-    is_usual = pairs.argmax(folded.whole.counts)[rows.state] == rows.pair
-    outcomes = np.column_stack((taken, is_usual)).astype(float)
+    outcomes = np.column_stack((taken, pairs.argmax(folded.whole.counts)[rows.state] == rows.pair))
+    remedy, level = "Log the propensities, or add that past to the state.", LEVEL
+    if folded.summary.has_propensity:  # a logger that repeats itself is the likely fault
+        features = np.roll(outcomes, 1, axis=0).astype(np.float32)
+        remedy, level = "Give each action's chance given all that came before it.", REPEATING_LEVEL
+    else:
+        features = _features(folded, None)[1][:, :REPEAT].copy()
     return Check.of(
         "behaviour",
         "the past did not sway the logged actions",
-        bonferroni(association(features, outcomes, rows.state, rows.unit, rows.step > 0)),
+        bonferroni(association(features, 1.0 * outcomes, rows.state, rows.unit, rows.step > 0)),
         "The logged actions depend on more of the past than the state holds.",
-        "Log the propensities, or add that past to the state.",
+        remedy,
+        level,
     )
 
 
@@ -148,16 +159,17 @@ def _fill_features(
     `by_pair` has Q, the mean reward and the policy's chance. `by_state` has each common action's
     share, and the value less the mean value.
     """
-    rewards = 2 * COMMON + 1
+    rewards = 3 * COMMON + 1
     for episode in range(offsets.size - 1):
         first, surprise, weight = offsets[episode], 0.0, 1.0
         for row in range(first + 1, offsets[episode + 1]):
             last, step = row - 1, row - first
-            p, s, rate = pair[last], state[last], 1 / min(step, MEMORY)
+            p, s = pair[last], state[last]
             features[row, classes[p]] = 1.0
             for each in range(COMMON):
                 excess, place = (classes[p] == each) - by_state[s, each], COMMON + 1 + each
-                features[row, place] = (1 - rate) * features[last, place] + rate * excess
+                features[row, place] = RECENT * features[last, place] + excess
+                features[row, place + COMMON] = LASTING * features[last, place + COMMON] + excess
             surprise += reward[last] + gamma * V[following[last]] - by_pair[p, 0]
             features[row, rewards] = reward[last] - by_pair[p, 1]
             features[row, rewards + 1] = surprise / step

@@ -7,11 +7,12 @@ import pytest
 
 import rltab
 from bench.study.flaws import FLAWED, SOUND, tired_user
+from bench.study.fresh import FRESH_FLAWED
 from bench.study.verdicts import run_kind, seed_agreement
 
 
 def drawn(name, seed=0):
-    return (FLAWED | SOUND)[name](np.random.default_rng(seed))
+    return (FLAWED | SOUND | FRESH_FLAWED)[name](np.random.default_rng(seed))
 
 
 @pytest.mark.parametrize("name", FLAWED)
@@ -35,6 +36,8 @@ def test_short_randomised_logs_give_a_policy_that_truly_gains(name):
     [
         ("unused confounder", "confounding", "'x' predicts both .* add it to the state"),
         ("clinics, not named", "clusters", "cluster='clinic'"),
+        ("mismatch", "confounding", "Together, the unused columns"),
+        ("sticky", "behaviour", "more of the past"),
         ("drop-out", "cut-offs", "cut off"),
         ("tired user, 20 to 40 steps", "past", "previous action .* not Markov"),
     ],

@@ -7,6 +7,7 @@ import numpy as np
 from bench.study.trial import truth_of
 
 ALLOWED_EXCESS = 0.05
+MANY = 20  # logs of a cell, from which a share of them is reported
 
 
 def rms(errors):
@@ -23,6 +24,7 @@ def condensed(kind, cell, found):
         "cell": cell,
         "logs": len(worst),
         "gain_score": found["gain_score"].mean() / unit,
+        "reliably_covered": found["gain_covered"][found["reliable"]],
         "error_ratio": rms(found["error"]) / rms(found["dr_error"]),
         "excess": worst.mean(),
         "excess_error": worst.std(ddof=1) / np.sqrt(len(worst)),
@@ -56,6 +58,13 @@ def totals(rows):
     for name in ("given", "fit", "gain", "baseline"):
         covered = [row[f"{name}_covered"] for row in rows]
         yield f"coverage, {name}", f"mean {np.mean(covered):.1%}, least {min(covered):.1%}"
+    if covered := [
+        r["reliably_covered"].mean() for r in rows if len(r["reliably_covered"]) >= MANY
+    ]:
+        yield (
+            "coverage, gain, where reliable",
+            f"mean {np.mean(covered):.1%}, least {min(covered):.1%}",
+        )
     yield "error over doubly robust's", f"{geometric_mean(r['error_ratio'] for r in rows):.2f}"
     yield "verdict withheld by a check", f"at most {max(row['withheld'] for row in rows):.1%}"
     yield '"better" with no true gain', f"at most {max(r['wrongly_better'] for r in rows):.1%}"

@@ -88,6 +88,7 @@ def _fitted(log, truth, baseline, settings):
         "gain_covered": holds(fit.gain, value - baseline),
         "baseline_covered": holds(fit.baseline, baseline),
         "gain_score": interval_score(fit.gain, value - baseline),
+        "reliable": fit.gain.reliable,
         "withheld": is_withheld(fit),
         "fit_width": fit.value.high - fit.value.low,
         "better": fit.verdict == "better",

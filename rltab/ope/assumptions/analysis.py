@@ -124,8 +124,8 @@ def analyse(pooled: FoldedLog, policy_of: PolicyOf, *, prefer_weights: bool) -> 
 
 def _with_other_checks(found: Analysis) -> Analysis:
     folded, policy = found.folded, found.policy
-    checks = confounding_checks(folded, policy) + propensity_checks(folded)
-    checks += dropout_checks(folded, policy)
+    checks = confounding_checks(folded, policy) + dropout_checks(folded, policy)
+    checks += propensity_checks(folded)
     if (
         folded.summary.has_propensity
         and folded.summary.longest > 1

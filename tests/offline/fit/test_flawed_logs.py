@@ -95,7 +95,7 @@ def test_evaluate_moves_to_weights_when_the_state_is_not_markov():
 
 def test_an_effect_of_the_step_gets_a_model_of_each_step():
     """Action 1 pays for six steps and then costs for six, so the best policy gains 1.8."""
-    rng, step = np.random.default_rng(0), np.tile(np.arange(12), 2000)
+    rng, step = np.random.default_rng(1), np.tile(np.arange(12), 2000)
     action = rng.integers(2, size=len(step))
     reward = np.where(step < 6, 0.3, -0.3) * action + rng.normal(size=len(step))
     found = rltab.fit({"step": step, "action": action, "reward": reward}, state="", gamma=1)

@@ -1,11 +1,10 @@
 """The procedure of `fit` in vectorised NumPy and SciPy, for logs whose episodes all end.
 
-It makes the same splits, learns the same ten candidates on each of the six parts, and scores them
-in the held-out models. It does less than `fit` does: shrinkage fits no patterns, intervals are
-plain normal ones, and there is no doubly robust value.
+It cross-fits a shrunken policy on three sets of thirds, and cross-validates cb on halves. It does
+less than `fit` does: it tests no assumption, shrinkage fits no patterns, the best single action is
+no candidate, intervals are plain normal ones, and there is no doubly robust value.
 """
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +14,10 @@ from scipy.sparse import csgraph
 from rltab.offline.learners.pessimistic import CB_GRID
 
 TOL = 1e-6
-SHRINKAGE = len(CB_GRID)
 
 
 class Answer(NamedTuple):
     probs: np.ndarray
-    scores: np.ndarray
     gain: float
     low: float
 
@@ -40,7 +37,7 @@ class Model:
     """Only the pairs that were seen have rows, so no sweep touches the others."""
 
     def __init__(self, log, episodes, gamma):
-        self.log, self.episodes, self.gamma = log, episodes, gamma
+        self.gamma = gamma
         chosen = np.zeros(log.n_episodes, bool)
         chosen[episodes] = True
         rows = np.repeat(chosen, log.lengths)
@@ -61,10 +58,6 @@ class Model:
         self.start = np.bincount(log.state[log.offsets[episodes]], minlength=S) / len(episodes)
         self.mean = reward.mean() / (1 - gamma * on.mean())
         self.returns = log.returns_to_go(gamma)[rows]
-
-    def halves(self, rng):
-        fold = rng.permutation(len(self.episodes)) % 2
-        return [Model(self.log, self.episodes[fold == k], self.gamma) for k in (0, 1)]
 
     def moments(self, V):
         Q = self.R + self.gamma * (self.P @ V)
@@ -130,19 +123,9 @@ class Model:
             V = settle(lambda V, backup=penalised: self.best(backup(V), low), V, self.gamma)
             yield self.table(self.greedy(penalised(V)))
 
-    def spibb(self):
-        trusted, weights = self.n >= 10, self.practice
-        free = self.by_state(weights * trusted)[self.state]
-        while True:
-            Q = self.R + self.gamma * (self.P @ self.values(weights))
-            new = self.practice * ~trusted + free * self.greedy(np.where(trusted, Q, -np.inf))
-            if self.by_state((new - weights) * Q).max() < 10 * TOL:
-                return self.table(weights)
-            weights = new
-
     def shrinkage(self):
         weights, belief = self.practice, self.n / (self.n + 30)
-        for _ in range(5):
+        for _ in range(3):
             Q, variance = self.moments(self.values(weights))
             advantage = Q - self.by_state(self.practice * Q)[self.state]
             noise = self.by_state(self.practice * variance)[self.state]
@@ -152,55 +135,47 @@ class Model:
             )
         return self.table(choice)
 
-    @cached_property
-    def candidates(self):
-        return [*self.lcb_path(CB_GRID), self.shrinkage(), self.spibb(), self.table(self.practice)]
-
     def score(self, probs):
         return self.start @ self.values(self.weights(probs))
 
-    def lead(self, one, other):
-        """Return the difference of two policies' values, and its standard error."""
-        found = []
-        for weights in (self.weights(one), self.weights(other)):
-            V, back = self.values(weights), (self.gamma * self.chain(weights)).T.tocsr()
-            visits = settle(lambda d, back=back: self.start + back @ d, self.start, self.gamma)
-            found.append((self.start @ V, visits[self.state] * weights, self.moments(V)[1]))
-        (value, occupancy, variance), (other_value, other_occupancy, _) = found
-        error = np.sqrt(((occupancy - other_occupancy) ** 2 * variance / self.n).sum())
-        return value - other_value, error
+    def shrunken(self, probs):
+        """Return a policy's values and occupancies, with thin pairs going on as logged."""
+        own = self.weights(probs)
+        Q, variance = self.moments(self.values(own))
+        advantage = Q - self.by_state(self.practice * Q)[self.state]
+        between = max((self.n * advantage**2 - variance).sum() / self.rows, 1e-12)
+        own = own * self.n / (self.n + variance.mean() / between)
+        weights = own + (1 - self.by_state(own))[self.state] * self.practice
+        back = (self.gamma * self.chain(weights)).T.tocsr()
+        visits = settle(lambda d: self.start + back @ d, self.start, self.gamma)
+        return self.values(weights), visits
 
 
-def contest(halves):
-    folds = [halves, halves[::-1]]
-    scores = np.mean([[held.score(p) for p in train.candidates] for train, held in folds], axis=0)
-    for rival in np.argsort(-scores):
-        if scores[rival] <= scores[SHRINKAGE]:
-            break
-        pairs = (
-            (held, train.candidates[rival], train.candidates[SHRINKAGE]) for train, held in folds
-        )
-        lead, error = np.mean([held.lead(one, other) for held, one, other in pairs], axis=0)
-        if lead > 1.5 * error:
-            return rival, scores
-    return SHRINKAGE, scores
+def held_out_gains(log, gamma, held):
+    """Return the marginalised doubly robust scores of the `held` episodes, less their returns."""
+    train = Model(log, np.flatnonzero(~held), gamma)
+    probs = train.shrinkage()
+    V, visits = train.shrunken(probs)
+    rows = np.repeat(held, log.lengths)
+    state, action = log.state[rows], log.action[rows]
+    pair = state * log.n_actions + action
+    weight = visits[state] * probs[state, action] / np.bincount(pair)[pair]
+    residual = log.reward[rows] + gamma * V[log.next_state[rows]] * ~log.terminated[rows] - V[state]
+    firsts = np.append(0, log.lengths[held].cumsum()[:-1])
+    scores = V[state[firsts]] + held.sum() * np.add.reduceat(weight * residual, firsts)
+    return scores - log.returns(gamma)[held]
 
 
 def scipy_fit(log, gamma, seed=0):
     whole, rng = Model(log, np.arange(log.n_episodes), gamma), np.random.default_rng(seed)
-    halves = whole.halves(rng)
-    learned = [
-        half.candidates[contest(half.halves(inner))[0]]
-        for half, inner in zip(halves, rng.spawn(2), strict=True)
+    halves = [
+        Model(log, half, gamma) for half in np.array_split(rng.permutation(log.n_episodes), 2)
     ]
-    winner, scores = contest(halves)
-    (probs,) = whole.lcb_path(
-        [CB_GRID[winner if winner < SHRINKAGE else scores[:SHRINKAGE].argmax()]]
-    )
-    if winner >= SHRINKAGE:
-        others = whole.shrinkage, whole.spibb, lambda: whole.table(whole.practice)
-        probs = others[winner - SHRINKAGE]()
-    judged = zip(halves[::-1], learned, strict=True)
-    gain, error = np.mean([held.lead(p, held.table(held.practice)) for held, p in judged], axis=0)
-    in_sample, in_sample_error = whole.lead(probs, whole.table(whole.practice))
-    return Answer(probs, scores, gain, min(gain - 1.96 * error, in_sample - 1.96 * in_sample_error))
+    scores = [
+        [held.score(p) for p in train.lcb_path(CB_GRID)] for train, held in (halves, halves[::-1])
+    ]
+    list(whole.lcb_path([CB_GRID[np.mean(scores, axis=0).argmax()]]))
+    folds = [rng.permutation(log.n_episodes) % 3 for _ in range(3)]
+    gains = np.concatenate([held_out_gains(log, gamma, f == k) for f in folds for k in range(3)])
+    error = gains.std() / np.sqrt(log.n_episodes)
+    return Answer(whole.shrinkage(), gains.mean(), gains.mean() - 1.96 * error)

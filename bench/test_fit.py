@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rltab
-from bench.scipy_fit import SHRINKAGE, Answer, scipy_fit
+from bench.scipy_fit import Answer, scipy_fit
 from rltab.envs import models
 
 CASES = {
@@ -29,18 +29,15 @@ def test_fit(race, case):
 
     def ours():
         found = rltab.fit(log, gamma=gamma)
-        scores = np.array(found.curve.scores)
-        return Answer(found.policy.probs, scores, found.gain.value, found.gain.low)
+        return Answer(found.policy.probs, found.gain.value, found.gain.low)
 
     def worth(probs):
         return mdp.start @ rltab.evaluate_policy(mdp, probs, gamma=gamma)
 
-    expected, baseline = ours(), worth(rltab.behaviour_cloning(log, gamma=gamma).policy)
+    baseline = worth(rltab.behaviour_cloning(log, gamma=gamma).policy)
 
     def check(answer):
-        """The scores of the candidates that both learn alike agree, and the policy is better."""
-        alike = np.arange(len(answer.scores)) != SHRINKAGE
-        np.testing.assert_allclose(answer.scores[alike], expected.scores[alike], rtol=0.02)
+        """The policy truly gains, by at least the lower end of its interval."""
         assert worth(answer.probs) > baseline + max(answer.low, 0)
 
     race("fit", case, ours, {"SciPy": lambda: scipy_fit(log, gamma)}, check)

@@ -18,8 +18,8 @@ from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, RawEstimate
 BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
 RANDOMISED, OBSERVATIONAL = "randomised", "observational"
 # The part of delta that a simultaneous interval spends below, for a plain test of two arms. Their
-# gains mirror each other, so Bonferroni's half would take a fifth more rows than a t test.
-TWO_ARMS_PART = 0.7
+# gains mirror each other, so Bonferroni's half would take a quarter more rows than a t test.
+TWO_ARMS_PART = 0.8
 ROUNDING = 1e-9  # of the largest reward
 
 

@@ -4,10 +4,15 @@ from typing import Any
 
 from rltab.api.partitioned import opened_log
 from rltab.core import checks
+from rltab.core.columns import has_role
+from rltab.core.errors import InputError
 from rltab.core.log import Log
-from rltab.offline.fit.procedure import METHODS, fit_log
+from rltab.offline.fit.procedure import METHODS, TREE, fit_log
 from rltab.offline.fit.result import Fit
+from rltab.offline.fit.routing import needs_models
 from rltab.ope.estimand import Range
+
+NEEDS = ("fit", "predict")
 
 
 def fit(
@@ -19,6 +24,8 @@ def fit(
     reward_range: Range | None = None,
     value_range: Range | None = None,
     method: str = "auto",
+    max_leaves: int | None = None,
+    model: Any = None,
     seed: int = 0,
     partitioned: bool | None = None,
     scheduler: Any = None,
@@ -35,18 +42,34 @@ def fit(
         one; `math.inf` asks for a projection past that.
     delta: an interval's chance of missing.
     reward_range, value_range: the least and most that a reward and a return can be.
-    method: "auto" takes shrinkage or the best single action; "lcb_vi" is pessimistic.
+    method: "auto" is "table" if the states repeat enough to count, and otherwise "tree", which
+        learns a few rules from the state's columns. "lcb_vi" is a pessimistic table.
+    max_leaves: the most rules that a tree may have; by default 32.
+    model: a scikit-learn-style regressor for outcomes and values, in place of boosted trees.
     seed: fixes the splits, and so the fit.
     partitioned, scheduler: a Dask DataFrame, or Parquet of over 30 million rows, is read piece by
         piece, on the Dask `scheduler` if one is given, and is never held whole.
     """
     seed, method = checks.whole_number("seed", seed), checks.check_choice("method", method, METHODS)
     checks.check_horizon(horizon)  # before a long read
-    settings = {"gamma": checks.check_gamma(gamma), "delta": checks.check_delta(delta)}
+    settings = {
+        "gamma": checks.check_gamma(gamma), "delta": checks.check_delta(delta), "horizon": horizon,
+        "reward_range": reward_range, "value_range": value_range,
+    }  # fmt: skip
+    if max_leaves is not None:
+        max_leaves = checks.whole_number("max_leaves", max_leaves, least=1)
+    if model is not None and (isinstance(model, type) or not all(hasattr(model, m) for m in NEEDS)):
+        raise InputError(f"model must be a regressor with fit and predict, got {model!r}")
+    asks_for_models = max_leaves is not None or model is not None
     with opened_log(log, reading, partitioned, scheduler) as source:
-        if any(column.role == "state" for column in source.columns.values()):
+        if method == TREE or (method == "auto" and (asks_for_models or needs_models(source))):
+            from rltab.offline.fit.raw_procedure import fit_raw
+
+            return fit_raw(source, seed, max_leaves, model, **settings)
+        if has_role(source.columns, "state"):
             list(source.map(Log.check_countable))
-        return fit_log(
-            source, method, seed, horizon=horizon, reward_range=reward_range,
-            value_range=value_range, **settings,
-        )  # fmt: skip
+        if asks_for_models or has_role(source.columns, "adjust"):
+            raise InputError(
+                f"method {method!r} counts a table, so cannot use max_leaves, model or adjust_for"
+            )
+        return fit_log(source, method, seed, **settings)

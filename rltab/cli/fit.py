@@ -12,7 +12,10 @@ SHOWN_STATES = 40
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser, many=True)
     add_question_arguments(parser)
-    parser.add_argument("--method", default="auto", help="auto, or lcb_vi for a pessimistic policy")
+    parser.add_argument(
+        "--method", default="auto", help="auto, table, tree, or lcb_vi for a pessimistic table"
+    )
+    parser.add_argument("--max-leaves", type=int, metavar="N", help="the most rules (default 32)")
     parser.add_argument("--all", action="store_true", help="print every state's row")
     parser.add_argument(
         "--out", metavar="DIR", help="save the fit, with report.html and policy.csv"
@@ -39,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     with printed_warnings():
         found = fit(
             args.file, method=args.method, seed=args.seed, partitioned=args.partitioned,
-            scheduler=args.scheduler, **settings,
+            scheduler=args.scheduler, max_leaves=args.max_leaves, **settings,
         )  # fmt: skip
     if args.out is not None:
         found.save(args.out, overwrite=args.overwrite)

@@ -1,6 +1,7 @@
 """What a log keeps of its table beside the codes: raw columns, clusters and the objective."""
 
 import unicodedata
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, Mask
 
-Role = Literal["state", "next", "adjust", "unused", "binned", "time"]
+Role = Literal["state", "next", "adjust", "unused", "binned", "time", "past"]
 NEXT = "next:"  # before a column's name, for its value in the state arrived in
 
 
@@ -18,7 +19,7 @@ class RawColumn(NamedTuple):
     A "state" column is part of a raw state, and a "next" one part of the state arrived in.
     Estimates may "adjust" for a column that the policy may not use. An "unused" one has no role in
     the log, so it may even be an outcome. A "binned" one is a measurement behind the state's bins.
-    A "time" column is the clock that ordered the rows.
+    A "time" column is the clock that ordered the rows. Checks make "past" ones, of the row before.
     """
 
     values: NDArray[Any]
@@ -39,6 +40,11 @@ class RawColumn(NamedTuple):
         if self.levels is None:
             return self.values
         return np.fromiter([*self.levels, None], object, len(self.levels) + 1)[self.values]
+
+
+def has_role(columns: Mapping[str, RawColumn], *roles: Role) -> bool:
+    """Say if any column has one of some roles."""
+    return any(column.role in roles for column in columns.values())
 
 
 def spelling(label: Any) -> str:

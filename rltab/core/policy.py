@@ -15,6 +15,7 @@ from rltab.core import checks
 from rltab.core.arrays import Codes, Floats, Mask, freeze_fields, frozen
 from rltab.core.caching import cached_property
 from rltab.core.errors import InputError
+from rltab.core.features import PREVIOUS_ACTION, STEPS_TAKEN, as_column, leaves_of
 from rltab.core.hooks import delegate
 from rltab.core.jit import lean_kernel
 from rltab.core.labels import Labels
@@ -154,8 +155,6 @@ class Policy(Storable):
         return self.action_labels[int(self.actions_at(step)[code])], note
 
     def _leaf(self, row: Any, step: int) -> tuple[int, str]:
-        from rltab.core.features import PREVIOUS_ACTION, STEPS_TAKEN, as_column, leaves_of
-
         if not hasattr(row, "keys"):
             names = self.columns or columns_of(self.state_labels.rules or ())
             values = np.atleast_1d(np.array(row, object)).tolist()
@@ -304,7 +303,11 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
             f"{len(states):,} here; use one that was made for this problem"
         )
 
-    source = _match(states, policy.state_labels, "state")
+    if policy.state_labels.rules and not states.rules:
+        columns = {name: as_column(cells) for name, cells in states.columns().items()}
+        source = leaves_of(policy.state_labels, columns, len(states))[0]
+    else:
+        source = _match(states, policy.state_labels, "state")
     known = source >= 0
     recoded = _match(policy.action_labels, actions, "action")
     if policy.terminal is not None:

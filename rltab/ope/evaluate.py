@@ -1,12 +1,15 @@
 """`evaluate`: one door to every estimator."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
+from rltab.core.columns import Role, has_role
 from rltab.core.errors import InputError
+from rltab.core.features import on_leaves
 from rltab.core.log import Log
 from rltab.core.policy import Policy, as_policy
 from rltab.core.propensities import check_propensities
@@ -22,6 +25,7 @@ from rltab.ope.intervals.raw_estimate import RawEstimate, check_interval
 from rltab.ope.log_summary import summarise
 
 METHODS = ("auto", "is", "pdis", "wis", "dr", "wdr", "model", "occupancy_dr")
+RAW: tuple[Role, ...] = ("state", "binned")
 
 
 def evaluate(
@@ -54,6 +58,19 @@ def evaluate(
     """
     if not isinstance(log, Log):
         raise InputError(f"expected a Log, got {type(log).__name__}; see read_log")
+    policy = getattr(policy, "policy", policy)
+    leaves = (
+        policy.state_labels if isinstance(policy, Policy) and policy.state_labels.rules else None
+    )
+    is_plain = method == interval == "auto" and q is None
+    if is_plain and (has_role(log.columns, "adjust") or (leaves and has_role(log.columns, *RAW))):
+        return _from_columns(
+            log, policy, checks.whole_number("seed", seed), gamma=gamma, horizon=horizon,
+            delta=delta, reward_range=reward_range, value_range=value_range,
+        )  # fmt: skip
+    if has_role(log.columns, "adjust"):
+        raise InputError("adjust_for needs method 'auto' and interval 'auto'")
+    log = on_leaves(log, leaves) if leaves and log.raw_state else log
     summary = summarise(log)
     estimand = Estimand.of(
         summary, gamma=gamma, horizon=horizon, delta=delta, reward_range=reward_range,
@@ -110,6 +127,22 @@ def doubly_robust(
         log, policy, gamma=gamma, method="dr", horizon=horizon, delta=delta, interval=interval,
         reward_range=reward_range, value_range=value_range, q=q, resamples=resamples, seed=seed,
     )  # fmt: skip
+
+
+def _from_columns(log: Log, policy: Any, seed: int, **settings: Any) -> Estimate:
+    """Estimate through models of the raw columns, as `fit` does."""
+    from rltab.ope.estimators.modelled import judge, modelled_log
+    from rltab.ope.nuisance.models import one_thread
+
+    check_propensities(log)
+    if isinstance(policy, Policy) and policy.state_labels.rules:  # whose states stay its own
+        policy = as_policy(policy, replace(log, state_labels=policy.state_labels, columns={}))
+    else:
+        policy = as_policy(policy, log)
+    with one_thread():
+        modelled = modelled_log(log, seed, **settings)
+        for_policy(replace(modelled.estimand, horizon=modelled.steps), policy)
+        return judge(modelled, policy).value
 
 
 def _checked_estimate(

@@ -15,7 +15,8 @@ from rltab.core.result import counted
 from rltab.offline.fit.summary import ORIGINS, findings
 from rltab.offline.fit.verdict import BETTER, CANNOT_TELL, WORSE
 from rltab.report.page_charts import curve_chart, value_groups
-from rltab.report.page_tables import PolicyTable, share, short
+from rltab.report.page_tables import PolicyTable, rough, share, short
+from rltab.report.page_tree import tree_chart
 
 if TYPE_CHECKING:
     from rltab.offline.fit.result import Fit
@@ -50,6 +51,7 @@ def _render(template: str, fit: Fit, **more: Any) -> str:
             origin=ORIGINS.get(fit.method, fit.method),
             groups=value_groups(fit),
             table=PolicyTable(fit),
+            tree=tree_chart(fit),
             version=__version__,
             **more,
         )
@@ -67,6 +69,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "figure": short,
+        "rough": rough,
         "share": share,
         "tick": lambda value: f"{value + 0:,.12g}".replace("-", "−"),
         "count": "{:,.0f}".format,

@@ -64,7 +64,7 @@ def value_groups(fit: Fit) -> list[Group]:
         return Group(title, rows, Scale.around([*ends, *also]))
 
     values = [Row("Current practice", "usual", fit.baseline), Row("New policy", "new", fit.value)]
-    if fit.estimator != "weights" and fit.doubly_robust is not None and fit.doubly_robust.reliable:
+    if not fit.estimator.endswith("weights") and fit.doubly_robust and fit.doubly_robust.reliable:
         values.append(Row("Cross-check, doubly robust", "check", fit.doubly_robust))
     total = "Projected" if fit.value.is_projection else "Total"
     groups = [

@@ -33,7 +33,7 @@ def share(part: float) -> str:
     return f"{part:.0%}" if 0.1 <= part <= 0.99 or part in (0, 1) else f"{part:.1%}"
 
 
-def _advantage(value: float) -> str:
+def rough(value: float) -> str:
     """Return fewer digits than for a value, since this one is noisy."""
     return short(float(f"{value:.3g}") if abs(value) < 100 else value, signed=True)
 
@@ -44,7 +44,7 @@ class PolicyTable:
     page_rows, thin = PAGE_ROWS, THIN
 
     def __init__(self, fit: Fit) -> None:
-        self.policy, self.evidence, self.naive = fit.policy, fit.states, fit.naive_policy.actions
+        self.policy, self.evidence = fit.policy, fit.states
         policy, nowhere = fit.policy, np.zeros(fit.policy.n_states, bool)
         order = np.argsort(-fit.states.visits, kind="stable")
         self.states = order if policy.terminal is None else order[~policy.terminal[order]]
@@ -71,7 +71,7 @@ class PolicyTable:
             "count": evidence.counts[states].tolist(),
             "visits": evidence.visits[states].tolist(),
             "silent": self.unvisited[states].astype(int).tolist(),
-            "advantage": [_advantage(x) if math.isfinite(x) else "" for x in advantage],
+            "advantage": [rough(x) if math.isfinite(x) else "" for x in advantage],
             "chance": [share(x) for x in chance],
             "thin": THIN,
             "pageRows": PAGE_ROWS,

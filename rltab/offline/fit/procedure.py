@@ -35,7 +35,8 @@ from rltab.ope.estimate import Estimate
 from rltab.ope.log_summary import Source, summarise
 
 SHRINKAGE, SINGLE, LCB = "shrinkage", "best single action", "lcb_vi"
-METHODS = ("auto", LCB)
+TREE = "tree"
+METHODS = ("auto", "table", TREE, LCB)
 # Standard errors by which the table's held-out score must lead the single action's. Pooling is
 # preferred for single decisions in many states. Elsewhere it seldom suits, and must earn its place.
 MANY_STATES, MANY_STATES_LEAD, OTHER_LEAD = 10, 0.5, -1.0

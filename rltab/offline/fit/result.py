@@ -12,7 +12,7 @@ from rltab.core.arrays import frozen
 from rltab.core.hooks import delegate
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, table
-from rltab.offline.fit.state_table import StateTable
+from rltab.offline.fit.state_table import Effect, StateTable
 from rltab.offline.fit.summary import assumptions, summary
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.ope.assumptions.check import Check
@@ -33,6 +33,7 @@ class Fit(Storable):
 
     `value`, `gain` and `verdict` come from episodes that had no part in choosing the policy
     being judged. `naive_value` and `pessimistic_value` are in-sample, and are not estimates.
+    They, `naive_policy` and `cb` come from a table's model, so are None in a fit of raw columns.
     """
 
     policy: Policy
@@ -41,12 +42,12 @@ class Fit(Storable):
     gain: Estimate  # value less baseline, paired; for a cost, what is saved
     verdict: str  # "better", "worse" or "cannot tell"
     reason: str
-    method: str  # "shrinkage", "best single action" or "lcb_vi"
-    cb: float  # as cross-validated for lcb_vi
+    method: str  # "shrinkage", "best single action", "lcb_vi", "tree" or "table"
+    cb: float | None = None  # as cross-validated for lcb_vi
     curve: ScoreCurve
-    naive_policy: Policy
-    naive_value: float
-    pessimistic_value: float
+    naive_policy: Policy | None = None
+    naive_value: float | None = None
+    pessimistic_value: float | None = None
     doubly_robust: Estimate | None  # held out; None without episodes that begin at the start
     value_over_log: Estimate | None  # over the length at which episodes were cut off, if one
     baseline_over_log: Estimate | None
@@ -58,11 +59,13 @@ class Fit(Storable):
     notes: tuple[str, ...]
     checks: tuple[Check, ...] = ()  # each test of an assumption
     evidence: str = ""  # "randomised" if propensities were logged, or else "observational"
-    estimator: str = "model"  # or "model by step", "weights", or for single decisions "means"
+    estimator: str = "model"  # or "model by step", "weights", "recent weights" or "means"
+    effects: tuple[Effect, ...] = ()  # of each action for all, in single decisions on raw columns
 
     def __post_init__(self) -> None:
         for column in self.states:
-            frozen(column)
+            if column is not None:
+                frozen(column)
 
     @property
     def gamma(self) -> float:
@@ -92,13 +95,18 @@ class Fit(Storable):
     def details(self) -> dict[str, Any]:
         """Return the policy table's columns that follow the action."""
         labels, states = np.fromiter(self.policy.action_labels, object), self.states
-        return {
+        found: dict[str, Any] = {
             "count": states.counts,
             "visits": states.visits,
             "usual_action": labels[states.usual],
             "advantage": states.advantage,
-            "naive_action": labels[self.naive_policy.actions],
         }
+        if self.naive_policy is not None:
+            found["naive_action"] = labels[self.naive_policy.actions]
+        if states.effect is not None:
+            found["share"] = states.visits / states.visits.sum()
+            found |= {"effect": states.effect, "low": states.low, "high": states.high}
+        return found
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each state: the action, its count, the usual action, the advantage."""
@@ -137,6 +145,7 @@ class Fit(Storable):
             "seed": self.seed,
             "evidence": self.evidence,
             "estimator": self.estimator,
+            "effects": [effect._asdict() for effect in self.effects],
             "checks": [asdict(check) for check in self.checks],
             "unseen_loss": self.unseen_loss
             and dict(zip(("chance", "size"), self.unseen_loss, strict=True)),

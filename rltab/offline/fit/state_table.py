@@ -13,13 +13,27 @@ from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
 class StateTable(NamedTuple):
     """For each state: its rows, those of the policy's action, and the commonest action.
 
-    `advantage` is the in-sample worth of the policy's action over the commonest, or NaN.
+    `advantage` is the in-sample worth of the policy's action over the commonest, or NaN. A fit
+    of raw columns also has each state's held-out `effect` on a decision, from `low` to `high`.
     """
 
     visits: Counts
     counts: Counts
     usual: Codes
     advantage: Floats
+    effect: Floats | None = None
+    low: Floats | None = None
+    high: Floats | None = None
+
+
+class Effect(NamedTuple):
+    """How the outcome changes, in its own sign, if all get one action and not another."""
+
+    action: str
+    versus: str
+    value: float
+    low: float
+    high: float
 
 
 def state_table(pooled: FoldedLog, analysis: Analysis, weighted_Q: Floats) -> StateTable:

@@ -19,16 +19,20 @@ MARKOV = "the state holds all that matters for what happens next (it is Markov)"
 UNCONFOUNDED = (
     "nothing outside the log swayed both the actions and the outcomes (no hidden confounding)"
 )
+FORGETFUL = "actions further back than the weights reach do not change what a decision gains"
 RIGHT_CHANCES = "the propensities are the true chances of the logged actions"
 ORIGINS = {
     "shrinkage": "planning on shrunken advantages",
     "best single action": "taking the best single action wherever it is on offer",
     "lcb_vi": "pessimistic value iteration",
+    "tree": "a search for a small tree of rules",
+    "table": "each state's shrunken doubly robust scores",
 }
 JUDGES = {
     "model": "through a model of the log",
     "model by step": "through a model of each step",
     "weights": "by doubly robust weighting",
+    "recent weights": "by doubly robust weighting of recent steps",
     "means": "by the mean outcome of each state and action",
 }
 WIDTH = 96
@@ -39,6 +43,8 @@ def assumptions(evidence: str, estimator: str) -> str:
     actions = RIGHT_CHANCES if evidence == "randomised" else UNCONFOUNDED
     if estimator.startswith("model"):
         return f"This assumes that {MARKOV}, and that {actions}."
+    if estimator == "recent weights":
+        return f"This assumes that {FORGETFUL}, and that {actions}."
     return f"This assumes that {actions}. It needs no Markov state."
 
 
@@ -74,15 +80,19 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
     add("this policy, cross-fitted", "value")
     add("logged practice", "baseline")
     add("saving, paired" if value.is_cost else "gain, paired", "gain")
-    if fit.estimator != "weights":
+    if not fit.estimator.endswith("weights"):
         add("this policy, held-out doubly robust", "doubly_robust")
     if fit.value_over_log is not None and fit.value_over_log.horizon != fit.horizon:
         rows.append([f"Over the {fit.value_over_log.horizon:,} steps logged", "", "", ""])
         add("this policy, cross-fitted", "value_over_log")
         add("logged practice", "baseline_over_log")
-    rows.append(["In-sample, so not estimates", "", "", ""])
-    add("what naive value iteration claims", "naive_value")
-    add(f"what pessimistic lcb_vi claims (cb {fit.cb:g})", "pessimistic_value")
+    for each in fit.effects:
+        label = f"  all get {_cell(each.action)}, less all get {_cell(each.versus)}"
+        rows.append([label, figure(each.value), f"{figure(each.low)} to {figure(each.high)}", ""])
+    if fit.cb is not None:
+        rows.append(["In-sample, so not estimates", "", "", ""])
+        add("what naive value iteration claims", "naive_value")
+        add(f"what pessimistic lcb_vi claims (cb {fit.cb:g})", "pessimistic_value")
 
     sizes = (
         f"{counted(fit.n_transitions, 'transition')}, {counted(fit.n_episodes, 'episode')}, "
@@ -101,7 +111,11 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
         warnings.append("Since a check failed, do not rely on the policy's value or gain.")
     elif not (warnings or value.reliable):
         warnings.append("That is thin evidence, so even the interval is less sure than usual.")
-    if fit.estimator != "weights" and fit.doubly_robust and not fit.doubly_robust.reliable:
+    if (
+        not fit.estimator.endswith("weights")
+        and fit.doubly_robust
+        and not fit.doubly_robust.reliable
+    ):
         warnings.append(
             "Few episodes follow the policy throughout, so doubly robust is unreliable."
         )
@@ -117,6 +131,8 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
 def policy_table(fit: Fit, most: int | None) -> str:
     """Return the policy's rows, or those of the `most` visited states."""
     policy = fit.policy
+    if policy.state_labels.rules:
+        return _leaf_table(fit)
     states = np.arange(policy.n_states)
     states = states if policy.terminal is None else states[~policy.terminal]
     title = "Policy" if policy.schedule is None else "Policy at the first step"
@@ -125,7 +141,8 @@ def policy_table(fit: Fit, most: int | None) -> str:
         states = np.sort(states[np.argsort(-fit.states.visits[states], kind="stable")[:most]])
     actions = np.fromiter(policy.action_labels, object)[policy.actions]
     columns = [*policy.state_labels.columns(states).items(), ("action", actions[states])]
-    extra = fit.details() | {k: v for k, v in policy.details().items() if k == "note"}
+    extra = {k: v for k, v in fit.details().items() if k not in ("share", "low", "high")}
+    extra |= {k: v for k, v in policy.details().items() if k == "note"}
     if policy.mixture is not None:
         extra = {"chance": policy.mixture.max(axis=1)} | extra
     columns += [(name.replace("_", " "), column[states]) for name, column in extra.items()]
@@ -133,6 +150,23 @@ def policy_table(fit: Fit, most: int | None) -> str:
     cells = [[_cell(name), *map(_cell, column.tolist())] for name, column in columns]
     sides = "".join(">" if column.dtype.kind in "iuf" else "<" for _, column in columns)
     return f"{title}\n{textwrap.indent(aligned(list(zip(*cells, strict=True)), sides), '  ')}"
+
+
+def _leaf_table(fit: Fit) -> str:
+    """Return a tree's rules by action, each with its share and what a decision there gains."""
+    policy, found = fit.policy, fit.details()
+    rows = [["action", "share", "saving" if fit.value.is_cost else "gain", "interval", "if"]]
+    for leaf in np.lexsort((-found["share"], policy.actions)).tolist():
+        effect, low, high = (
+            _cell(float(f"{found[k][leaf]:.3g}")) for k in ("effect", "low", "high")
+        )
+        rule = policy.state_labels[leaf] + ("" if policy.informed[leaf] else " (as logged)")
+        action = _cell(policy.action_labels[int(policy.actions[leaf])])
+        rows.append(
+            [action, f"{found['share'][leaf]:.1%}", effect, low and f"{low} to {high}", rule]
+        )
+    title = "Policy, with what a decision gains under each rule, held out"
+    return f"{title}\n{textwrap.indent(aligned(rows, '<>>><'), '  ')}"
 
 
 def paragraphs(texts: Sequence[str]) -> str:

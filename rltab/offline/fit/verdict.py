@@ -8,12 +8,14 @@ from typing import NamedTuple
 from rltab.core.errors import InputError
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.analysis import Analysis
+from rltab.ope.assumptions.check import Check
 from rltab.ope.crossfit.scores import ONE_OBSERVATION, PairedScores, Support, UnitScores
-from rltab.ope.estimand import NOTICEABLE, Range
+from rltab.ope.estimand import NOTICEABLE, Estimand, Range
 from rltab.ope.estimate import Estimate, figure
 from rltab.ope.estimators.doubly_robust import with_model_doubt
 from rltab.ope.estimators.policy_evaluation import shrunken_evaluation
 from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, RawEstimate
+from rltab.ope.log_summary import LogSummary
 
 BETTER, WORSE, CANNOT_TELL = "better", "worse", "cannot tell"
 RANDOMISED, OBSERVATIONAL = "randomised", "observational"
@@ -113,14 +115,26 @@ def second_opinion(analysis: Analysis, policies: Sequence[Policy]) -> Estimate |
 
 def verdict_of(gain: Estimate, analysis: Analysis) -> tuple[str, str]:
     """Return the verdict, and its reason in a sentence or two."""
-    folded, estimand = analysis.folded, analysis.folded.estimand
-    if failed := [check for check in analysis.checks if check.withholds]:
+    folded = analysis.folded
+    has_choice = bool((folded.pairs.by_state(folded.whole.seen) > 1).any())
+    return decide(gain, analysis.checks, folded.summary, folded.estimand, has_choice)
+
+
+def decide(
+    gain: Estimate,
+    checks: Sequence[Check],
+    summary: LogSummary,
+    estimand: Estimand,
+    has_choice: bool,
+) -> tuple[str, str]:
+    """Do as `verdict_of` does. The log `has_choice` if some state shows two actions."""
+    if failed := [check for check in checks if check.withholds]:
         return CANNOT_TELL, failed[0].message
     low, high, sure = figure(gain.low), figure(gain.high), f"with {gain.level} confidence"
     rounding = ROUNDING * max(map(abs, estimand.ending))
     basis = (
         "The log is randomised, and"
-        if folded.summary.has_propensity
+        if summary.has_propensity
         else "The log is observational. If nothing outside the state swayed its actions,"
     )
     if gain.low > rounding:
@@ -129,7 +143,7 @@ def verdict_of(gain: Estimate, analysis: Analysis) -> tuple[str, str]:
         return WORSE, f"{basis} the policy loses at least {figure(-gain.high)}, {sure}."
     if estimand.unbounded:
         why = "Every logged reward is the same, so nothing bounds the rewards or sets actions apart"
-    elif (folded.pairs.by_state(folded.whole.seen) < 2).all():
+    elif not has_choice:
         why = "The log never tries two actions in one state, so it shows no alternative"
     else:
         why = f"The gain could be anywhere from {low} to {high}"

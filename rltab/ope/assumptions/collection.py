@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts
+from rltab.core.arrays import Codes, Counts, Floats
+from rltab.core.labels import Labels
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.association import association, bonferroni
 from rltab.ope.assumptions.check import Check
 from rltab.ope.assumptions.markov import COMMON, action_classes
 from rltab.ope.crossfit.folded_log import FoldedLog
-from rltab.ope.crossfit.rows import MOST_UNITS, Rows
+from rltab.ope.crossfit.folds import MOST_UNITS
+from rltab.ope.crossfit.rows import Rows
 
 EARLY_STEPS = 10  # told apart when cut-offs are compared; later ones count as one
 ROUNDED = 1.02  # by which rounded or modelled propensities may be off, and a verdict still stand
@@ -28,20 +30,24 @@ def dropout_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
     last = min(summary.longest, folded.estimand.horizon or summary.longest)
     if summary.given_start is not None or not (summary.cut[:last].any() or summary.n_unfinished):
         return []
-    state, action, step, unit, is_cut, at_risk = _decisions(folded.sample, last)
+    state, action, step, unit, is_cut, at_risk = decisions_at_risk(folded.sample, last)
     places = np.minimum(step, EARLY_STEPS) * folded.source.n_states + state
     taken = action_classes(folded)[action, None] == np.arange(COMMON)
     features = np.column_stack((taken, action == policy.actions[state])).astype(np.float32)
     group = np.unique(places, return_inverse=True)[1]
-    check = Check.of(
+    return [cutoff_check(association(features, 1.0 * is_cut[:, None], group, unit, at_risk))]
+
+
+def cutoff_check(p_values: Floats) -> Check:
+    """Return the check that some tests of the cut-offs add up to."""
+    return Check.of(
         "cut-offs",
         "cut-offs and missing rewards do not depend on the action",
-        bonferroni(association(features, 1.0 * is_cut[:, None], group, unit, at_risk)),
+        bonferroni(p_values),
         "Episodes are cut off, or lack their reward, more often after some actions than others, so "
         "those that remain may not be alike.",
         "If leaving is an outcome, mark it as an ending and give it its reward.",
     )
-    return [check]
 
 
 def propensity_checks(folded: FoldedLog) -> list[Check]:
@@ -50,53 +56,64 @@ def propensity_checks(folded: FoldedLog) -> list[Check]:
     Over any rows, the sum of 1 / propensity for one action has at most their number as its mean.
     That is tested for each action, and for each thick pair if rows are independent.
     """
-    from scipy.special import stdtr
-
     if not folded.summary.has_propensity:
         return []
-    model, pairs = folded.whole, folded.pairs
-    by_unit, sizes = folded.sum(partial(_weight_sums, action_classes(folded), folded.n_units))
-    means, units = by_unit.sum(axis=1) / sizes.sum(), np.count_nonzero(sizes)
-    errors = np.linalg.norm(by_unit - means[:, None] * sizes, axis=1) / sizes.sum()
-    actions = np.argsort(action_classes(folded), kind="stable")[:COMMON]
-    means, errors = means[: len(actions)], errors[: len(actions)]
-    if not folded.summary.cluster_name:
-        thick = model.counts >= THICK
-        rows, mass = model.state_counts[pairs.state][thick], model.mass[thick]
-        robust = mass**2 / model.effective[thick] - mass**2 / rows
-        variance = np.maximum(robust, rows * (mass / model.counts[thick] - 1))
-        means, errors = (
-            np.append(means, mass / rows),
-            np.append(errors, np.sqrt(np.abs(variance)) / rows),
-        )
-        actions = np.append(actions, pairs.action[thick])
+    model, pairs, classes = folded.whole, folded.pairs, action_classes(folded)
+    thick = (model.counts >= THICK) & (not folded.summary.cluster_name)
+    rows, mass = model.state_counts[pairs.state][thick], model.mass[thick]
+    robust = mass**2 / model.effective[thick] - mass**2 / rows
+    variance = np.maximum(robust, rows * (mass / model.counts[thick] - 1))
+    by_pair = mass / rows, np.sqrt(np.abs(variance)) / rows, pairs.action[thick]
+    by_unit, sizes = folded.sum(partial(weight_sums, classes, folded.n_units))
     # Chances that are fixed by state and sum to 1 are a design, which must hold exactly.
     offered = pairs.by_state(model.counts / np.where(model.seen, model.mass, 1))
     is_design = not folded.propensities_vary and abs(offered.max() - 1) < 1e-6
+    labels = folded.source.action_labels
+    return [mean_weight_check(by_unit, sizes, classes, labels, by_pair, is_design=is_design)]
+
+
+def mean_weight_check(
+    by_unit: Floats,
+    sizes: Counts,
+    classes: Codes,
+    labels: Labels,
+    more: tuple[Any, ...] = (),
+    *,
+    is_design: bool = False,
+) -> Check:
+    """Test the commonest actions' `weight_sums`, and any `more` means, errors and actions."""
+    from scipy.special import stdtr
+
+    means, units = by_unit.sum(axis=1) / sizes.sum(), np.count_nonzero(sizes)
+    errors = np.linalg.norm(by_unit - means[:, None] * sizes, axis=1) / sizes.sum()
+    actions = np.argsort(classes, kind="stable")[:COMMON]
+    means, errors = means[: len(actions)], errors[: len(actions)]
+    if more:
+        means, errors, actions = map(np.append, (means, errors, actions), more)
     p = stdtr(
         max(units - 1, 1), ((1 if is_design else ROUNDED) - means) / np.maximum(errors, 1e-300)
     )
     worst = int(p.argmin())
-    check = Check.of(
+    return Check.of(
         "propensities",
         "the propensities fit the logged actions",
         bonferroni(p) if units >= FEW_UNITS else None,
-        f"The weights of action {folded.source.action_labels[int(actions[worst])]!r} average "
+        f"The weights of action {labels[int(actions[worst])]!r} average "
         f"{means[worst]:.3g} and not 1, so the propensities do not fit the log.",
         "Look for missing rows, or give the chance with which each logged action was taken; if "
         "groups were randomised whole, name them with cluster= (--cluster).",
     )
-    return [check]
 
 
-def _weight_sums(classes: Codes, n_units: int, rows: Rows) -> tuple[Any, Counts]:
+def weight_sums(classes: Codes, n_units: int, rows: Any) -> tuple[Any, Counts]:
+    """Return each unit's sum of 1 / propensity for each class of action, and its rows."""
     assert rows.log.propensity is not None
     places = classes[rows.log.action] * n_units + rows.unit
     sums = np.bincount(places, 1 / rows.log.propensity, (COMMON + 1) * n_units)
     return sums.reshape(-1, n_units), np.bincount(rows.unit, minlength=n_units)
 
 
-def _decisions(rows: Rows, last: int) -> list[Any]:
+def decisions_at_risk(rows: Rows, last: int) -> list[Any]:
     """List each decision's state, action, step and unit, if it was cut off, and if it could be."""
     log = rows.log
     columns: list[Any] = [

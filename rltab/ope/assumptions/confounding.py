@@ -8,13 +8,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from rltab.core.arrays import Codes, Floats
-from rltab.core.columns import RawColumn
+from rltab.core.columns import RawColumn, has_role
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.association import association, bonferroni
 from rltab.ope.assumptions.check import LEVEL, Check
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.rows import Rows
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
+from rltab.ope.log_summary import LogSummary
 
 BINS = 8  # quantiles of a measurement: enough to follow a curve, and few enough to be thick
 THICK = 20  # rows for each combination of several columns' values
@@ -40,8 +41,7 @@ def confounding_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
     """
     model, summary, rows = folded.whole, folded.summary, folded.sample
     columns = {name: each for name, each in rows.log.columns.items() if each.role != "next"}
-    seeks_clusters = not summary.cluster_name and any(c.role == "unused" for c in columns.values())
-    if summary.has_propensity and not seeks_clusters:
+    if summary.has_propensity and not _seeks_clusters(summary, columns):
         return []
     values = PolicyEvaluation(model, policy, folded.estimand).V
     target = np.append(values[(len(values) - 1) // 2], 0.0)[rows.following] * folded.estimand.gamma
@@ -50,6 +50,19 @@ def confounding_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
     u = _centred(folded.pairs.chances(policy)[rows.pair], rows.state)
     if not u.any():  # the policy acts as logged, or never does, so look at the usual action
         u = _centred(1.0 * (folded.pairs.argmax(model.counts)[rows.state] == rows.pair), rows.state)
+    return column_checks(summary, rows, columns, u, e)
+
+
+def _seeks_clusters(summary: LogSummary, columns: Mapping[str, RawColumn]) -> bool:
+    return not summary.cluster_name and has_role(columns, "unused")
+
+
+def column_checks(
+    summary: LogSummary, rows: Rows, columns: Mapping[str, RawColumn], u: Floats, e: Floats
+) -> list[Check]:
+    """Test some columns, given the residuals u and e that `confounding_checks` describes."""
+    if not (seeks_clusters := _seeks_clusters(summary, columns)) and summary.has_propensity:
+        return []
     if not (summary.has_propensity or _is_sorted(rows)):
         order = np.repeat(rows.log.numbers + 0.0, rows.log.lengths)
         columns = {**columns, ORDER: RawColumn(order, "time")}
@@ -105,6 +118,9 @@ def _confounder_check(
             "If a column was known before the decision, add it to the state; if it is an outcome, "
             f"say ignore={','.join(unused)!r} (--ignore)."
         )
+    elif columns[name].role == "past":
+        finding = f"The previous step's {name.strip()!r} predicts {both}."
+        remedy = "Log the propensities, or add that past to the state."
     elif columns[name].role == "time":
         finding = f"The passage of time ({clock}) predicts {both}."
         remedy = "Log the propensities, or add the period to the state."

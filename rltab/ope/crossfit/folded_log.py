@@ -29,7 +29,7 @@ from rltab.core.log import Log
 from rltab.core.partitioned import sample_of
 from rltab.core.policy import Policy
 from rltab.core.threads import parallel_map
-from rltab.ope.crossfit.folds import BLOCKS, needs_blocks
+from rltab.ope.crossfit.folds import BLOCKS, deal_units, needs_blocks
 from rltab.ope.crossfit.rows import Coder, Rows, distinct, pairs_of
 from rltab.ope.estimand import Estimand
 from rltab.ope.log_summary import LogSummary, Source
@@ -81,11 +81,7 @@ class FoldedLog:
         self._rows = partial(coder.rows, keys=keys, pairs=self.pairs, places=places)
         self._kept = self._rows(source) if isinstance(source, Log) else None
 
-        (units,) = np.nonzero(present)
-        column, row = np.divmod(np.arange(folds if repeats == 1 else folds**2), folds)
-        self._group_fold = np.array([row, *(column + r * row for r in range(repeats - 1))]) % folds
-        self._group = np.zeros(units[-1] + 1, np.int64)
-        self._group[units] = np.random.default_rng(seed).permutation(len(units)) % len(row)
+        self._group_fold, self._group = deal_units(present, seed, folds, repeats)
         self.fold: Counts = self._group_fold[:, self._group]  # (repeats, units)
         self._training: dict[int, PairModel] = {}
 

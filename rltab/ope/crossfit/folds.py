@@ -4,11 +4,31 @@ from dataclasses import replace
 
 import numpy as np
 
-from rltab.core.arrays import Counts
+from rltab.core.arrays import Codes, Counts, Mask
 from rltab.core.log import Log
 
 FEW_EPISODES = 10  # fewer cannot fill the folds
 BLOCKS = 100  # enough for a variance to a seventh, while each stays long
+# Further units are joined to earlier ones. A variance from this many is good to half a percent.
+MOST_UNITS = 1 << 16
+
+
+def units_of(log: Log) -> Codes:
+    """Return each episode's independent unit: its cluster, or else itself."""
+    codes = log.numbers if log.clusters is None else log.clusters.codes
+    return (codes & (MOST_UNITS - 1)).astype(np.int32)
+
+
+def deal_units(present: Mask, seed: int, folds: int, repeats: int) -> tuple[Counts, Counts]:
+    """Deal the marked units into groups. Return each repeat's fold of each group, and the groups.
+
+    The groups form a square, whose rows, columns and diagonals are the ways of making folds.
+    """
+    (units,) = np.nonzero(present)
+    column, row = np.divmod(np.arange(folds if repeats == 1 else folds**2), folds)
+    group = np.zeros(units[-1] + 1, np.int64)
+    group[units] = np.random.default_rng(seed).permutation(len(units)) % len(row)
+    return np.array([row, *(column + r * row for r in range(repeats - 1))]) % folds, group
 
 
 def needs_blocks(n_transitions: int, n_episodes: int, longest: int) -> bool:

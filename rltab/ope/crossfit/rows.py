@@ -10,13 +10,10 @@ import numpy as np
 from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen
 from rltab.core.jit import lean_kernel
 from rltab.core.log import Log
-from rltab.ope.crossfit.folds import BLOCKS
+from rltab.ope.crossfit.folds import BLOCKS, MOST_UNITS
 from rltab.ope.estimand import Estimand
 from rltab.ope.log_summary import LogSummary
 from rltab.ope.pair_model import Pairs
-
-# Further units are joined to earlier ones. A variance from this many is good to half a percent.
-MOST_UNITS = 1 << 16
 
 
 class Rows(NamedTuple):

@@ -2,18 +2,28 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rltab.core.arrays import Floats
-from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.rows import Rows
-from rltab.ope.estimand import Range
+from rltab.ope.estimand import Estimand, Range
 from rltab.ope.intervals.analytic import ErrorTerms, dot, student_factor
 
 # The score interval reaches z², about 4, times as far as the influence that it is given.
 ONE_OBSERVATION = 0.25
+
+
+class Folded(Protocol):
+    """A log in folds. Its pieces give each row's `unit`, and say which rows are `starting`."""
+
+    estimand: Estimand
+
+    @property
+    def n_units(self) -> int: ...
+
+    def sum(self, function: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]: ...
 
 
 class RowScores(NamedTuple):
@@ -96,7 +106,7 @@ class PairedScores(NamedTuple):
     gain: UnitScores
 
 
-def score_units(folded: FoldedLog, target: RowScorer, behaviour: RowScorer) -> PairedScores:
+def score_units(folded: Folded, target: RowScorer, behaviour: RowScorer) -> PairedScores:
     """Add up two scorers' rows by unit, in one pass over the log."""
     sums = partial(_sums, target, behaviour, folded.n_units)
     value, baseline, size, weights, (n, mean, squares, cubes) = folded.sum(sums)

@@ -1,0 +1,125 @@
+"""`fit` on raw columns: model the log, learn the state as a tree, and cross-fit that learner."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rltab.core.columns import has_role
+from rltab.core.features import state_features
+from rltab.core.policy import Policy
+from rltab.core.progress import Progress
+from rltab.core.propensities import check_propensities
+from rltab.core.result import counted
+from rltab.offline.fit.leaf_table import action_effects, leaf_table
+from rltab.offline.fit.result import Fit
+from rltab.offline.fit.verdict import OBSERVATIONAL, RANDOMISED, decide
+from rltab.offline.learners.score_curve import ScoreCurve
+from rltab.offline.trees.candidates import SINGLE, TABLE, TREES
+from rltab.offline.trees.choosing import learn_policies
+from rltab.ope.crossfit.modelled_log import ModelledLog
+from rltab.ope.estimators.modelled import judge, modelled_log
+from rltab.ope.estimators.row_scores import states_of
+from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED
+from rltab.ope.log_summary import Source
+from rltab.ope.nuisance.models import one_thread
+
+MAX_LEAVES = 32
+
+
+def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **settings: Any) -> Fit:
+    """Fit a log in memory or in pieces. `settings` are those of `Estimand.of`."""
+    with Progress("fitting", 3, "stages") as progress, one_thread():
+        list(source.map(check_propensities))
+        modelled = modelled_log(source, seed, model, **settings)
+        progress.advance()
+        names = _candidates(source, max_leaves)
+        learned = learn_policies(modelled, names, max_leaves or MAX_LEAVES)
+        policy = _described(modelled, learned.policy)
+        progress.advance()
+        found = judge(modelled, policy, learned.policies)
+        states = leaf_table(modelled, policy, learned.policies)
+    summary, estimand = modelled.summary, modelled.estimand
+    choices = modelled.sample.supported(modelled.sample.held_out[0].chances).sum(axis=1)
+    verdict, reason = decide(found.gain, found.checks, summary, estimand, choices.max() > 1)
+    leads = estimand.objective.shown(learned.leads - learned.leads[learned.chosen])
+    curve = ScoreCurve(
+        candidates=names, cbs=(None,) * len(names), chosen=learned.chosen, scorer="dr",
+        scores=tuple((found.value.value + leads).tolist()),
+    )  # fmt: skip
+    method = "tree" if policy.state_labels.rules else TABLE
+    if policy.schedule is None and np.ptp(policy.actions) == 0:
+        method = SINGLE
+    return Fit(
+        policy=policy,
+        value=found.value,
+        baseline=found.baseline,
+        gain=found.gain,
+        verdict=verdict,
+        reason=reason,
+        method=method,
+        curve=curve,
+        doubly_robust=replace(found.value, method="dr"),
+        value_over_log=None,
+        baseline_over_log=None,
+        states=states,
+        effects=action_effects(modelled),
+        n_transitions=summary.n_transitions,
+        n_episodes=summary.n_episodes,
+        n_pairs=_pairs_seen(modelled, policy),
+        seed=seed,
+        notes=modelled.source.notes + _notes(modelled, found.window) + estimand.notes,
+        checks=found.checks,
+        evidence=RANDOMISED if summary.has_propensity else OBSERVATIONAL,
+        estimator="weights" if found.window >= modelled.steps else "recent weights",
+    )
+
+
+def _candidates(source: Source, max_leaves: int | None) -> tuple[str, ...]:
+    """Bins fix the policy's table. A raw state has none, and a limit on leaves rules it out."""
+    if has_role(source.columns, "binned"):
+        return (TABLE,)
+    return (SINGLE, *TREES, *[TABLE] * (source.n_states > 1 and max_leaves is None))
+
+
+def _described(modelled: ModelledLog, policy: Policy) -> Policy:
+    """Mark the states in which the log left no choice, and name a tree's columns."""
+    rows, log = modelled.sample, modelled.sample.log
+    state, size = states_of(policy, rows), policy.n_states
+    choices = rows.supported(rows.held_out[0].chances).sum(axis=1)
+    visits, chosen = np.bincount(state, minlength=size), np.bincount(state, choices > 1, size)
+    is_tree = policy.state_labels != log.state_labels
+    terminal = None if is_tree else modelled.summary.ends_in & (visits == 0)
+    fallback = 2 * chosen <= visits
+    return replace(
+        policy, terminal=terminal, fallback=fallback if terminal is None else fallback & ~terminal,
+        columns=tuple(state_features(log)) if policy.state_labels.rules else (),
+    )  # fmt: skip
+
+
+def _pairs_seen(modelled: ModelledLog, policy: Policy) -> int:
+    rows = modelled.sample
+    pairs = states_of(policy, rows).astype(np.int64) * policy.n_actions + rows.log.action
+    return int(np.count_nonzero(np.bincount(pairs)))
+
+
+def _notes(modelled: ModelledLog, window: int) -> tuple[str, ...]:
+    rows, summary, log = modelled.sample, modelled.summary, modelled.sample.log
+    columns = len(state_features(log)) + sum(c.role == "adjust" for c in log.columns.values())
+    what = "Outcomes are" if summary.has_propensity else "Outcomes and propensities are"
+    notes = [f"{what} modelled from {counted(columns, 'column')}."]
+    supported, stage = rows.supported(rows.held_out[0].chances), rows.episodes.stage
+    on_offer = np.zeros((modelled.n_stages, log.n_actions), bool)
+    on_offer[stage, log.action] = True
+    if (share := (on_offer[stage] & ~supported).any(axis=1).mean()) > MUCH_UNCOVERED / 5:
+        notes.append(
+            f"Overlap is poor: in {share:.0%} of rows some action had almost no chance of being "
+            "taken. There the policy keeps to the actions that were, as far as its rules can."
+        )
+    if modelled.is_sampled:
+        notes.append(f"The policy was learned from {len(log):,} rows, and judged on all.")
+    if window < modelled.steps:
+        notes.append(f"Episodes are long, so each row is weighted by its last {window + 1} steps.")
+    if summary.cluster_name:
+        notes.append(f"Splits and errors follow the clusters in {summary.cluster_name!r}.")
+    return tuple(notes)

@@ -1,0 +1,1 @@
+"""Learning a small tree from the scores of each row's actions."""

@@ -1,0 +1,153 @@
+"""The best tree of depth two, found exactly from histograms of scores.
+
+A row has a score for each action, and a leaf takes the action with the greatest total. A leaf of n
+rows is worth that total less `penalty`·√n, so a split must gain more than noise would give it.
+
+One pass over the rows fills the joint histogram of two columns. Its running sums then give the four
+leaves of every pair of cuts, as in MurTree (Demirović and others, JMLR 23, 2022).
+"""
+
+import numpy as np
+
+from rltab.core.arrays import Counts, Floats
+from rltab.core.jit import kernel, lean_kernel
+from rltab.ope.nuisance.design import Bytes
+
+BINS = 16
+
+
+def channels(scores: Floats) -> Floats:
+    """Return scores (rows, actions) as the kernels take them: 1, then each less the first."""
+    found = np.ascontiguousarray(scores - scores[:, :1])
+    found[:, 0] = 1.0
+    return found
+
+
+@kernel
+def histograms(codes: Bytes, scores: Floats, size: int) -> Floats:
+    """Add up the rows' channels by each column's code, as (columns, size, channels)."""
+    sums = np.zeros((len(codes), size, scores.shape[1]))
+    for column in range(len(codes)):
+        for row in range(len(scores)):
+            code = codes[column, row]
+            for channel in range(scores.shape[1]):
+                sums[column, code, channel] += scores[row, channel]
+    return sums
+
+
+@kernel
+def best_cut(
+    bins: Bytes, scores: Floats, n_first: int, costs: Floats, penalty: float, least: int, depth: int
+) -> tuple[float, int, int]:
+    """Return the first cut of the best tree of `depth` 1, or up to 2: (gain, column, bin).
+
+    Rows whose bin is at most that go left. The gain is over a single leaf. The first cut is in
+    one of the first `n_first` columns, and the second ones in any. A cut in column j of n rows
+    costs `costs[j]`·√n. No leaf has under `least` rows. The column is -1 if nothing gains.
+    """
+    columns, width = len(bins), scores.shape[1]
+    below = histograms(bins, scores, BINS)
+    for column in range(columns):
+        for b in range(1, BINS):
+            for c in range(width):
+                below[column, b, c] += below[column, b - 1, c]
+    total, nothing = below[0, BINS - 1].copy(), np.zeros(width)
+    roots = penalty * np.sqrt(np.arange(len(scores) + 1.0))
+    roots[:least] = np.inf
+    # The best that each side of each first cut can be made, starting from a leaf.
+    sides = np.empty((n_first, BINS, 2))
+    for first in range(n_first):
+        for b in range(BINS):
+            sides[first, b, 0] = _worth(below[first, b], nothing, roots)
+            sides[first, b, 1] = _worth(total, below[first, b], roots)
+    plain, joint = sides.copy(), np.empty((BINS, BINS, width))
+    for first in range(n_first if depth > 1 else 0):
+        for second in range(first, columns):
+            _joint(bins[first], bins[second], scores, joint)
+            _improve(joint, False, costs[second], roots, sides[first])
+            if first < second < n_first:
+                _improve(joint, True, costs[first], roots, sides[second])
+    leaf = _worth(total, nothing, roots)
+    best, own, where, cut = 0.0, 0.0, -1, -1
+    slack = 1e-12 * np.abs(scores[:, 1:]).sum()
+    for first in range(n_first):
+        rest = leaf + costs[first] * np.sqrt(total[0])
+        for b in range(BINS - 1):
+            gain = sides[first, b, 0] + sides[first, b, 1] - rest
+            alone = plain[first, b, 0] + plain[first, b, 1] - rest
+            # Of two orders of the same cuts, the one whose first gains more is pruned better.
+            if gain > best + slack or (where >= 0 and gain > best - slack and alone > own + slack):
+                best, own, where, cut = gain, alone, first, b
+    return best, where, cut
+
+
+@lean_kernel
+def _worth(sums: Floats, less: Floats, roots: Floats) -> float:
+    most = 0.0
+    for c in range(1, len(sums)):
+        most = max(most, sums[c] - less[c])
+    return most - roots[int(sums[0] - less[0])]
+
+
+@lean_kernel
+def _joint(first: Bytes, second: Bytes, scores: Floats, joint: Floats) -> None:
+    """Fill `joint[i, j]` with the sums of the rows whose bins are at most i and j."""
+    width = scores.shape[1]
+    for i in range(BINS):
+        for j in range(BINS):
+            for c in range(width):
+                joint[i, j, c] = 0.0
+    if width == 2:
+        for row in range(len(scores)):
+            i, j = first[row], second[row]
+            joint[i, j, 0] += 1.0
+            joint[i, j, 1] += scores[row, 1]
+    else:
+        for row in range(len(scores)):
+            i, j = first[row], second[row]
+            for c in range(width):
+                joint[i, j, c] += scores[row, c]
+    for i in range(BINS):
+        for j in range(1, BINS):
+            for c in range(width):
+                joint[i, j, c] += joint[i, j - 1, c]
+    for i in range(1, BINS):
+        for j in range(BINS):
+            for c in range(width):
+                joint[i, j, c] += joint[i - 1, j, c]
+
+
+@lean_kernel
+def _improve(joint: Floats, swap: bool, cost: float, roots: Floats, sides: Floats) -> None:
+    """Try each second cut on both sides of each first cut, which is along the first axis."""
+    last = BINS - 1
+    for b in range(last):
+        side = joint[last, b] if swap else joint[b, last]
+        rows, others = side[0], joint[last, last, 0] - side[0]
+        if rows == 0 or others == 0:
+            continue
+        left_cost, right_cost = cost * np.sqrt(rows), cost * np.sqrt(others)
+        for cut in range(last):
+            i, j = (cut, b) if swap else (b, cut)
+            k, m = (cut, last) if swap else (last, cut)
+            low_low = low_high = high_low = high_high = 0.0
+            for c in range(1, joint.shape[2]):
+                corner, strip = joint[i, j, c], joint[k, m, c]
+                low_low, low_high = max(low_low, corner), max(low_high, side[c] - corner)
+                high_low = max(high_low, strip - corner)
+                high_high = max(high_high, joint[last, last, c] - side[c] - strip + corner)
+            corner, beside = joint[i, j, 0], joint[k, m, 0] - joint[i, j, 0]
+            left = low_low + low_high - roots[int(corner)] - roots[int(rows - corner)]
+            right = high_low + high_high - roots[int(beside)] - roots[int(others - beside)]
+            sides[b, 0] = max(sides[b, 0], left - left_cost)
+            sides[b, 1] = max(sides[b, 1], right - right_cost)
+
+
+@kernel
+def recoded(codes: Bytes, columns: Counts, tables: Bytes) -> Bytes:
+    """Return `tables[v, codes[columns[v]]]` for each view v of a column."""
+    bins = np.empty((len(columns), codes.shape[1]), np.uint8)
+    for view in range(len(columns)):
+        for row in range(codes.shape[1]):
+            bins[view, row] = tables[view, codes[columns[view], row]]
+    return bins

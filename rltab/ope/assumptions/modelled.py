@@ -1,0 +1,72 @@
+"""The checks of a log of raw columns: those of a table, made on the models' residuals."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rltab.core.columns import RawColumn
+from rltab.core.policy import Policy
+from rltab.ope.assumptions.association import association
+from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.collection import (
+    cutoff_check,
+    decisions_at_risk,
+    mean_weight_check,
+    weight_sums,
+)
+from rltab.ope.assumptions.confounding import column_checks
+from rltab.ope.assumptions.markov import COMMON
+from rltab.ope.crossfit.modelled_log import ModelledLog
+from rltab.ope.crossfit.rows import Rows
+from rltab.ope.estimators.row_scores import Followed, follow, states_of
+
+ADJUSTED = ("state", "next", "adjust", "binned")
+PAST_COLUMNS = 20  # of the state, whose previous values are tested
+
+
+def modelled_checks(modelled: ModelledLog, policy: Policy) -> tuple[Check, ...]:
+    """Test the unused columns, the clusters, the propensities and the cut-offs.
+
+    Without logged propensities, the previous row's state is tested as an unused column is.
+    """
+    sample, summary, n_actions = modelled.sample, modelled.summary, modelled.source.n_actions
+    log, found = sample.log, next(follow([policy], 0, sample))
+    ranks = np.argsort(np.argsort(-np.bincount(log.action, minlength=n_actions), kind="stable"))
+    classes, state = np.minimum(ranks, COMMON).astype(np.int32), states_of(policy, sample)
+    pair = (sample.episodes.stage * policy.n_states + state) * n_actions + log.action
+    rows = Rows(log, sample.step, sample.unit, state, pair, pair, state, sample.presence, False)
+
+    columns = {name: each for name, each in log.columns.items() if each.role not in ADJUSTED}
+    if modelled.steps > 1 and not summary.has_propensity:
+        for name, column in [*log.raw_state.items()][:PAST_COLUMNS]:
+            columns[f"{name} "] = _previous(column, sample.firsts)
+    chances, usual = found.chances, found.predicted.chances
+    u = chances[np.arange(len(log)), log.action] - (chances * usual).sum(axis=1)
+    checks = column_checks(summary, rows, columns, u, found.residual)
+    if summary.has_propensity:
+        by_unit, sizes = modelled.sum(partial(weight_sums, classes, modelled.n_units))
+        checks.append(mean_weight_check(by_unit, sizes, classes, log.action_labels))
+    if summary.cut[: modelled.steps].any() or summary.n_unfinished:
+        checks.append(_cutoff_check(rows, found, classes, modelled.steps))
+    return tuple(checks)
+
+
+def _previous(column: RawColumn, firsts: np.ndarray) -> RawColumn:
+    values = np.roll(column.values, 1)
+    values[firsts] = column.gap
+    return column._replace(values=values, role="past")
+
+
+def _cutoff_check(rows: Rows, found: Followed, classes: np.ndarray, steps: int) -> Check:
+    """Cut-offs are allowed for by step alone, so what a row promises must not predict them."""
+    _, action, step, unit, is_cut, at_risk = decisions_at_risk(rows, steps)
+    taken = (classes[action, None] == np.arange(COMMON)).astype(np.float32)
+    p = association(taken, 1.0 * is_cut[:, None], step, unit, at_risk).ravel()
+    promise = np.column_stack((found.predicted.control.max(axis=1), found.advantage, found.ratio))
+    goes_on, is_cut = ~rows.log.terminated, 1.0 * rows.log.truncated[:, None]
+    by_state = association(promise.astype(np.float32), is_cut, rows.step, rows.unit, goes_on)
+    check = cutoff_check(np.append(p, by_state))
+    if check.passed or not cutoff_check(p).passed:
+        return check
+    return replace(check, finding=check.finding.replace("after some actions", "in some states"))

@@ -1,0 +1,134 @@
+"""A policy's value and gain on a log of raw columns, with their intervals."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rltab.core.errors import InputError
+from rltab.core.log import Log
+from rltab.core.policy import Policy
+from rltab.core.result import counted
+from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.modelled import modelled_checks
+from rltab.ope.assumptions.window import choose_window
+from rltab.ope.crossfit.folds import needs_blocks
+from rltab.ope.crossfit.modelled_log import ModelledLog
+from rltab.ope.crossfit.scores import Support, UnitScores
+from rltab.ope.estimand import Estimand, Range
+from rltab.ope.estimate import Estimate
+from rltab.ope.estimators.row_scores import cross_fit, row_chances, support_of
+from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, SMALL_ESS, RawEstimate
+from rltab.ope.log_summary import LogSummary, Source, summarise
+
+SHARED_LUCK = 2 / 3  # splits that disagree on half the rows have 4/3 of the variance that they show
+
+
+class Judgement(NamedTuple):
+    """The estimates, the checks behind them, and the steps before a row that were weighted."""
+
+    value: Estimate
+    baseline: Estimate
+    gain: Estimate
+    checks: tuple[Check, ...]
+    window: int
+
+
+def modelled_log(source: Source, seed: int, model: Any = None, **settings: Any) -> ModelledLog:
+    """Deal a log into folds and model each. `settings` are those of `Estimand.of`."""
+    summary = summarise(source)
+    sizes = summary.n_transitions, summary.n_episodes, summary.longest
+    if isinstance(source, Log) and summary.given_start is None and needs_blocks(*sizes):
+        summary = summarise(source := _as_episodes(source, settings["gamma"]))
+    estimand = _within_the_log(summary, Estimand.of(summary, **settings))
+    return ModelledLog(source, summary, estimand, seed, model)
+
+
+def _within_the_log(summary: LogSummary, estimand: Estimand) -> Estimand:
+    """Return the estimand over the steps that were logged, since no model is trusted past them."""
+    if summary.given_start is not None:
+        raise InputError(
+            "raw columns are judged on episodes from their real starts, so not on loose "
+            "transitions, from a given start, or in an episode too long for one piece; make the "
+            "state a table with bins= (--bins)"
+        )
+    steps = min(summary.longest, estimand.horizon or summary.longest)
+    if estimand.is_projection or (estimand.horizon is None and summary.cut.any()):
+        note = f"With raw columns, values are over the {counted(steps, 'step')} logged."
+        return replace(estimand.over(steps), notes=(note,))
+    return estimand.centred()
+
+
+def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None = None) -> Judgement:
+    """Judge a policy that owes nothing to the log, or one by way of the splits' `policies`.
+
+    Those learned from two thirds of the log. So the interval stretches by what the delivered
+    policy scores over or under them, on all rows.
+    """
+    estimand, delta = replace(modelled.estimand, range_note=()), modelled.estimand.delta
+    window = choose_window(modelled, policies or [policy])
+    checks = (*modelled_checks(modelled, policy), *window.checks)
+    support = support_of(modelled, policy, window.steps)
+    scores = own = cross_fit(modelled, [policy], window.steps)
+    luck = 1.0
+    if policies is not None:
+        scores = cross_fit(modelled, policies, window.steps)
+        luck += SHARED_LUCK * _disagreement(modelled, policies) / len(modelled.fold)
+    ahead = own.value.value - scores.value.value
+    doubts = tuple(check.message for check in checks if check.withholds)
+    possible = estimand.returns(modelled.steps, may_end=True)
+    least, most = possible = estimand.value_range or possible
+
+    def raw(found: UnitScores, backing: Support, method: str) -> RawEstimate:
+        errors, widening = found.error_terms(backing, delta), found.variance(delta)[1]
+        return RawEstimate(method=method, errors=errors, estimand=estimand, widening=widening)
+
+    def delivered(found: UnitScores, possible: Range, is_gain: bool) -> Estimate:
+        each = raw(found, support, "cross-fitted" if policies else "dr")
+        centre = min(max(each.errors.value, possible[0]), possible[1])
+        errors = each.errors._replace(value=centre, variance=each.errors.variance * luck)
+        low, high = errors.interval(delta, possible)
+        low, high = low + min(ahead, 0) - window.bias, high + max(ahead, 0) + window.bias
+        if is_gain and support.uncovered > MUCH_UNCOVERED:
+            # Its sign must outlast the worst and the best that could follow off the log.
+            down, up = (support.uncovered * abs(end) for end in possible)
+            low, high = min(low, max(low - down, 0.0)), max(high, min(high + up, 0.0))
+        if is_gain and support.ess < SMALL_ESS and modelled.steps > 1:
+            low, high = min(low, 0.0), max(high, 0.0)  # so few weights show little of their spread
+        ends = max(low, possible[0]), min(high, possible[1])
+        each = replace(each, errors=errors, ends=ends, doubts=doubts, is_gain=is_gain)
+        return each.estimate(possible=possible)
+
+    n, returns = modelled.summary.n_episodes, modelled.sample.returns[modelled.sample.firsts]
+    reach = float(returns.mean() - returns.min()) / n, float(returns.max() - returns.mean()) / n
+    baseline = raw(scores.baseline, Support(reach, (0.0, 0.0), n, 0.0), "logged mean")
+    usual_low, usual_high = baseline.errors.interval(delta, possible)
+    return Judgement(
+        delivered(scores.value, possible, False),
+        baseline.estimate(possible=possible),
+        delivered(scores.gain, (least - usual_high, most - usual_low), True),
+        checks,
+        window.steps,
+    )
+
+
+def _disagreement(modelled: ModelledLog, policies: list[Policy]) -> float:
+    """Return the chance that two splits' policies differ on a row."""
+    mean = sum(row_chances(policy, modelled.sample) for policy in policies) / len(policies)
+    agreement = float(np.mean(np.square(mean).sum(axis=1)))
+    return (1 - agreement) * len(policies) / (len(policies) - 1)
+
+
+def _as_episodes(log: Log, gamma: float) -> Log:
+    """Cut a few long episodes into stretches of one length, which then count as episodes."""
+    length = int(np.clip(min(len(log) / 100, 1 / max(1 - gamma, 1e-9)), 2, 100))
+    firsts = np.flatnonzero(log.steps % length == 0)
+    clusters = log.clusters and log.clusters._replace(codes=log.clusters.codes[log.episode[firsts]])
+    note = (
+        f"The log has too few episodes to split, so it was cut into stretches of {length} steps. "
+        "Values are those of a stretch, from the states in which they began."
+    )
+    return replace(
+        log, offsets=np.append(firsts, len(log)), clusters=clusters, episode_labels=None,
+        unfinished=None, episode_numbers=None, cutoffs_marked=True, notes=(*log.notes, note),
+    )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Models of the outcome and of the logged action, from raw columns."""

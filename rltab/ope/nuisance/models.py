@@ -1,0 +1,214 @@
+"""Models of an outcome given the action, and of the action: a linear start, then boosted trees.
+
+The trees are scikit-learn's histogram boosting. They stop early on held-back units, and count only
+as far as those units bear them out.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rltab.core.arrays import Codes, Floats, Mask
+from rltab.core.errors import InputError
+from rltab.ope.nuisance.design import Bytes, Design
+from rltab.ope.nuisance.linear import Linear, fit_each, fit_linear
+
+LEAST_BOOSTED = 200  # rows, below which trees find nothing that a line does not
+BOOSTING = {
+    "learning_rate": 0.25,
+    "max_iter": 150,
+    "min_samples_leaf": 20,
+    "l2_regularization": 5.0,
+    "early_stopping": True,
+    "n_iter_no_change": 4,
+    "random_state": 0,
+}
+LEAST_PROGRESS = 1e-3  # of the loss, over `n_iter_no_change` trees
+MOST_BOOSTED_ACTIONS = 12  # a classifier grows a tree for each
+
+
+class Examples(NamedTuple):
+    """Rows to learn from. Those `held` back only say when to stop."""
+
+    codes: Bytes
+    action: Codes
+    held: Mask
+
+    def take(self, rows: Any) -> Examples:
+        return Examples(self.codes[:, rows], self.action[rows], self.held[rows])
+
+    @property
+    def can_boost(self) -> bool:
+        held = np.count_nonzero(self.held)
+        return len(self.held) >= LEAST_BOOSTED and 10 <= held <= len(self.held) / 2
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep BLAS and OpenMP to one thread, so that no sum depends on how many there are."""
+    with _thread_pools().limit(limits=1):
+        yield
+
+
+@cache
+def _thread_pools() -> Any:
+    import sklearn.ensemble  # noqa: F401  (which loads the OpenMP that is to be limited)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@dataclass(frozen=True)
+class OutcomeModel:
+    """E[y | columns, action] = the linear model + `weight` × the trees."""
+
+    design: Design
+    linear: Linear
+    trees: Any = None
+    weight: float = 0.0
+
+    @classmethod
+    def fit(cls, design: Design, rows: Examples, y: Floats, n_actions: int) -> OutcomeModel:
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        model = cls(design, fit_linear(design.matrix(rows.codes), y, rows.action, n_actions))
+        residual = y - model.predict(rows.codes)[np.arange(len(y)), rows.action]
+        if not rows.can_boost or (scale := residual.std()) <= 1e-9 * y.std():
+            return model
+        x, held, residual = _table(rows.codes, rows.action[:, None]), rows.held, residual / scale
+        trees = HistGradientBoostingRegressor(**_settings(design, len(y), [n_actions > 4]))
+        trees.fit(x[~held], residual[~held], X_val=x[held], y_val=residual[held])
+        found = trees.predict(x[held])
+        weight = min(found @ residual[held] / max(found @ found, 1e-300), 1.0)
+        return replace(model, trees=trees, weight=weight * scale) if weight > 0.25 else model
+
+    def predict(self, codes: Bytes) -> Floats:
+        """Return (rows, actions)."""
+        values = self.linear.intercepts + self.design.combine(codes, self.linear.slopes)
+        if self.trees is not None:
+            x = _table(codes, np.zeros((codes.shape[1], 1)))
+            for action in range(values.shape[1]):
+                x[:, -1] = action
+                values[:, action] += self.weight * self.trees.predict(x)
+        return values
+
+
+@dataclass(frozen=True)
+class OwnModel:
+    """A user's regressor, fitted to each action's rows. A rare action gets the mean outcome."""
+
+    design: Design
+    fitted: list[Any]
+    mean: float
+
+    @classmethod
+    def fit(cls, model: Any, design: Design, rows: Examples, y: Floats, n_actions: int) -> OwnModel:
+        from sklearn.base import clone
+
+        design, fitted = Design.of(design.codings, curved=False), []
+        x = design.matrix(rows.codes).T
+        for action in range(n_actions):
+            own, copy = rows.action == action, None
+            if np.count_nonzero(own) >= 10 and x.size:
+                (copy := clone(model, safe=False)).fit(x[own], y[own])
+            fitted.append(copy)
+        return cls(design, fitted, float(y.mean()))
+
+    def predict(self, codes: Bytes) -> Floats:
+        x = self.design.matrix(codes).T
+        values = np.full((len(x), len(self.fitted)), self.mean)
+        for action, model in enumerate(self.fitted):
+            if model is not None:
+                values[:, action] = np.ravel(model.predict(x))
+        if not np.isfinite(values).all():
+            raise InputError("the given model predicts something that is not a finite number")
+        return values
+
+
+@dataclass(frozen=True)
+class PropensityModel:
+    """P(action | columns): a logistic model on a few linear scores, blended with boosted trees."""
+
+    design: Design
+    shares: Floats
+    linear: Linear | None = None
+    logistic: Any = None
+    trees: Any = None
+    weight: float = 0.0
+
+    @classmethod
+    def fit(cls, design: Design, rows: Examples, n_actions: int) -> PropensityModel:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+        from sklearn.linear_model import LogisticRegression
+
+        action, held = rows.action, rows.held
+        model = cls(design, np.bincount(action, minlength=n_actions) / len(action))
+        if len(taken := np.flatnonzero(model.shares)) < 2:
+            return model
+        scored = taken[1:] if len(taken) == 2 else taken
+        linear = fit_each(design.matrix(rows.codes), 1.0 * (action[:, None] == scored))
+        if len(varied := np.flatnonzero(linear.slopes.any(axis=1))):
+            shares = model.shares[scored[varied]]  # by which a chance's slope becomes a logit's
+            slopes = linear.slopes[varied] / (shares * (1 - shares))[:, None]
+            model = replace(model, linear=Linear(np.zeros(len(varied)), slopes))
+            logistic = LogisticRegression(C=10, max_iter=1000).fit(
+                model._scores(rows.codes), action
+            )
+            model = replace(model, logistic=logistic)
+        seen = np.bincount(action[~held], minlength=n_actions) > 0
+        held = held & seen[action]
+        if not (rows.can_boost and 1 < seen.sum() <= MOST_BOOSTED_ACTIONS and held.any()):
+            return model
+        x, kept = _table(rows.codes, scores := model._scores(rows.codes)), ~rows.held
+        settings = _settings(design, len(action), [False] * scores.shape[1])
+        trees = HistGradientBoostingClassifier(**settings | {"l2_regularization": 1.0})
+        trees.fit(x[kept], action[kept], X_val=x[held], y_val=action[held])
+        boosted, weights = replace(model, trees=trees, weight=1.0), np.linspace(0, 1, 5)
+        plain, rich = (
+            each.predict(rows.codes[:, held])[np.arange(held.sum()), action[held]]
+            for each in (model, boosted)
+        )
+        fits = [np.log(plain + weight * (rich - plain) + 1e-6).sum() for weight in weights]
+        if max(fits) < fits[0] + 2:  # as much as luck often gives
+            return model
+        return replace(boosted, weight=float(weights[np.argmax(fits)]))
+
+    def _scores(self, codes: Bytes) -> Floats:
+        if self.linear is None:
+            return np.zeros((codes.shape[1], 0))
+        return self.design.combine(codes, self.linear.slopes)
+
+    def predict(self, codes: Bytes) -> Floats:
+        """Return (rows, actions)."""
+        chances, scores = np.tile(self.shares, (codes.shape[1], 1)), self._scores(codes)
+        if self.logistic is not None:
+            chances[:, self.logistic.classes_] = self.logistic.predict_proba(scores)
+        if self.trees is not None:
+            chances *= 1 - self.weight
+            boosted = self.trees.predict_proba(_table(codes, scores))
+            chances[:, self.trees.classes_] += self.weight * boosted
+        return chances
+
+
+def _table(codes: Bytes, more: Any) -> Floats:
+    """Return rows for the trees. A gap is a code below all others, which one split sets apart."""
+    table = np.empty((codes.shape[1], len(codes) + more.shape[1]))
+    table[:, : len(codes)], table[:, len(codes) :] = codes.T, more
+    return table
+
+
+def _settings(design: Design, rows: int, more_categories: list[bool]) -> dict[str, Any]:
+    # The library recodes categories slowly, and a few are as well split in the order they have.
+    categories = [each.edges is None and len(each.shares) > 6 for each in design.codings]
+    categories += more_categories
+    return BOOSTING | {
+        "max_leaf_nodes": int(np.clip(np.sqrt(rows) / 5, 6, 24)),
+        "tol": LEAST_PROGRESS,
+        "categorical_features": categories if any(categories) else None,
+    }

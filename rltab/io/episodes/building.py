@@ -14,6 +14,7 @@ from rltab.core.labels import Labels
 from rltab.core.log import Log
 from rltab.io.episodes.rows import Origin, Rows, Transitions
 from rltab.io.schema.options import FILL_OR_DROP, option
+from rltab.io.schema.propensities import strata
 from rltab.io.schema.raw_state import logged_labels
 from rltab.io.schema.roles import Roles
 
@@ -66,8 +67,9 @@ def empty_log(roles: Roles) -> InputError:
 
 def with_propensities(log: Log, by_state: Floats) -> Log:
     """Return the log with a propensity that depends on the state alone."""
-    unfinished = log.unfinished and with_propensities(log.unfinished, by_state)
-    return replace(log, propensity=by_state[log.state], unfinished=unfinished)
+    rows, closing = strata(log)
+    unfinished = log.unfinished and replace(log.unfinished, propensity=by_state[closing])
+    return replace(log, propensity=by_state[rows], unfinished=unfinished)
 
 
 def at(values: NDArray[Any], places: Counts | None) -> NDArray[Any]:

@@ -1,16 +1,19 @@
 """The chance with which each logged action was taken: from a column, or from the design."""
 
-from functools import reduce
+from functools import partial, reduce
 from math import lgamma
+from typing import Any
 
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats
+from rltab.core.columns import has_role
 from rltab.core.log import Log
 from rltab.core.partitioned import PartitionedLog
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
 
+STAGES = 6  # steps that may each offer their own actions, where the state is raw
 FALSE_ALARM = 1e-3  # the chance of concluding that actions differ by state when they do not
 
 
@@ -27,22 +30,40 @@ def designed_propensity(options: Options) -> float | str | None:
 
 
 def by_state(design: float | str, log: Log | PartitionedLog, notes: Notes) -> Floats:
-    """Return the propensity that a number or "uniform" gives to any action in each state."""
+    """Return the propensity that a number or "uniform" gives to any action in each state.
+
+    Where the state is raw, the step stands in for it. See `strata`.
+    """
+    is_raw = has_role(log.columns, "state")
+    size = STAGES if is_raw else log.n_states
     if not isinstance(design, str):
-        return np.full(log.n_states, design)
-    chances, note = _uniform(reduce(np.add, log.map(_pair_counts)))
+        return np.full(size, design)
+    chances, note = _uniform(reduce(np.add, log.map(partial(_pair_counts, size))))
+    note = note.replace("state", "step") if is_raw else note
     notes.add(note)
     return chances
 
 
-def _pair_counts(log: Log) -> Counts:
+def strata(log: Log) -> list[Any]:
+    """Return what a design's propensity may depend on, for the rows and any unfinished ones."""
+    last = log.unfinished
+    if not log.raw_state:
+        return [log.state, last and last.state]
+    steps = np.zeros(len(last or ()), np.int64)
+    if last is not None:
+        _, rows, episodes = np.intersect1d(last.numbers, log.numbers, return_indices=True)
+        steps[rows] = log.lengths[episodes]
+    return [np.minimum(each, STAGES - 1) for each in (log.steps, steps)]
+
+
+def _pair_counts(size: int, log: Log) -> Counts:
     """Return how often each action was taken in each state, (S, A), unfinished rows included."""
-    counts = np.zeros(log.n_states * log.n_actions, np.int64)
-    for part in (log, log.unfinished):
+    counts = np.zeros(size * log.n_actions, np.int64)
+    for part, state in zip((log, log.unfinished), strata(log), strict=True):
         if part is not None:
-            pairs = part.state.astype(np.int64) * log.n_actions + part.action
+            pairs = state.astype(np.int64) * log.n_actions + part.action
             np.add.at(counts, pairs[part.action >= 0], 1)
-    return counts.reshape(log.n_states, log.n_actions)
+    return counts.reshape(size, log.n_actions)
 
 
 def _uniform(counts: Counts) -> tuple[Floats, str]:

@@ -28,7 +28,7 @@ from rltab.io.schema.states import (
     all_rows,
     less_gap_labels,
 )
-from rltab.io.schema.unused_columns import first_rows
+from rltab.io.schema.unused_columns import MOST_COLUMNS, first_rows
 from rltab.io.schema.values import numbers, spells_nothing
 
 # While rows are chained into episodes, a hash of a raw state stands for it. Only neighbours are
@@ -93,7 +93,7 @@ def logged_labels(labels: Labels) -> Labels:
 
 def _heads(roles: Roles, role: str) -> list[Column]:
     places = roles.places.get(role, [])
-    batches = (places[start : start + 100] for start in range(0, len(places), 100))
+    batches = (places[at : at + MOST_COLUMNS] for at in range(0, len(places), MOST_COLUMNS))
     return [column for batch in batches for column in first_rows(roles.source, batch)]
 
 
@@ -132,6 +132,8 @@ def _has_decimals(column: Column) -> bool:
 
 def _is_category(column: Column, options: Options) -> bool:
     """Words are categories, as are codes with a leading zero and a frame's few strings."""
+    if is_number(column.cells.type):
+        return False
     column = less_gap_labels(column)
     values, given = column.values, ~spells_nothing(column)
     if not is_text(values.type) or not given.any():
@@ -150,9 +152,9 @@ def _is_category(column: Column, options: Options) -> bool:
 
 def _refuse_id(column: Column, roles: Roles) -> None:
     rows, is_category = len(column), roles.categories[column.name]
-    if rows < ROWS_TO_JUDGE or len(column.values) < NEARLY_UNIQUE * rows:
-        return
-    if is_category or (words(column.name) & {"id", "uuid", "key"} and not _has_decimals(column)):
+    is_named = words(column.name) & {"id", "uuid", "key"}
+    may_be_id = rows >= ROWS_TO_JUDGE and (is_category or (is_named and not _has_decimals(column)))
+    if may_be_id and len(column.values) >= NEARLY_UNIQUE * rows:
         role = "state" if column.place in roles.places["state"] else "adjust_for"
         raise roles.source.error(
             f"column {column.name!r} takes {len(column.values):,} values in {rows:,} rows, so "

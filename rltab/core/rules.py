@@ -8,6 +8,7 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,6 +102,25 @@ def simplified(conditions: Iterable[Condition]) -> Rule:
     for each in conditions:
         merged[each.column] = merged[each.column].both(each) if each.column in merged else each
     return tuple(merged.values())
+
+
+def merged(leaves: Iterable[tuple[Rule, int]]) -> list[tuple[Rule, int]]:
+    """Join any two leaves that have one action, and differ only in adjoining ranges of a column."""
+    found = list(leaves)
+    for first, second in combinations(range(len(found)), 2):
+        (rule, action), (other, other_action) = found[first], found[second]
+        ours, theirs = set(rule) - set(other), set(other) - set(rule)
+        if action != other_action or not len(ours) == len(theirs) == 1:
+            continue
+        below, above = sorted((*ours, *theirs), key=lambda each: each.low)
+        if below.column == above.column and below.levels is None and below.high == above.low:
+            both = below._replace(high=above.high, gaps=below.gaps or above.gaps)
+            if both.low == -math.inf and both.high == math.inf:
+                continue  # it would have to say something of gaps that neither does
+            rule = tuple(both if each in ours else each for each in rule)
+            found[first] = rule, action
+            return merged(found[:second] + found[second + 1 :])
+    return found
 
 
 def rule_text(rule: Rule) -> str:

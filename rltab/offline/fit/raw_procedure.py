@@ -18,9 +18,9 @@ from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.trees.candidates import SINGLE, TABLE, TREES
 from rltab.offline.trees.choosing import learn_policies
 from rltab.ope.crossfit.modelled_log import ModelledLog
+from rltab.ope.estimand import NOTICEABLE
 from rltab.ope.estimators.modelled import judge, modelled_log
 from rltab.ope.estimators.row_scores import states_of
-from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED
 from rltab.ope.log_summary import Source
 from rltab.ope.nuisance.models import one_thread
 
@@ -109,12 +109,14 @@ def _notes(modelled: ModelledLog, window: int) -> tuple[str, ...]:
     what = "Outcomes are" if summary.has_propensity else "Outcomes and propensities are"
     notes = [f"{what} modelled from {counted(columns, 'column')}."]
     supported, stage = rows.supported(rows.held_out[0].chances), rows.episodes.stage
-    on_offer = np.zeros((modelled.n_stages, log.n_actions), bool)
-    on_offer[stage, log.action] = True
-    if (share := (on_offer[stage] & ~supported).any(axis=1).mean()) > MUCH_UNCOVERED / 5:
+    lacking = (modelled.on_offer[stage] & ~supported).mean(axis=0)
+    if worst := [
+        a for a in np.argsort(-lacking, kind="stable").tolist() if lacking[a] > NOTICEABLE
+    ]:
+        listed = ", ".join(f"{log.action_labels[a]!r} in {lacking[a]:.0%}" for a in worst[:4])
         notes.append(
-            f"Overlap is poor: in {share:.0%} of rows some action had almost no chance of being "
-            "taken. There the policy keeps to the actions that were, as far as its rules can."
+            f"Overlap is poor: there was almost no chance of {listed} of rows. There the policy "
+            "keeps to the actions that were taken, as far as its rules can."
         )
     if modelled.is_sampled:
         notes.append(f"The policy was learned from {len(log):,} rows, and judged on all.")

@@ -153,10 +153,10 @@ def policy_table(fit: Fit, most: int | None) -> str:
 
 
 def _leaf_table(fit: Fit) -> str:
-    """Return a tree's rules by action, each with its share and what a decision there gains."""
+    """Return a tree's rules, each with its share and what a decision there gains."""
     policy, found = fit.policy, fit.details()
     rows = [["action", "share", "saving" if fit.value.is_cost else "gain", "interval", "if"]]
-    for leaf in np.lexsort((-found["share"], policy.actions)).tolist():
+    for leaf in range(policy.n_states):
         effect, low, high = (
             _cell(float(f"{found[k][leaf]:.3g}")) for k in ("effect", "low", "high")
         )

@@ -27,7 +27,7 @@ SINGLE, TABLE = "best single action", "table"
 SHARP = {"small tree": 4.0, "medium tree": 2.8}
 SMOOTH = {"smoothed tree": 0.4, "large tree": 0.1}
 TREES = (*SHARP, *SMOOTH)
-SMOOTH_ROWS, SMOOTH_COLUMNS = 10_000, 8  # enough to trace a boundary that has no noise
+SMOOTH_ROWS, SMOOTH_COLUMNS = 5000, 8  # enough to trace a boundary that has no noise
 MOST_REGRESSED = 8  # actions, past which the outcome model's own values are the smooth ones
 STEADIED = 2.5 * UNSUPPORTED  # the least modelled chance, as a part of an equal share
 

@@ -17,7 +17,7 @@ from rltab.core.arrays import Counts, Floats, Mask
 from rltab.core.features import STEPS_TAKEN
 from rltab.core.labels import Labels
 from rltab.core.policy import Policy
-from rltab.core.rules import RULE, Condition, Rule, rule_text, simplified
+from rltab.core.rules import RULE, Condition, Rule, merged, rule_text, simplified
 from rltab.core.threads import parallel_map, stop_if_abandoned
 from rltab.offline.trees.candidates import Learner, Scores, Table, actions_of
 from rltab.offline.trees.growing import Node
@@ -123,7 +123,7 @@ def _policy(modelled: ModelledLog, learned: ByStage) -> Policy:
             state_labels=log.state_labels, action_labels=log.action_labels,
         )  # fmt: skip
     codings = modelled.design.codings
-    by_stage = [list(each.leaves(codings)) for each in learned if isinstance(each, Node)]
+    by_stage = [merged(each.leaves(codings)) for each in learned if isinstance(each, Node)]
     leaves = by_stage[0]
     if any(each != leaves for each in by_stage):
         leaves = [

@@ -20,6 +20,8 @@ from rltab.ope.nuisance.design import CODES, Bytes, Coding
 ROOT_COLUMNS, DEEPER_COLUMNS = 32, 3
 ROOT_WORK = 2e8  # additions, past which a root with many actions tries fewer first cuts
 LEAST_LEAF = 10
+# A cut that gains this part of what the best three do comes first, as it is the more readable.
+ENOUGH = 0.9
 MOST_ORDERS = 3  # of a column's categories: one for each of the best actions
 # L categories sorted by noise gain about 0.4·σ·√(nL), where a measurement gains that of about 4.
 SORTING_GAIN, FREE_LEVELS = 0.4, 4
@@ -97,8 +99,9 @@ def grow(
 ) -> Node:
     """Grow a tree on codes (columns, rows) and scores (rows, actions), best node first.
 
-    A node takes the first cut of its best subtree of depth two. `noise` is the spread of the
-    noise in a difference of scores, and sets what a cut among many categories must gain.
+    A node takes the first cut of its best subtree of depth two, unless one cut does nearly as well.
+    `noise` is the spread of the noise in a difference of scores, and sets what a cut among many
+    categories must gain.
     """
     sums, cuts, queue, order = channels(scores), dict[int, _Cut](), [], itertools.count()
 
@@ -181,9 +184,12 @@ def _best_cut(
     ranked[:width] = np.sort(ranked[:width])  # so that a tie goes to the user's own column
     tables = np.empty_like(bins)
     np.put_along_axis(tables, orders, bins, axis=1)
-    binned, depth = recoded(codes, columns[ranked], tables[ranked]), min(room, 2)
-    width = min(width, len(ranked)) if depth > 1 else len(ranked)
-    gain, place, last = best_cut(binned, sums, width, costs[ranked], penalty, LEAST_LEAF, depth)
+    binned, how = recoded(codes, columns[ranked], tables[ranked]), (penalty, LEAST_LEAF)
+    gain, place, last = best_cut(binned, sums, len(ranked), costs[ranked], *how, 1)
+    if room > 1:
+        ahead = best_cut(binned, sums, min(width, len(ranked)), costs[ranked], *how, 2)
+        if ahead[0] * ENOUGH > gain:
+            gain, place, last = ahead
     if place < 0:
         return None
     view = ranked[place]

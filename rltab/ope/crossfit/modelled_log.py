@@ -42,7 +42,7 @@ from rltab.ope.nuisance.values import (
 
 LEARNING_ROWS, LEARNING_CELLS = 400_000, 4_000_000  # at most, of rows and of rows × actions
 SCORING_ROWS = 200_000  # at a time
-MANY_ROWS, REPEATS = 20_000, 2  # a smaller log is dealt into folds twice
+REPEATS = {3_000: 4, 20_000: 2}  # by the most rows: one deal of a small log would be a lottery
 MOST_ACTIONS = 100
 LEAST_UNITS = 2 * FOLDS
 HELD_BACK = 6  # one unit in so many tells boosting when to stop
@@ -124,7 +124,7 @@ class ModelledLog:
         self.steps = min(summary.longest, estimand.horizon or summary.longest)
         present = reduce(np.logical_or, source.map(_units_present))
         _check_sizes(source, summary, int(present.sum()))
-        repeats = REPEATS if summary.n_transitions <= MANY_ROWS else 1
+        repeats = next((n for rows, n in REPEATS.items() if summary.n_transitions <= rows), 1)
         group_fold, group = deal_units(present, seed, FOLDS, repeats)
         self.fold: Counts = group_fold[:, group]
         self.n_units, self.n_splits = len(group), FOLDS * repeats
@@ -153,6 +153,13 @@ class ModelledLog:
     @property
     def n_stages(self) -> int:
         return 1 if self.is_long else self.steps
+
+    @cached_property
+    def on_offer(self) -> Mask:
+        """The actions that are taken at each stage, (stages, actions)."""
+        taken = np.zeros((self.n_stages, self.source.n_actions), bool)
+        taken[self.sample.episodes.stage, self.sample.log.action] = True
+        return taken
 
     def map(self, function: Callable[[ModelledRows], Answer]) -> Iterator[Answer]:
         """Yield a function's answer for each piece."""

@@ -1,5 +1,6 @@
 """A policy's value and gain on a log of raw columns, with their intervals."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,11 +18,13 @@ from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.crossfit.scores import Support, UnitScores
 from rltab.ope.estimand import Estimand, Range
 from rltab.ope.estimate import Estimate
-from rltab.ope.estimators.row_scores import cross_fit, row_chances, support_of
+from rltab.ope.estimators.row_scores import cross_fit, support_of
 from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, SMALL_ESS, RawEstimate
 from rltab.ope.log_summary import LogSummary, Source, summarise
 
-SHARED_LUCK = 2 / 3  # splits that disagree on half the rows have 4/3 of the variance that they show
+# Luck that three folds share both chooses a policy and praises it, which multiplies the variance by
+# up to this. See `FoldedLog`.
+SHARED_LUCK = 4 / 3
 
 
 class Judgement(NamedTuple):
@@ -64,6 +67,9 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
 
     Those learned from two thirds of the log. So the interval stretches by what the delivered
     policy scores over or under them, on all rows.
+
+    Where the splits all make one choice, holding rows out undoes none of the luck in it. So a
+    policy of one action a stage must also pass Bonferroni's bound for being the best of its like.
     """
     estimand, delta = replace(modelled.estimand, range_note=()), modelled.estimand.delta
     window = choose_window(modelled, policies or [policy])
@@ -73,7 +79,7 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
     luck = 1.0
     if policies is not None:
         scores = cross_fit(modelled, policies, window.steps)
-        luck += SHARED_LUCK * _disagreement(modelled, policies) / len(modelled.fold)
+        luck = SHARED_LUCK
     ahead = own.value.value - scores.value.value
     doubts = tuple(check.message for check in checks if check.withholds)
     possible = estimand.returns(modelled.steps, may_end=True)
@@ -83,12 +89,16 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
         errors, widening = found.error_terms(backing, delta), found.variance(delta)[1]
         return RawEstimate(method=method, errors=errors, estimand=estimand, widening=widening)
 
-    def delivered(found: UnitScores, possible: Range, is_gain: bool) -> Estimate:
+    def delivered(place: int, possible: Range) -> Estimate:
+        found, is_gain = scores[place], bool(place)
         each = raw(found, support, "cross-fitted" if policies else "dr")
         centre = min(max(each.errors.value, possible[0]), possible[1])
         errors = each.errors._replace(value=centre, variance=each.errors.variance * luck)
         low, high = errors.interval(delta, possible)
-        low, high = low + min(ahead, 0) - window.bias, high + max(ahead, 0) + window.bias
+        low, high = low + min(ahead, 0), high + max(ahead, 0)
+        if policies and (strict := delta / _rivals(modelled, policy)) < delta:
+            low = min(low, own[place].error_terms(support, strict).interval(strict, possible)[0])
+        low, high = low - window.bias, high + window.bias
         if is_gain and support.uncovered > MUCH_UNCOVERED:
             # Its sign must outlast the worst and the best that could follow off the log.
             down, up = (support.uncovered * abs(end) for end in possible)
@@ -104,19 +114,19 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
     baseline = raw(scores.baseline, Support(reach, (0.0, 0.0), n, 0.0), "logged mean")
     usual_low, usual_high = baseline.errors.interval(delta, possible)
     return Judgement(
-        delivered(scores.value, possible, False),
+        delivered(0, possible),
         baseline.estimate(possible=possible),
-        delivered(scores.gain, (least - usual_high, most - usual_low), True),
+        delivered(2, (least - usual_high, most - usual_low)),
         checks,
         window.steps,
     )
 
 
-def _disagreement(modelled: ModelledLog, policies: list[Policy]) -> float:
-    """Return the chance that two splits' policies differ on a row."""
-    mean = sum(row_chances(policy, modelled.sample) for policy in policies) / len(policies)
-    agreement = float(np.mean(np.square(mean).sum(axis=1)))
-    return (1 - agreement) * len(policies) / (len(policies) - 1)
+def _rivals(modelled: ModelledLog, policy: Policy) -> int:
+    """Count the policies of one action a stage, if this is one of them; else return 1."""
+    if policy.n_states > modelled.n_stages and np.ptp(policy.actions):
+        return 1
+    return math.prod(np.maximum(modelled.on_offer.sum(axis=1), 1).tolist())
 
 
 def _as_episodes(log: Log, gamma: float) -> Log:

@@ -30,6 +30,9 @@ BOOSTING = {
     "random_state": 0,
 }
 LEAST_PROGRESS = 1e-3  # of the loss, over `n_iter_no_change` trees
+# An action is forbidden in a leaf of so many rows that never take it, if the smooth models expected
+# it so many times.
+LEAST_BANNED, MISSED, BAN_ROWS = 30, 2.5, 3000
 MOST_BOOSTED_ACTIONS = 12  # a classifier grows a tree for each
 
 
@@ -66,10 +69,11 @@ def _thread_pools() -> Any:
 
 @dataclass(frozen=True)
 class OutcomeModel:
-    """E[y | columns, action] = the linear model + `weight` × the trees."""
+    """E[y | columns, action] = the linear model + `weight` × the trees, held within `bounds`."""
 
     design: Design
     linear: Linear
+    bounds: tuple[float, float]
     trees: Any = None
     weight: float = 0.0
 
@@ -77,7 +81,8 @@ class OutcomeModel:
     def fit(cls, design: Design, rows: Examples, y: Floats, n_actions: int) -> OutcomeModel:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
-        model = cls(design, fit_linear(design.matrix(rows.codes), y, rows.action, n_actions))
+        linear = fit_linear(design.matrix(rows.codes), y, rows.action, n_actions)
+        model = cls(design, linear, (y.min(), y.max()))
         residual = y - model.predict(rows.codes)[np.arange(len(y)), rows.action]
         if not rows.can_boost or (scale := residual.std()) <= 1e-9 * y.std():
             return model
@@ -96,7 +101,7 @@ class OutcomeModel:
             for action in range(values.shape[1]):
                 x[:, -1] = action
                 values[:, action] += self.weight * self.trees.predict(x)
-        return values
+        return values.clip(*self.bounds)
 
 
 @dataclass(frozen=True)
@@ -141,9 +146,34 @@ class PropensityModel:
     logistic: Any = None
     trees: Any = None
     weight: float = 0.0
+    bans: tuple[Any, Mask] | None = None  # a tree, and by node the actions never taken there
 
     @classmethod
     def fit(cls, design: Design, rows: Examples, n_actions: int) -> PropensityModel:
+        """Fit the smooth models, and then look for rules that forbid an action.
+
+        Those models only creep towards a chance of 0, and would take the action for rare.
+        """
+        from sklearn.tree import DecisionTreeClassifier
+
+        model = cls._smooth(design, rows, n_actions)
+        rows = rows.take(slice(None, None, -(-len(rows.action) // BAN_ROWS)))
+        chances, x = model.predict(rows.codes), rows.codes.T
+        if not (chances < model.shares / 2).any():
+            return model
+        tree = DecisionTreeClassifier(
+            criterion="entropy", min_samples_leaf=LEAST_BANNED, max_leaf_nodes=8, random_state=0
+        )
+        node, nodes = tree.fit(x, rows.action).apply(x), tree.tree_.node_count
+        taken, expected = np.zeros((2, nodes, n_actions))
+        np.add.at(taken, (node, rows.action), 1)
+        np.add.at(expected, node, chances)
+        usual = taken.sum(axis=1, keepdims=True) * model.shares
+        banned = (taken == 0) & (expected >= MISSED) & (usual >= 5 * MISSED)
+        return replace(model, bans=(tree, banned)) if banned.any() else model
+
+    @classmethod
+    def _smooth(cls, design: Design, rows: Examples, n_actions: int) -> PropensityModel:
         from sklearn.ensemble import HistGradientBoostingClassifier
         from sklearn.linear_model import LogisticRegression
 
@@ -193,6 +223,10 @@ class PropensityModel:
             chances *= 1 - self.weight
             boosted = self.trees.predict_proba(_table(codes, scores))
             chances[:, self.trees.classes_] += self.weight * boosted
+        if self.bans is not None:
+            tree, banned = self.bans
+            chances = np.where(banned[tree.apply(codes.T)], 0.0, chances)
+            chances /= chances.sum(axis=1, keepdims=True).clip(1e-300)
         return chances
 
 

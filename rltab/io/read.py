@@ -13,6 +13,7 @@ from rltab.core.arrays import Codes
 from rltab.core.columns import RawColumn
 from rltab.core.errors import InputError
 from rltab.core.features import on_leaves
+from rltab.core.labels import GAP
 from rltab.core.limits import check_pairs, check_rows
 from rltab.core.log import Log
 from rltab.core.result import counted
@@ -157,6 +158,15 @@ def _read(source: Source, options: Options, keep_columns: bool, *, is_raw: bool 
     columns = less_totals(columns, options.decimal, notes)
     roles.source = columns["action"][0].source  # which knows the rows that were left out
     rows, states = code_rows(columns, roles, options, notes)
+    if (
+        len(columns["state"]) == 1
+        and not roles.is_raw
+        and len(states.labels) == 1
+        and states.labels[0] == GAP
+    ):
+        raise columns["state"][0].error(
+            0, f"the whole column is empty. Name another, or say {option('state', '')} for none"
+        )
     ids, episode_ids = read_ids(columns["episode"], options)
     if ids is not None and _is_no_next_state(rows, ids, roles):
         notes.add(f"{shown(roles.names('next_state'))} does not follow the state, so is not used.")

@@ -13,7 +13,7 @@ from rltab.core.features import on_leaves
 from rltab.core.log import Log
 from rltab.core.policy import Policy, as_policy
 from rltab.core.propensities import check_propensities
-from rltab.ope.assumptions.analysis import Analysis, analyse, within_reach
+from rltab.ope.assumptions.analysis import Analysis, analyse, collection_checks, within_reach
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.scores import score_units
 from rltab.ope.estimand import Estimand, Range, for_policy
@@ -24,7 +24,8 @@ from rltab.ope.estimators.model_based import direct_scorer
 from rltab.ope.intervals.raw_estimate import RawEstimate, check_interval
 from rltab.ope.log_summary import summarise
 
-METHODS = ("auto", "is", "pdis", "wis", "dr", "wdr", "model", "occupancy_dr")
+WEIGHTED = ("is", "pdis", "wis", "dr", "wdr")
+METHODS = ("auto", *WEIGHTED, "model", "occupancy_dr")
 RAW: tuple[Role, ...] = ("state", "binned")
 
 
@@ -94,6 +95,12 @@ def evaluate(
     else:
         folded = FoldedLog(log, summary, estimand.centred(), seed)
         found = _checked_estimate(folded, policy, method, by_unit=interval in ("t", "bootstrap"))
+    if method in WEIGHTED and (log.propensity is None or log.columns or summary.stops_early):
+        folded = FoldedLog(
+            log, summary, estimand.as_discount() if estimand.is_far else estimand, seed
+        )
+        failed = (check.message for check in collection_checks(folded, policy) if check.withholds)
+        found = replace(found, doubts=(*found.doubts, *failed))
     if policy.fallback is not None and (guessed := policy.fallback[log.state].mean()):
         note = f"In {guessed:.1%} of rows the policy has no data, and takes its usual action."
         found = replace(found, notes=(*found.notes, note))

@@ -62,6 +62,11 @@ class LogSummary:
         return self.longest == 1 and not self.cut.any()
 
     @property
+    def stops_early(self) -> bool:
+        """Say if any episode is cut off before the longest is over, or lacks a reward."""
+        return bool(self.cut[: self.longest].any() or self.n_unfinished)
+
+    @property
     def ends_by_itself(self) -> bool:
         """Say if any episode ends other than by the time limit."""
         return bool(self.ended[: self.time_limit].any())

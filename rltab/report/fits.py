@@ -21,7 +21,10 @@ def plot_fit(fit: Fit) -> Picture:
     for ax, group in zip(axes, groups, strict=True):
         _draw_group(ax, group)
     plot_curve(fit.curve, ax=right.add_subplot())
-    figure.suptitle(f"Verdict: {fit.verdict} ({fit.value.scope}, {fit.value.level} intervals)")
+    failed = ", since a check failed" * any(check.withholds for check in fit.checks)
+    figure.suptitle(
+        f"Verdict: {fit.verdict}{failed} ({fit.value.scope}, {fit.value.level} intervals)"
+    )
     return figure
 
 

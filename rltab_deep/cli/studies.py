@@ -63,8 +63,9 @@ def config_from(args: argparse.Namespace) -> Config:
 
 def study_from(args: argparse.Namespace, config: Config, seeds: Any = None) -> Study:
     """Read and check the data that the flags name."""
+    from rltab.io.challenge import split_log
     from rltab_deep.offline.comparison import prepare
-    from rltab_deep.offline.three_files import is_three_file_folder, read_three_files, split_log
+    from rltab_deep.offline.three_files import is_three_file_folder, read_three_files
 
     if args.file and args.data_dir:
         raise InputError("give either a log's file or --data-dir DIR, not both")

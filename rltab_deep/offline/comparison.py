@@ -18,9 +18,10 @@ from rltab.core.result import Tabular, table
 from rltab.core.settings import listed
 from rltab.envs.tabular.behaviour import model_of
 from rltab.experiments.runner.record import provenance
+from rltab.io.challenge import Split, split_log
 from rltab.io.read import read_log
 from rltab.io.store.publish import MANIFEST, PathLike
-from rltab.offline.diagnostics.agreement import agreement, audit
+from rltab.offline.agreement import agreement, audit
 from rltab.ope.evaluate import evaluate
 from rltab.planning.evaluation import evaluate_policy
 from rltab.planning.solvers.exact import solve
@@ -29,10 +30,8 @@ from rltab_deep.offline.problem import Problem
 from rltab_deep.offline.summary import aggregate, score_table
 from rltab_deep.offline.three_files import (
     FILES,
-    Split,
     is_three_file_folder,
     read_three_files,
-    split_log,
 )
 from rltab_deep.offline.trained import Trained
 from rltab_deep.offline.training import Outcome, device_for, train_seeds

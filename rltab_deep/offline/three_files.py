@@ -1,6 +1,6 @@
-"""A training log with held-out rows: from a three-file folder, or by splitting any log."""
+"""The three-file format: a training log, masked rows to act on, and their solution."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,40 +9,16 @@ import numpy as np
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.relabelling import extended, relabelled
+from rltab.io.challenge import Split
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import load_columns
 from rltab.io.read import read_log
 from rltab.io.schema.values import numbers
 from rltab.io.store.publish import PathLike, as_path
-from rltab.ope.crossfit.folds import deal, in_blocks, without
 
 TRAIN, SOLUTION = "train.csv", "eval_solution.csv"
 FILES = TRAIN, "eval_challenge.csv", SOLUTION
 MASKS = {"action": -1, "reward": -999}
-FOLDS = 5  # one is held out
-
-
-@dataclass(frozen=True, kw_only=True)
-class Split:
-    """Two logs in the same codes. Without `has_start`, nothing says where episodes begin."""
-
-    train: Log
-    held: Log
-    has_start: bool = True
-    notes: tuple[str, ...] = ()
-
-
-def split_log(log: Log, *, has_start: bool = True) -> Split:
-    """Hold out a fifth of the episodes, the same ones each time."""
-    blocks = in_blocks(log)
-    if blocks.n_episodes < 2:
-        raise InputError("the log is too short to hold any of it out; it needs two episodes")
-    held = deal(blocks.n_episodes, FOLDS, np.random.default_rng(0))[0]
-    note = f"Held out {len(held):,} of {blocks.n_episodes:,} episodes, or blocks of rows."
-    return Split(
-        train=without(blocks, held), held=blocks.select(held), has_start=has_start,
-        notes=(*log.notes, note),
-    )  # fmt: skip
 
 
 def is_three_file_folder(folder: Any) -> bool:

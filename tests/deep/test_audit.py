@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from rltab import InputError, Log
-from rltab.offline.diagnostics.agreement import agreement, audit
+from rltab.offline.agreement import agreement, audit
 from rltab_deep.offline.three_files import read_three_files
 
 

@@ -111,10 +111,11 @@ def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
         warnings.append("Since a check failed, do not rely on the policy's value or gain.")
     elif not (warnings or value.reliable):
         warnings.append("That is thin evidence, so even the interval is less sure than usual.")
+    second = None if fit.estimator.endswith("weights") else fit.doubly_robust
     if (
-        not fit.estimator.endswith("weights")
-        and fit.doubly_robust
-        and not fit.doubly_robust.reliable
+        second
+        and not second.reliable
+        and not set(second.warnings) & {c.message for c in fit.checks}
     ):
         warnings.append(
             "Few episodes follow the policy throughout, so doubly robust is unreliable."

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rltab.core.errors import InputError
 from rltab.core.policy import Policy
-from rltab.ope.assumptions.analysis import Analysis
+from rltab.ope.assumptions.analysis import CHOOSING, Analysis
 from rltab.ope.assumptions.check import Check
 from rltab.ope.crossfit.scores import ONE_OBSERVATION, PairedScores, Support, UnitScores
 from rltab.ope.estimand import NOTICEABLE, Estimand, Range
@@ -110,7 +110,10 @@ def second_opinion(analysis: Analysis, policies: Sequence[Policy]) -> Estimate |
     if (share := folded.summary.share_cut(estimand.gamma, estimand.horizon)) >= NOTICEABLE:
         errors = with_model_doubt(errors, share, analysis.direct.error_terms(estimand.delta))
     widening = scores.variance(estimand.delta)[1]
-    return RawEstimate(method="dr", errors=errors, estimand=estimand, widening=widening).estimate()
+    doubts = tuple(c.message for c in analysis.checks if c.withholds and c.name not in CHOOSING)
+    return RawEstimate(
+        method="dr", errors=errors, estimand=estimand, widening=widening, doubts=doubts
+    ).estimate()
 
 
 def verdict_of(gain: Estimate, analysis: Analysis) -> tuple[str, str]:

@@ -122,8 +122,8 @@ def analyse(pooled: FoldedLog, policy_of: PolicyOf, *, prefer_weights: bool) -> 
     return _with_other_checks(_choose(pooled, cache(policy_of), prefer_weights))
 
 
-def _with_other_checks(found: Analysis) -> Analysis:
-    folded, policy = found.folded, found.policy
+def collection_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
+    """Test what every estimator needs of how the log was made."""
     checks = confounding_checks(folded, policy) + dropout_checks(folded, policy)
     checks += propensity_checks(folded)
     if (
@@ -132,6 +132,11 @@ def _with_other_checks(found: Analysis) -> Analysis:
         and not folded.propensities_vary
     ):
         checks.append(behaviour_check(folded))
+    return checks
+
+
+def _with_other_checks(found: Analysis) -> Analysis:
+    checks = collection_checks(found.folded, found.policy)
     if found.weighs and found.weights[1] > 0 and all(check.passed for check in checks):
         checks.append(Check.of(
             "weights", "the importance weights average 1", 0.0,

@@ -135,3 +135,9 @@ def test_unfinished_rows_close_their_episodes(read):
 def test_interleaved_episodes_are_in_order_of_first_appearance(read):
     log = read("ep,t,s,a,r,done / 9,0,a,x,1,0 / 3,0,a,x,3,1 / 9,1,b,x,2,1")
     assert log.episode_labels.tolist() == [9, 3]
+
+
+def test_a_state_column_with_no_value_at_all_is_refused(tmp_path):
+    (tmp_path / "log.csv").write_text("state,action,reward,done\n,a,1,1\n,b,0,1\n")
+    with pytest.raises(rltab.InputError, match=r"'state'.*whole column is empty"):
+        rltab.read_log(tmp_path / "log.csv")

@@ -15,6 +15,8 @@ from .core.labels import Labels as Labels
 from .core.log import Log as Log
 from .core.mdp import MDP as MDP
 from .core.policy import Policy as Policy
+from .core.solution import AverageSolution as AverageSolution
+from .core.solution import ConstrainedSolution as ConstrainedSolution
 from .core.solution import Solution as Solution
 from .core.threads import set_threads as set_threads
 from .envs.tabular.simulator import simulate as simulate
@@ -22,6 +24,7 @@ from .experiments.compare.comparing import compare as compare
 from .experiments.sweep.sweeping import sweep as sweep
 from .experiments.trials.running import trials as trials
 from .io.formats.write import write_log as write_log
+from .io.model_table import read_model as read_model
 from .io.policy_table import read_policy as read_policy
 from .io.read import read_log as read_log
 from .offline.diagnostics.inspection import inspect as inspect
@@ -33,10 +36,15 @@ from .ope.evaluate import evaluate as evaluate
 from .planning.bellman import bellman as bellman
 from .planning.evaluation import evaluate_policy as evaluate_policy
 from .planning.evaluation import occupancy as occupancy
+from .planning.long_run import stationary_distribution as stationary_distribution
+from .planning.solvers.average import solve_average as solve_average
+from .planning.solvers.constrained import solve_constrained as solve_constrained
 from .planning.solvers.exact import modified_policy_iteration as modified_policy_iteration
 from .planning.solvers.exact import policy_iteration as policy_iteration
 from .planning.solvers.exact import solve as solve
 from .planning.solvers.exact import value_iteration as value_iteration
+from .planning.solvers.logit import solve_soft as solve_soft
+from .planning.solvers.robust import solve_robust as solve_robust
 from .planning.solvers.spibb import behaviour_cloning as behaviour_cloning
 from .planning.solvers.spibb import spibb as spibb
 

@@ -8,6 +8,7 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
+from rltab.planning.solvers.own_penalty import OwnPenalty
 from rltab.planning.solvers.penalty import Range
 from rltab.planning.solvers.pessimistic import lcb_path
 
@@ -20,7 +21,7 @@ def lcb_vi(
     delta: float = 0.05,
     tol: float = 1e-6,
     horizon: int | None = None,
-    penalty: str = "scaled",
+    penalty: str | OwnPenalty = "scaled",
     value_range: Range | None = None,
     reward_range: Range | None = None,
     grid: Iterable[float] | None = None,
@@ -35,6 +36,9 @@ def lcb_vi(
     Here H = V_max - V_min and L = log(N / delta). `penalty="paper"` is instead the formula of
     Li, Shi, Chen, Chi and Wei (Annals of Statistics 52(1), 2024), for rewards in [0, 1].
 
+    A `penalty` of your own is b as an (S, A) array, or a function that gives b from the arrays of
+    n and Var(y) of the pairs that were seen. It is used as it is, or times cb if that is a number.
+
     With cb="auto", each cb of the `grid` is cross-validated by episode, and the result's `curve`
     holds the scores. `scorer` is "model" (the held-out model) or "dr" (doubly robust).
     """
@@ -42,13 +46,15 @@ def lcb_vi(
         lcb_path, gamma=gamma, delta=delta, tol=tol, horizon=horizon, penalty=penalty,
         value_range=value_range, reward_range=reward_range,
     )  # fmt: skip
+    if isinstance(cb, str) and cb == "auto" and not isinstance(penalty, str):
+        cb = 1.0
     if not isinstance(cb, str):
         return path(mdp, [cb])[0].about(mdp)
     if cb != "auto":
         raise InputError(f"cb must be 'auto' or a number of at least 0, got {cb!r}")
     if not isinstance(log := getattr(mdp, "log", mdp), Log):
         path(mdp, [])  # refuses what is no counted model
-        raise InputError("cb='auto' needs the log, which a loaded model lacks; give it, or a cb")
+        raise InputError("cb='auto' needs the log, which this model lacks; give it, or a cb")
 
     from rltab.offline.learners.pessimistic import CB_GRID, SCORERS, choose_cb
     from rltab.offline.learners.score_curve import TunedSolution

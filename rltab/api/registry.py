@@ -21,6 +21,10 @@ _stored("rltab.Policy", "policy", "rltab.io.store.kinds:POLICY")
 _stored("rltab.Solution", "solution", "rltab.io.store.kinds:SOLUTION")
 _stored("rltab.TunedSolution", "solution", "rltab.offline.fit.stored:TUNED_SOLUTION", "curve")
 _stored("rltab.Fit", "fit", "rltab.offline.fit.stored:FIT")
+_stored("rltab.AverageSolution", "solution", "rltab.io.store.kinds:AVERAGE_SOLUTION", "criterion")
+_stored(
+    "rltab.ConstrainedSolution", "solution", "rltab.io.store.kinds:CONSTRAINED_SOLUTION", "budgets"
+)
 _stored("rltab.Learned", "learned", "rltab.online.stored:LEARNED")
 _stored("rltab.Trials", "trials", "rltab.experiments.trials.stored:TRIALS")
 _stored("rltab.Comparison", "comparison", "rltab.experiments.compare.stored:COMPARISON")

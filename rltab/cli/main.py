@@ -20,7 +20,7 @@ COMMANDS = {
     "inspect": "show how a log is read and what it covers",
     "fit": "find a better policy from a log, and say how much better it is",
     "evaluate": "estimate a policy's value from a log",
-    "solve": "solve a map or a saved model exactly",
+    "solve": "solve a map, a table of outcomes or a saved model exactly",
     "play": "walk a map in a window",
     "generate": "write simulated logs",
     "bench": "compare naive and pessimistic value iteration as the log grows",

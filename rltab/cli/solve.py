@@ -1,14 +1,16 @@
-"""`rltab solve`: the exact solution of a map or a saved model."""
+"""`rltab solve`: the exact solution of a map, a table of outcomes or a saved model."""
 
 from __future__ import annotations
 
 import argparse
 import math
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from rltab.cli.estimating import steps
+from rltab.cli.criteria import add_criterion_arguments, inputs, problem, solution_of
 from rltab.cli.output import add_json_flag, print_json
-from rltab.cli.problems import MODELS, add_rule_arguments, environment
+from rltab.cli.problems import MODELS, add_rule_arguments
 from rltab.core.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:
@@ -16,26 +18,14 @@ if TYPE_CHECKING:
     from rltab.envs.tabular.model_env import ModelEnv
     from rltab.envs.tabular.statistics import PolicyStatistics
 
-METHODS = {
-    "auto": "solve",
-    "vi": "value_iteration",
-    "pi": "policy_iteration",
-    "mpi": "modified_policy_iteration",
-}
 MOST_ROWS, MOST_COLUMNS, MOST_STATES, MOST_ITERATIONS = 100, 160, 20, 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("map", metavar="MAP", help=MODELS)
+    parser.add_argument("map", metavar="MAP", help=f"{MODELS}; a table with a row for each outcome")
     add_rule_arguments(parser)
-    parser.add_argument(
-        "--horizon", type=steps, metavar="N", help="plan for this many steps, or inf"
-    )
+    add_criterion_arguments(parser)
     parser.add_argument("--tol", type=float, default=1e-6, help="the largest error (default 1e-6)")
-    parser.add_argument(
-        "--method", choices=METHODS, default="auto",
-        help="the fastest (default), or value, policy or modified policy iteration",
-    )  # fmt: skip
     parser.add_argument(
         "--plot", metavar="FILE", help="draw it, with its convergence (.png, .svg, .pdf)"
     )
@@ -47,33 +37,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from rltab.planning.solvers import exact
+    from rltab.core.estimated import EstimatedMDP
 
     _check_destinations(args)
-    env = environment(args)
-    solver = getattr(exact, METHODS[args.method])
-    solution = solver(env.mdp, gamma=args.gamma, tol=args.tol, horizon=args.horizon)
-    try:
-        # The text shows the solution's own value, so a discounted one would be a wasted solve.
-        statistics = env.statistics(solution, gamma=args.gamma if args.json else 1.0)
-    except ConvergenceError:
-        statistics = None
+    env = problem(args, args.map)
+    solution, statistics = solution_of(args, env.mdp), None
+    # One model's episodes say nothing of a plan over several, or of the long run.
+    if has_episodes := not (args.average or args.then):
+        with suppress(ConvergenceError):
+            # The text shows the solution's own value, so a discounted one would be a wasted solve.
+            statistics = env.statistics(solution, gamma=args.gamma if args.json else 1.0)
+            statistics = _in_own_sign(statistics, solution)
     _write_files(args, env, solution)
     if args.json:
         print_json(_as_json(env, solution, statistics))
         return
     print(f"{args.map}: {env!r}\n")
     print(_policy_text(env, solution))
-    print("\n".join(_summary(env, solution, statistics)))
+    print("\n".join(_values(args, solution)))
+    if has_episodes:
+        print("\n".join(_episodes(env, solution, statistics)))
+    if isinstance(env.mdp, EstimatedMDP) and args.robust is None:
+        print(
+            "This model was counted from a log, so these figures flatter the policy; "
+            "rltab fit gives held-out ones."
+        )
     print("\n" + "\n".join(_convergence(solution)))
     for path in filter(None, (args.out, args.plot, args.animate)):
         print(f"Wrote {path}")
 
 
+def _in_own_sign(statistics: PolicyStatistics, solution: Solution) -> PolicyStatistics:
+    shown = solution.objective.shown
+    return replace(
+        statistics, value=shown(statistics.value), mean_return=shown(statistics.mean_return)
+    )
+
+
 def _check_destinations(args: argparse.Namespace) -> None:
     from rltab.io.store.publish import spare_inputs
 
-    spare_inputs([args.out, args.plot, args.animate], [args.map])
+    spare_inputs([args.out, args.plot, args.animate], inputs(args))
     if args.out:
         from rltab.io.store.folder import check_folder
 
@@ -103,9 +107,21 @@ def _write_files(args: argparse.Namespace, env: ModelEnv, solution: Solution) ->
 def _as_json(
     env: ModelEnv, solution: Solution, statistics: PolicyStatistics | None
 ) -> dict[str, Any]:
-    named = ("method", "gamma", "horizon", "start_value", "error_bound", "iterations", "history")
+    named: tuple[str, ...] = (
+        "method",
+        "gamma",
+        "horizon",
+        "start_value",
+        "error_bound",
+        "iterations",
+        "history",
+    )
+    named += ("budgets", "spent", "prices")
+    mixture = solution.policy.mixture
     return {
-        **{name: getattr(solution, name) for name in named},
+        **{name: getattr(solution, name) for name in named if hasattr(solution, name)},
+        **{name: values for name, values in solution.figures().items() if name != "value"},
+        **({} if mixture is None else {"probabilities": mixture}),
         "statistics": statistics and statistics.to_dict(),
         "action_names": env.action_names,
         "states": list(env.mdp.state_labels),
@@ -125,26 +141,44 @@ def _policy_text(env: ModelEnv, solution: Solution) -> str:
             return text
         return "".join(" ".join(line.replace("w", "#")) + "\n" for line in text.splitlines())
     live = (~mdp.terminal).nonzero()[0]
-    table = [("state", "action", "value")] + [
+    figures, mixture = solution.figures(), solution.policy.mixture
+    if mixture is not None:
+        figures = {"chance": mixture.max(axis=1), **figures}
+    table = [("state", "action", *figures)] + [
         (
             repr(mdp.state_labels[state]),
             repr(mdp.action_labels[int(solution.policy.actions[state])]),
-            f"{solution.objective.shown(solution.V[state]):.6g}",
+            *(f"{values[state]:.6g}" for values in figures.values()),
         )
         for state in live[:MOST_STATES].tolist()
     ]
-    first, second, third = (max(map(len, column)) for column in zip(*table, strict=True))
-    lines = [f"{s:<{first}}  {a:<{second}}  {v:>{third}}\n" for s, a, v in table]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    layout = "  ".join(f"{{:{'<>'[place > 1]}{width}}}" for place, width in enumerate(widths))
+    lines = [layout.format(*row) + "\n" for row in table]
     if len(live) > MOST_STATES:
         lines.append(f"... and {len(live) - MOST_STATES:,} more; --out or --json gives them all\n")
     return "".join(lines)
 
 
-def _summary(env: ModelEnv, solution: Solution, statistics: PolicyStatistics | None) -> list[str]:
-    from rltab.core.estimated import EstimatedMDP
+def _values(args: argparse.Namespace, solution: Solution) -> list[str]:
+    from rltab.core.solution import ConstrainedSolution
 
-    shown = "" if solution.horizon is None else f", {solution.horizon:,} steps, first step shown"
-    lines = [f"Value from the start  {solution.start_value:.6f}  (gamma {solution.gamma:g}{shown})"]
+    is_cost, figure = solution.objective.is_cost, f"{solution.start_value:.6f}"
+    if args.average:
+        return [f"{'Cost' if is_cost else 'Reward'} per step".ljust(22) + f"{figure}  (long run)"]
+    notes = [f"gamma {solution.gamma:g}"]
+    notes += [f"{solution.horizon:,} steps, first step shown"] if solution.horizon else []
+    notes += ["worst case"] * (args.robust is not None) + ["soft"] * (args.soft is not None)
+    title = f"{'Cost' if is_cost else 'Value'} from the start"
+    lines = [f"{title:<22}{figure}  ({', '.join(notes)})"]
+    if isinstance(solution, ConstrainedSolution):
+        for word, spent, price in zip(args.budget, solution.spent, solution.prices, strict=True):
+            lines.append(f"{'Budget ' + word:<21} {spent:.6f} spent; a unit more gains {price:.6g}")
+    return lines
+
+
+def _episodes(env: ModelEnv, solution: Solution, statistics: PolicyStatistics | None) -> list[str]:
+    lines = []
     if statistics is None:
         lines.append("Episodes              last too long for their statistics to be worked out")
     else:
@@ -156,11 +190,6 @@ def _summary(env: ModelEnv, solution: Solution, statistics: PolicyStatistics | N
     is_endless = statistics is None or statistics.endings.get("never", 0) > 0
     if is_endless and env.board.directions and solution.gamma < 1:
         lines.append("A far goal is worth almost nothing at this discount; try --gamma 1.")
-    if isinstance(env.mdp, EstimatedMDP):
-        lines.append(
-            "This model was counted from a log, so these figures flatter the policy; "
-            "rltab fit gives held-out ones."
-        )
     return lines
 
 

@@ -1,6 +1,7 @@
 """A cached property that threads do not queue for."""
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,3 +15,8 @@ else:
             if instance is None:
                 return self
             return vars(instance).setdefault(self.attrname, self.func(instance))
+
+
+def derived(make: Callable[[Any], Any]) -> Any:
+    """Return a field that is made on first use, unless the object was given it."""
+    return cached_property(make)

@@ -1,17 +1,24 @@
 """A model counted from a log, which knows where its evidence is thin."""
 
-import numpy as np
+from typing import Any, Self, Unpack
 
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rltab.core import checks, model_arrays
 from rltab.core.arrays import Counts, Floats, Indices, Mask, frozen
 from rltab.core.caching import cached_property
-from rltab.core.columns import Objective
+from rltab.core.errors import InputError
 from rltab.core.graph import thin_loops
+from rltab.core.labels import Labels
 from rltab.core.log import Log
-from rltab.core.mdp import MDP
+from rltab.core.mdp import MDP, Settings
+from rltab.core.model_labels import terminal_mask
+from rltab.core.outcomes import Pairs
 
 
 class EstimatedMDP(MDP):
-    """What `estimate_model` returns. A pair is available if the log holds it.
+    """What `estimate_model` and `from_arrays` return. A pair is available if the log holds it.
 
     A state is terminal if the log only ever arrives in it by an ending.
     """
@@ -19,7 +26,53 @@ class EstimatedMDP(MDP):
     counts: Counts  # (S, A)
     reward_range: tuple[float, float]  # of the logged rewards
     log: Log | None  # None once stored and loaded
-    objective: Objective = Objective()  # the log's. Its rewards, and so ours, may be costs negated
+
+    def __init__(self, *arrays: Any, **settings: Any) -> None:
+        raise InputError(
+            "an EstimatedMDP needs counts: use EstimatedMDP.from_arrays(P, R, counts=...), or "
+            "estimate_model(log)"
+        )
+
+    @classmethod
+    def from_arrays(
+        cls,
+        P: Any,
+        R: Any,
+        *,
+        counts: ArrayLike,
+        minimise: bool = False,
+        **settings: Unpack[Settings],
+    ) -> Self:
+        """Build a model from estimates of P and R, and the (S, A) `counts` that they rest on.
+
+        `P`, `R` and the keywords are those of `MDP`. The row of a pair with a count of 0 is not
+        read, and the pair is not available.
+        """
+        given = checks.numeric("counts", counts)
+        if given.ndim != 2:
+            raise InputError(f"counts must have shape (S, A), got {given.shape}")
+        is_count = (given >= 0) & (given < 2**53) & (given == np.floor(given))
+        checks.require(is_count, "counts", given, "is not a count")
+        rows = model_arrays.by_state(P, R, None, -1 if minimise else 1)
+        checks.numeric("counts", given, (len(rows.first) - 1, rows.n_actions))
+        terminal = terminal_mask(
+            settings.get("terminal"), Labels.of(settings.get("state_labels"), len(given), "state")
+        )
+        is_seen = (given > 0) & ~terminal[:, None]
+        rows = rows._replace(row_reward=frozen(np.where(is_seen.ravel(), rows.row_reward, -np.inf)))
+        model = cls.__new__(cls)._build(rows, minimise, **settings)
+        if not len(rewards := model.outcomes.reward):
+            raise InputError("counts must be above 0 for at least one available pair")
+        model._store(
+            pairs=Pairs.of_table(model.outcomes, rows.n_actions),
+            counts=np.ascontiguousarray(given * model.available, np.int64),
+            reward_range=(float(rewards.min()), float(rewards.max())),
+            log=None,
+        )
+        return model
+
+    def _require_actions(self, stuck: Mask, states: Labels) -> None:
+        """A state with no data is unvisited, and no fault."""
 
     @cached_property
     def n_transitions(self) -> int:

@@ -64,7 +64,7 @@ class Labels:
             return given
         if len(set(given)) != length:
             raise InputError(f"{name}_labels has a repeated label; make them distinct")
-        if not all(isinstance(label, tuple) and len(label) == len(given[0]) for label in given):
+        if not all(isinstance(x, tuple) and len(x) == len(given[0]) > 1 for x in given):
             return cls({name: _column(given)})
         parts = zip(*given, strict=True)
         return cls({f"{name}_{place}": _column(part) for place, part in enumerate(parts)})

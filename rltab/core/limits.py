@@ -22,6 +22,24 @@ def check_pairs(n_states: int, n_actions: int) -> None:
         )
 
 
+def check_listed(n_pairs: int) -> None:
+    """Refuse a known model with more than `MAX_PAIRS` pairs that are available."""
+    if n_pairs > MAX_PAIRS:
+        raise InputError(
+            f"{n_pairs:,} available state-action pairs is past the limit of {MAX_PAIRS:,}; "
+            "use a coarser grid, or leave out actions that cannot be best"
+        )
+
+
+def check_table(n_states: int, n_actions: int) -> None:
+    """Refuse an (S, A) array of more than `MAX_DENSE_CELLS` numbers."""
+    if int(n_states) * int(n_actions) > MAX_DENSE_CELLS:
+        raise InputError(
+            f"a table of {n_states:,} states x {n_actions:,} actions is past the limit of "
+            f"{MAX_DENSE_CELLS:,} numbers; number each state's actions from 0, or use fewer"
+        )
+
+
 def check_rows(count: int, what: str) -> None:
     """Refuse more rows than a 32-bit index can number. `what` names them."""
     if count > MAX_ROWS:

@@ -2,73 +2,134 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypedDict, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from rltab.core import checks
-from rltab.core.arrays import Codes, Counts, Floats, Mask, frozen
-from rltab.core.caching import cached_property
+from rltab.core import checks, model_arrays
+from rltab.core.arrays import Codes, Floats, Mask, frozen
+from rltab.core.caching import cached_property, derived
+from rltab.core.columns import Objective
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
-from rltab.core.limits import check_dense, check_pairs, check_rows
-from rltab.core.outcomes import Outcomes, assemble
+from rltab.core.limits import check_dense
+from rltab.core.model_function import Step, explore, start_states
+from rltab.core.model_labels import GivenLabels, coded, start_chances, terminal_mask
+from rltab.core.model_rows import GivenRows, RowRules, checked_pairs, plain_pairs
+from rltab.core.outcomes import Outcomes, Pairs
 from rltab.core.result import Storable, counted, table
 
 if TYPE_CHECKING:
     import pandas as pd
     from scipy.sparse import csr_array
 
-GivenLabels = Labels | Sequence[Any] | None
+COST = Objective("cost", is_cost=True)
+
+
+class Settings(TypedDict, total=False):
+    """The keywords that every way of building a model takes. `MDP` describes them."""
+
+    start: Any
+    terminal: Any
+    state_labels: GivenLabels
+    action_labels: GivenLabels
+    short_rows: str | None
+    empty_rows: str | None
 
 
 class MDP(Storable):
     """An immutable model with S states and A actions.
 
-    `P` is dense (S, A, S) or sparse (S·A, S), with row s·A + a; mass missing from a row ends
-    the episode. `R` is (S, A) or shaped like `P`. `available` is an (S, A) mask of the actions
-    allowed. `terminal` is a mask or a list of states: entering one ends the episode, and its
-    value is 0. `start` is a state or a chance for each; by default all but the terminal ones
-    are equally likely.
+    `P` is dense (S, A, S) or sparse (S·A, S), with row s·A + a. `R` is (S, A) or shaped like `P`;
+    with `minimise` it holds costs, and the model's rewards are those negated. An action is not
+    available where the (S, A) mask `available` says so, or where its reward is -inf.
+
+    `terminal` is a mask or a list of states: entering one ends the episode, and its value is 0.
+    `start` is a state, a chance for each or a mapping of states to chances; by default all but
+    the terminal ones are equally likely. A number there is a label if `state_labels` has it, and
+    otherwise a code.
+
+    Mass that is clearly missing from a row ends the episode. A row just short of 1 is refused
+    unless `short_rows` is "end" or "rescale", and a row of zeros beside others of its state
+    unless `empty_rows` is "end" or "unavailable".
     """
 
-    outcomes: Outcomes
-    available: Mask
+    outcomes: Outcomes = derived(lambda self: self.pairs.tabulated())
+    available: Mask = derived(
+        lambda self: frozen(self.pairs.spread(np.diff(self.pairs.outcomes.indptr) > 0))
+    )
     terminal: Mask
     start: Floats
     state_labels: Labels
     action_labels: Labels
+    objective: Objective = Objective()  # whether the rewards are costs negated
+    n_short_rows: int = 0  # the pairs whose missing mass was taken as an ending
 
     def __init__(
         self,
         P: Any,
         R: Any,
         *,
-        start: ArrayLike | None = None,
+        start: Any = None,
         available: ArrayLike | None = None,
-        terminal: ArrayLike | None = None,
+        terminal: Any = None,
         state_labels: GivenLabels = None,
         action_labels: GivenLabels = None,
+        minimise: bool = False,
+        short_rows: str | None = None,
+        empty_rows: str | None = None,
     ) -> None:
-        shape, indptr, target, prob = _sparse_rows(P)
-        mask = np.ones(shape, bool) if available is None else available
-        mask = checks.flags("available", mask, shape)
-        is_terminal = _terminal_mask(terminal, shape[0])
-        reward, rest_reward = _rewards(R, mask, indptr, target)
-        outcomes = assemble(
-            indptr, target.astype(np.uint32), prob.astype(np.float64), reward, rest_reward,
-            np.zeros(mask.size), mask, is_terminal, _slack(prob),
+        self._build(
+            model_arrays.by_state(P, R, available, -1 if minimise else 1), minimise, start=start,
+            terminal=terminal, state_labels=state_labels, action_labels=action_labels,
+            short_rows=short_rows, empty_rows=empty_rows,
         )  # fmt: skip
-        self._finish(outcomes, mask, is_terminal, start, state_labels, action_labels)
 
-    @classmethod
-    def from_outcomes(
-        cls,
+    @staticmethod
+    def from_actions(
+        P: Any,
+        R: Any,
+        *,
+        available: ArrayLike | None = None,
+        minimise: bool = False,
+        **settings: Unpack[Settings],
+    ) -> MDP:
+        """Build a model from a matrix for each action, as MDPtoolbox holds it.
+
+        `P` is (A, S, S), a list of dense or sparse matrices, or those stacked as (A·S, S). `R` is
+        (S, A), (S,) or like `P`. The keywords are those of `MDP`.
+        """
+        return MDP(
+            *model_arrays.by_action(P, R), available=available, minimise=minimise, **settings
+        )
+
+    @staticmethod
+    def from_pairs(
         state: ArrayLike,
         action: ArrayLike,
-        next_state: ArrayLike,
+        P: Any,
+        R: Any,
+        *,
+        minimise: bool = False,
+        **settings: Unpack[Settings],
+    ) -> MDP:
+        """Build a model from a row for each available pair, as QuantEcon holds it.
+
+        `state` and `action` are the codes of L pairs, in any order. `P` is (L, S), dense or sparse,
+        and `R` is (L,) or like `P`. The keywords are those of `MDP`.
+        """
+        n_actions = checks.declared_count("n_actions", None, settings.get("action_labels"))
+        rows = model_arrays.by_pair(state, action, P, R, n_actions, -1 if minimise else 1)
+        return MDP.__new__(MDP)._build(rows, minimise, **settings)
+
+    @staticmethod
+    def from_outcomes(
+        state: Any,
+        action: Any,
+        next_state: Any,
         probability: ArrayLike,
         reward: ArrayLike,
         *,
@@ -76,92 +137,122 @@ class MDP(Storable):
         reward_std: ArrayLike | None = None,
         n_states: int | None = None,
         n_actions: int | None = None,
-        start: ArrayLike | None = None,
-        terminal: ArrayLike | None = None,
-        state_labels: GivenLabels = None,
-        action_labels: GivenLabels = None,
+        minimise: bool = False,
+        **settings: Unpack[Settings],
     ) -> MDP:
         """Build a model from one row for each outcome, in any order.
 
-        A pair with no row is not available, and a state with none is terminal. `terminated`
-        marks the outcomes that end the episode; their next state may be -1. A pair may list a
-        next state twice, with different rewards. `reward_std` (S, A) is the spread of further
-        noise about those rewards.
+        States and actions are codes if they are whole numbers from 0, and otherwise labels of any
+        hashable kind. A pair with no row is not available, and a state with none is terminal.
+        `terminated` marks the outcomes that end the episode; their next state may be -1 or None. A
+        pair may list a next state twice, with different rewards. `reward_std` (S, A) is the spread
+        of further noise about those rewards. The other keywords are those of `MDP`.
         """
         chance = checks.numeric("probability", probability)
-        if chance.ndim != 1 or not chance.size:
+        if chance.ndim != 1 or not (size := chance.size):
             raise InputError(f"probability needs one number for each outcome, got {chance.shape}")
-        rows = chance.shape
-        check_rows(chance.size, "outcomes")
-        n_states = checks.declared_count("n_states", n_states, state_labels)
-        n_actions = checks.declared_count("n_actions", n_actions, action_labels)
-        check_pairs(n_states or 1, n_actions or 1)
-        pair = checks.codes("state", state, chance.size, n_states)
-        actions = checks.codes("action", action, chance.size, n_actions)
-        ends = checks.optional_flags("terminated", terminated, rows)
-        target = checks.arrivals(next_state, ends, n_states)
-        n_states = n_states or int(max(pair.max(), target.max())) + 1
-        n_actions = n_actions or int(actions.max()) + 1
-        check_pairs(n_states, n_actions)
-        pair *= n_actions
-        pair += actions
-        target[ends] += n_states + 1
-        prob = checks.finite_floats("probability", chance, rows)
-        checks.require(prob >= 0, "probability", prob, "is negative, so it is no probability")
-        rewards = checks.finite_floats("reward", reward, rows)
-        if (pair[1:] < pair[:-1]).any():
-            order = np.argsort(pair, kind="stable")
-            pair, target, prob, rewards = pair[order], target[order], prob[order], rewards[order]
-        indptr = np.searchsorted(pair, np.arange(n_states * n_actions + 1, dtype=np.int32))
-        del pair, actions
-        mask = (indptr[1:] > indptr[:-1]).reshape(n_states, n_actions)
-        is_terminal = _terminal_mask(terminal, n_states) | ~mask.any(axis=1)
-        noise = np.zeros(mask.size)
+        ends = checks.optional_flags("terminated", terminated, chance.shape)
+        origin, target, states = coded(
+            "state", state, size, n_states, settings.get("state_labels"), (next_state, ends)
+        )
+        taken, _, actions = coded("action", action, size, n_actions, settings.get("action_labels"))
+        shape, sign = (len(states), len(actions)), -1 if minimise else 1
+        rows = model_arrays.by_outcome(origin, taken, target, ends, chance, reward, shape, sign)
+        del origin, taken, target
+        is_terminal = terminal_mask(settings.get("terminal"), states) | (np.diff(rows.first) == 0)
+        settings.update(terminal=is_terminal, state_labels=states, action_labels=actions)
+        model = MDP.__new__(MDP)._build(rows, minimise, **settings)
         if reward_std is not None:
-            noise = checks.finite_floats("reward_std", reward_std, mask.shape).ravel() ** 2
-        outcomes = assemble(
-            indptr, target.view(np.uint32), prob, rewards, np.zeros(mask.size), noise,
-            mask, is_terminal, _slack(chance),
-        )  # fmt: skip
-        model = MDP.__new__(MDP)
-        model._finish(outcomes, mask, is_terminal, start, state_labels, action_labels)
+            pairs = model.pairs
+            noise = pairs.pick(checks.finite_floats("reward_std", reward_std, shape)) ** 2
+            noise = frozen(noise * ~is_terminal[pairs.states()])
+            pairs.outcomes = pairs.outcomes._replace(pair_noise=noise)
         return model
+
+    @staticmethod
+    def from_function(
+        step: Step,
+        *,
+        actions: Iterable[Any] | Callable[[Any], Iterable[Any]],
+        start: Any,
+        minimise: bool = False,
+        short_rows: str | None = None,
+        max_states: int = 1_000_000,
+    ) -> MDP:
+        """Build a model of the states that can be reached from `start`.
+
+        `step(state, action)` lists (probability, next state, reward[, ended]); states and actions
+        are any hashable labels. `actions` lists the actions, or is a function that lists a state's.
+        An action with no outcome is not available, and a state with no action is terminal. `start`
+        is a state, a list of equally likely ones, or a mapping of states to chances.
+        """
+        start, limit = start_states(start), checks.whole_number("max_states", max_states, least=1)
+        rows, ends, states, names = explore(step, actions, start, limit)
+        return MDP.from_outcomes(
+            *rows, terminated=ends, start=start, state_labels=states, action_labels=names,
+            minimise=minimise, short_rows=short_rows,
+        )  # fmt: skip
 
     @classmethod
     def trusting(cls, **fields: Any) -> Self:
-        """Make a model of fields that are already known to be right, and take them over."""
+        """Make a model of fields that are already known to be right, and take them over.
+
+        Either `pairs` or `outcomes` is enough, since each can be made of the other.
+        """
         model = cls.__new__(cls)
         model._store(**fields)
         return model
 
-    def _finish(
+    def _build(
         self,
-        outcomes: Outcomes,
-        available: Mask,
-        terminal: Mask,
-        start: ArrayLike | None,
-        state_labels: GivenLabels,
-        action_labels: GivenLabels,
-    ) -> None:
-        n_states, n_actions = available.shape
-        if (stuck := ~terminal & ~available.any(axis=1)).any():
-            raise InputError(
-                f"state {stuck.argmax()} has no available action; allow one or list it in terminal"
-            )
+        rows: GivenRows,
+        minimise: bool,
+        *,
+        start: Any = None,
+        terminal: Any = None,
+        state_labels: GivenLabels = None,
+        action_labels: GivenLabels = None,
+        short_rows: str | None = None,
+        empty_rows: str | None = None,
+    ) -> Self:
+        (rules := RowRules(short_rows, empty_rows)).check()
+        n_states, n_short = len(rows.first) - 1, 0
         states = Labels.of(state_labels, n_states, "state")
-        if isinstance(start, str):
-            start = states.code(start)
+        actions = Labels.of(action_labels, rows.n_actions, "action")
+        ended = terminal_mask(terminal, states)
+        n_live = n_states if terminal is None else n_states - np.count_nonzero(ended)
+        if n_live < n_states or (pairs := plain_pairs(rows)) is None:
+            pairs, n_short = checked_pairs(rows, ended, rules, partial(_pair_name, states, actions))
+        if not pairs.lists_all:
+            self._require_actions(~ended & (pairs.first[1:] == pairs.first[:-1]), states)
         if start is None:
-            live = terminal if terminal.all() else ~terminal
-            start = live / live.sum()
-        self._store(
-            outcomes=outcomes,
-            available=available,
-            terminal=terminal,
-            start=checks.start_distribution(start, n_states),
-            state_labels=states,
-            action_labels=Labels.of(action_labels, n_actions, "action"),
-        )
+            chances = ~ended / n_live if n_live else ended / n_states
+        else:
+            chances = start_chances(start, states)
+        vars(self).update(
+            pairs=pairs, terminal=frozen(ended), start=frozen(chances), state_labels=states,
+            action_labels=actions, objective=COST if minimise else MDP.objective,
+            n_short_rows=n_short,
+        )  # fmt: skip
+        return self
+
+    def _require_actions(self, stuck: Mask, states: Labels) -> None:
+        if stuck.any():
+            raise InputError(
+                f"state {states[int(stuck.argmax())]!r} has no available action; allow one or "
+                "list it in terminal"
+            )
+
+    def with_pairs(self, pairs: Pairs) -> Self:
+        """Return the model with the same pairs listed or paid otherwise."""
+        derived = {"outcomes", "available", "pairs", "P"}
+        kept = {name: value for name, value in vars(self).items() if name not in derived}
+        return self.trusting(**kept, pairs=pairs)
+
+    @cached_property
+    def pairs(self) -> Pairs:
+        """The listed pairs, which solvers read. `outcomes` has a row for each s·A + a instead."""
+        return Pairs.of_table(self.outcomes, self.n_actions)
 
     def _store(self, **fields: Any) -> None:
         for name, value in fields.items():
@@ -172,22 +263,16 @@ class MDP(Storable):
 
     @property
     def n_states(self) -> int:
-        return self.available.shape[0]
+        return len(self.terminal)
 
     @property
     def n_actions(self) -> int:
-        return self.available.shape[1]
+        return len(self.action_labels)
 
     @property
     def R(self) -> Floats:
         """The expected reward of each pair, (S, A)."""
-        return self.outcomes.pair_reward.reshape(self.available.shape)
-
-    @cached_property
-    def reward_scale(self) -> float:
-        """The largest size of a pair's expected reward."""
-        rewards = self.outcomes.pair_reward
-        return float(max(rewards.max(), -rewards.min()))
+        return self.outcomes.pair_reward.reshape(self.n_states, self.n_actions)
 
     @property
     def reward_std(self) -> Floats:
@@ -219,96 +304,31 @@ class MDP(Storable):
 
     def outcome_arrivals(self) -> tuple[Codes, Mask]:
         """Return each outcome's next state (-1 if it has none), and whether it is an ending."""
-        target = self.outcomes.target.view(np.int32)
+        target = self.pairs.outcomes.target.view(np.int32)
         ends = target >= self.n_states
         return np.where(ends, target - (self.n_states + 1), target), ends
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a row for each outcome, in the user's labels."""
-        state, action = np.divmod(self.outcome_pairs(), self.n_actions)
-        next_state, ends = self.outcome_arrivals()
+        """Return a row for each outcome, in the user's labels. `read_model` reads it back."""
+        pairs, (next_state, ends) = self.pairs, self.outcome_arrivals()
+        sizes, paid = np.diff(pairs.outcomes.indptr), "cost" if self.objective.is_cost else "reward"
         return table(
-            self.state_labels.columns(state),
-            self.action_labels.columns(action),
+            self.state_labels.columns(np.repeat(pairs.states(), sizes)),
+            self.action_labels.columns(np.repeat(pairs.actions(), sizes)),
             self.state_labels.columns(next_state, prefix="next_"),
-            {"probability": self.outcomes.prob, "reward": self.outcomes.reward, "terminated": ends},
+            {"probability": pairs.outcomes.prob, paid: self.objective.shown(pairs.outcome_rewards)},
+            {"terminated": ends},
         )
 
     def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}({counted(self.n_states, 'state')}, "
-            f"{counted(self.n_actions, 'action')}, {counted(len(self.outcomes.prob), 'outcome')})"
-        )
+        sizes = self.n_states, self.n_actions, len(self.pairs.outcomes.prob)
+        parts = list(map(counted, sizes, ("state", "action", "outcome")))
+        if self.objective.is_cost:
+            parts.append("costs to minimise")
+        if self.n_short_rows:
+            parts.append(f"missing mass ends the episode in {counted(self.n_short_rows, 'row')}")
+        return f"{type(self).__name__}({', '.join(parts)})"
 
 
-def _slack(prob: NDArray[Any]) -> float:
-    """Return how far from 1 rounding may have left a row's sum."""
-    return checks.SUM_TOLERANCE if prob.dtype == np.float32 else 1e-11
-
-
-def _terminal_mask(terminal: ArrayLike | None, n_states: int) -> Mask:
-    given = checks.numeric("terminal", [] if terminal is None else terminal)
-    if given.dtype.kind == "b":
-        return checks.flags("terminal", given, (n_states,))
-    states = checks.codes("terminal", given.ravel(), given.size, n_states)
-    mask = np.zeros(n_states, bool)
-    mask[states] = True
-    if mask.sum() < len(states):
-        raise InputError("terminal lists a state twice; if it is a mask, give it as booleans")
-    return mask
-
-
-def _sparse_rows(P: Any) -> tuple[tuple[int, int], Counts, NDArray[Any], NDArray[Any]]:
-    """Return (S, A) and the checked CSR arrays of a dense or sparse P."""
-    is_sparse = hasattr(P, "tocsr")
-    P = P if is_sparse else checks.numeric("P", P)
-    n_states = P.shape[-1] if P.ndim in (2, 3) and all(P.shape) else 0
-    if not n_states or (P.shape[0] != n_states if P.ndim == 3 else P.shape[0] % n_states):
-        raise InputError(f"P must have shape (S, A, S) or (S*A, S), got {P.shape}")
-    n_actions = P.shape[1] if P.ndim == 3 else P.shape[0] // n_states
-    check_pairs(n_states, n_actions)
-    rows = P.reshape(n_states * n_actions, n_states)
-    if is_sparse:
-        rows = rows.tocsr()
-        if not rows.has_canonical_format:  # entries that repeat a place must share one reward
-            rows = rows.copy()
-            rows.sum_duplicates()
-        indptr, prob = rows.indptr.astype(np.int64), checks.numeric("P", rows.data)
-        target = checks.codes("P's column indices", rows.indices, len(prob), n_states)
-    else:
-        pair, column = np.nonzero(rows)
-        indptr, prob = np.searchsorted(pair, np.arange(len(rows) + 1)), rows[pair, column]
-        target = column.astype(np.int32)
-    check_rows(len(prob), "outcomes")
-    _require_each(np.isfinite(prob) & (prob >= 0), "P", prob, indptr, target, n_actions)
-    return (n_states, n_actions), indptr, target, prob
-
-
-def _rewards(R: Any, available: Mask, indptr: Counts, target: Codes) -> tuple[Floats, Floats]:
-    """Return each outcome's reward, and each pair's reward on its missing mass."""
-    n_states, n_actions = available.shape
-    is_sparse = hasattr(R, "tocsr")
-    R = R if is_sparse else checks.numeric("R", R)
-    if R.shape == available.shape and not is_sparse:
-        by_pair = checks.finite_floats("R", np.where(available, R, 0), available.shape).ravel()
-        return np.repeat(by_pair, np.diff(indptr)), by_pair
-    if R.shape not in ((n_states, n_actions, n_states), (available.size, n_states)):
-        raise InputError(f"R must have shape {available.shape} or P's shape, got {R.shape}")
-    rows = R.reshape(available.size, n_states)
-    pair = np.repeat(np.arange(available.size), np.diff(indptr))
-    picked = (rows.tocsr() if is_sparse else rows)[pair, target] if len(pair) else []
-    reward = np.where(available.ravel()[pair], np.asarray(picked, np.float64).ravel(), 0.0)
-    _require_each(np.isfinite(reward), "R", reward, indptr, target, n_actions)
-    return reward, np.zeros(available.size)
-
-
-def _require_each(
-    good: Mask, name: str, values: Floats, indptr: Counts, target: Codes, n_actions: int
-) -> None:
-    if not good.all():
-        k = good.argmin()
-        state, action = divmod(int(np.searchsorted(indptr, k, "right")) - 1, n_actions)
-        raise InputError(
-            f"{name} is {values[k]} for state {state}, action {action}, next state {target[k]}; "
-            f"it must be finite{' and not negative' if name == 'P' else ''}"
-        )
+def _pair_name(states: Labels, actions: Labels, state: int, action: int) -> str:
+    return f"state {states[state]!r}, action {actions[action]!r}"

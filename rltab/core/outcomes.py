@@ -1,21 +1,28 @@
 """The sparse table of what can follow each state-action pair."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from rltab.core.arrays import Counts, Floats, Indices, Mask, frozen, signed
-from rltab.core.errors import InputError
-from rltab.core.jit import kernel, lean_kernel
+from rltab.core.arrays import Codes, Counts, Floats, Indices, frozen, signed, unsigned
+from rltab.core.caching import cached_property
+from rltab.core.jit import lean_kernel
+from rltab.core.limits import check_table
+from rltab.core.threads import weighted_spans
+
+NO_CODES, NO_FLOATS = frozen(np.zeros(0, np.int32)), frozen(np.zeros(0))
 
 
 class Outcomes(NamedTuple):
-    """Pair s·A + a has outcomes `indptr[pair]:indptr[pair + 1]`, whose chances sum to 1.
+    """A pair has the outcomes `indptr[pair]:indptr[pair + 1]`, whose chances sum to 1.
+
+    In a model's `outcomes` the pair is s·A + a, and one that is not available has none.
 
     A `target` below S is the state in which the episode goes on. An ending is S + 1 + the
     state arrived in, or S if there is none. So a kernel reads values from a vector of length
     2S + 1 that is zero from S on, and needs no branch for endings. A target may repeat within
-    a pair, and a pair that is not available has no outcomes.
+    a pair.
     """
 
     indptr: Indices
@@ -26,110 +33,153 @@ class Outcomes(NamedTuple):
     pair_ending: Floats  # the chance that the pair ends the episode
     pair_noise: Floats  # the variance of rewards about their outcome's mean
 
+    @classmethod
+    def of_rows(
+        cls, indptr: Indices, target: Indices, prob: Floats, reward: Floats, n_states: int
+    ) -> "Outcomes":
+        """Take over rows that are known to be right, and work out their sums."""
+        n = len(indptr) - 1
+        table = cls(indptr, target, prob, reward, np.zeros(n), np.zeros(n), np.zeros(n))
+        sum_pairs(0, n, n_states, *table[:6])
+        return table.freeze()
+
     def freeze(self) -> "Outcomes":
         """Make the arrays read-only, and return the table."""
         for array in self:
-            frozen(array)
+            array.setflags(write=False)
         return self
 
 
-def assemble(
-    indptr: Counts,
-    target: Indices,
-    prob: Floats,
-    reward: Floats,
-    rest_reward: Floats,
-    noise: Floats,
-    available: Mask,
-    terminal: Mask,
-    slack: float,
-) -> Outcomes:
-    """Build the table from checked rows that may sum to less than 1.
+class Extremes(NamedTuple):
+    """What error bounds need to know of the pairs that have outcomes."""
 
-    Missing mass becomes an ending that pays `rest_reward`, and a sum within `slack` of 1 is 1.
-    Entering a terminal state is an ending, and acting in one ends with no reward. `target`,
-    `prob` and `reward` are taken over where they need no more room.
+    longest_row: int
+    largest_reward: float  # in size
+    least_ending: float
+    most_ending: float
+
+
+class Pairs:
+    """The pairs that a model lists, state by state. This is what solvers read.
+
+    State s has the pairs `first[s]:first[s + 1]`, in rising order of their `action`. A pair that
+    is not listed costs nothing. If all S·A are listed, `action` may be empty. If every outcome
+    pays its pair's reward, `outcomes.reward` may be.
     """
-    n_actions = available.shape[1]
-    usable = (available & ~terminal[:, None]).ravel()
-    mass = _row_sums(indptr, prob, usable)
-    if mass.max() > 1 + slack:
-        state, action = divmod(int(mass.argmax()), n_actions)
-        raise InputError(
-            f"the probabilities of state {state}, action {action} sum to {mass.max():.12g}, "
-            "which is above 1; scale the row down"
-        )
-    short = available.ravel() & (mass < 1 - slack)
-    # Rows move toward the front, so they can be rewritten in place unless they grow first.
-    lost = np.where(usable, 0, np.diff(indptr))
-    growth = int(np.cumsum(short - lost).max()) if short.any() else 0
-    written = target, prob, reward
-    if growth > 0:
-        room = len(prob) + growth
-        written = np.empty(room, np.uint32), np.empty(room), np.empty(room)
-    pairs = len(mass)
-    table = Outcomes(
-        np.zeros(pairs + 1, np.uint32), *written, mass, np.zeros(pairs), noise * usable
-    )
-    _fill(indptr, target, prob, reward, rest_reward, usable, short, terminal, *table[:-1])
-    size = table.indptr[-1]
-    used = {name: getattr(table, name)[:size] for name in ("target", "prob", "reward")}
-    return table._replace(**used).freeze()
 
+    def __init__(self, first: Indices, action: Codes, outcomes: Outcomes, n_actions: int) -> None:
+        self.first, self.action, self.outcomes = frozen(first), frozen(action), outcomes
+        self.shape = len(first) - 1, n_actions
+        self.size = len(outcomes.pair_reward)
+        self.lists_all = self.size == self.shape[0] * n_actions
 
-@kernel
-def _row_sums(indptr: Counts, prob: Floats, usable: Mask) -> Floats:
-    sums = np.zeros(usable.size)
-    for pair in range(usable.size):
-        if usable[pair]:
-            for k in range(indptr[pair], indptr[pair + 1]):
-                sums[pair] += prob[k]
-    return sums
+    @classmethod
+    def of_table(cls, outcomes: Outcomes, n_actions: int) -> Self:
+        """List all S·A pairs of a table, with no copy."""
+        first = np.arange(0, len(outcomes.indptr), n_actions, dtype=np.uint32)
+        return cls(first, NO_CODES, outcomes, n_actions)
+
+    @cached_property
+    def state_ptr(self) -> Indices:
+        """The bounds of each state's outcomes, over all its pairs."""
+        return frozen(self.outcomes.indptr.take(self.first))
+
+    @cached_property
+    def tasks(self) -> list[tuple[int, int]]:
+        """The spans of states into which a pass over all outcomes is cut."""
+        return weighted_spans(self.state_ptr)
+
+    @cached_property
+    def extremes(self) -> Extremes:
+        indptr, _, _, _, pair_reward, pair_ending, _ = self.outcomes
+        return Extremes(*_extremes(indptr, pair_reward, pair_ending))
+
+    @property
+    def outcome_rewards(self) -> Floats:
+        """Each outcome's reward."""
+        table = self.outcomes
+        if len(table.reward):
+            return table.reward
+        return frozen(np.repeat(table.pair_reward, np.diff(table.indptr)))
+
+    def states(self) -> Codes:
+        """Return each pair's state."""
+        return np.repeat(np.arange(self.shape[0], dtype=np.int32), np.diff(self.first))
+
+    def actions(self) -> Codes:
+        """Return each pair's action."""
+        if self.lists_all:
+            return np.tile(np.arange(self.shape[1], dtype=np.int32), self.shape[0])
+        return self.action
+
+    def places(self) -> Counts:
+        """Return each pair's s·A + a."""
+        return self.states() * np.int64(self.shape[1]) + self.actions()
+
+    def pick(self, table: NDArray[Any]) -> NDArray[Any]:
+        """Return each pair's entry of an (S, A) array."""
+        return table.ravel() if self.lists_all else table[self.states(), self.action]
+
+    def spread(self, values: NDArray[Any], fill: Any = 0) -> NDArray[Any]:
+        """Return a value for each pair as an (S, A) array, with `fill` for those not listed."""
+        if self.lists_all:
+            return values.reshape(self.shape)
+        check_table(*self.shape)
+        table = np.full(self.shape, fill, values.dtype)
+        table[self.states(), self.action] = values
+        return table
+
+    def tabulated(self) -> Outcomes:
+        """Return the outcomes with a row for each s·A + a, and a reward for each outcome."""
+        table = self.outcomes._replace(reward=self.outcome_rewards)
+        if self.lists_all:
+            return table
+        sizes = self.spread(np.diff(table.indptr))
+        indptr = np.zeros(sizes.size + 1, np.uint32)
+        np.cumsum(sizes, out=indptr[1:])
+        return Outcomes(indptr, *table[1:4], *(self.spread(x).ravel() for x in table[4:])).freeze()
+
+    def less(self, amounts: Floats) -> "Pairs":
+        """Return the pairs with an amount taken off each one's reward."""
+        table = self.outcomes
+        table = table._replace(reward=NO_FLOATS, pair_reward=frozen(table.pair_reward - amounts))
+        return Pairs(self.first, self.action, table, self.shape[1])
 
 
 @lean_kernel
-def _fill(
-    indptr: Counts,
+def sum_pairs(
+    first_pair: int,
+    stop_pair: int,
+    n_states: int,
+    indptr: Indices,
     target: Indices,
     prob: Floats,
     reward: Floats,
-    rest_reward: Floats,
-    usable: Mask,
-    short: Mask,
-    terminal: Mask,
-    new_indptr: Indices,
-    new_target: Indices,
-    new_prob: Floats,
-    new_reward: Floats,
-    mass_then_reward: Floats,
-    ending: Floats,
+    pair_reward: Floats,
+    pair_ending: Floats,
 ) -> None:
-    n_states = terminal.size
-    size = 0
-    for pair in range(usable.size):
-        mass = mass_then_reward[pair]
-        first = size
-        if usable[pair]:
-            for k in range(indptr[pair], indptr[pair + 1]):
-                if prob[k] > 0:
-                    arrival = signed(target[k])
-                    if arrival < n_states and terminal[arrival]:
-                        arrival += n_states + 1
-                    new_target[size] = arrival
-                    new_prob[size] = prob[k] if short[pair] else prob[k] / mass
-                    new_reward[size] = reward[k]
-                    size += 1
-        if short[pair]:
-            new_target[size] = n_states
-            new_prob[size] = 1 - mass
-            new_reward[size] = rest_reward[pair] if usable[pair] else 0.0
-            size += 1
-        # Summed about the first reward, so that equal rewards give exactly that reward.
-        base = new_reward[first] if size > first else 0.0
-        excess = 0.0
-        for k in range(first, size):
-            excess += new_prob[k] * (new_reward[k] - base)
-            if new_target[k] >= n_states:
-                ending[pair] += new_prob[k]
-        mass_then_reward[pair] = base + excess
-        new_indptr[pair + 1] = size
+    """Fill in some pairs' chances of ending and, if outcomes have rewards, their means."""
+    for pair in range(first_pair, stop_pair):
+        first, stop = unsigned(indptr[pair]), unsigned(indptr[pair + 1])
+        ending = excess = 0.0
+        for k in range(first, stop):
+            ending += prob[k] if target[k] >= n_states else 0.0
+        pair_ending[pair] = ending
+        if reward.size and stop > first:
+            # Summed about the first reward, so that equal rewards give exactly that reward.
+            for k in range(first, stop):
+                excess += prob[k] * (reward[k] - reward[first])
+            pair_reward[pair] = reward[first] + excess
+
+
+@lean_kernel
+def _extremes(
+    indptr: Indices, pair_reward: Floats, pair_ending: Floats
+) -> tuple[int, float, float, float]:
+    longest, largest, least, most = 0, 0.0, 1.0, 0.0
+    for pair in range(pair_reward.size):
+        width = signed(indptr[pair + 1]) - signed(indptr[pair])
+        if width:
+            longest, largest = max(longest, width), max(largest, abs(pair_reward[pair]))
+            least, most = min(least, pair_ending[pair]), max(most, pair_ending[pair])
+    return longest, largest, least, most

@@ -19,7 +19,7 @@ from rltab.core.features import PREVIOUS_ACTION, STEPS_TAKEN, as_column, leaves_
 from rltab.core.hooks import delegate
 from rltab.core.jit import lean_kernel
 from rltab.core.labels import Labels
-from rltab.core.limits import check_pairs
+from rltab.core.limits import check_table
 from rltab.core.result import Storable, counted, table
 from rltab.core.rules import ALWAYS, columns_of
 
@@ -81,13 +81,13 @@ class Policy(Storable):
             n_actions = n_actions or int(actions.max()) + 1
         else:
             n_actions = n_actions or given.shape[1]
-            check_pairs(*given.shape)
+            check_table(*given.shape)
             shape = len(given), n_actions
             mixture = checks.numeric("policy", given, shape).astype(np.float64, "C")
             actions = np.empty(len(given), np.int32)
             if not _normalise(mixture, checks.SUM_TOLERANCE, actions):
                 checks.distribution("policy", given, shape)  # which names the fault
-        check_pairs(len(given), n_actions)
+        check_table(len(given), n_actions)
         return cls(
             actions=actions,
             mixture=mixture,
@@ -111,6 +111,7 @@ class Policy(Storable):
         return self._sure_of(self.actions)
 
     def _sure_of(self, actions: Codes) -> Floats:
+        check_table(len(actions), self.n_actions)
         probs = np.zeros((len(actions), self.n_actions))
         probs[np.arange(len(actions)), actions] = 1
         return frozen(probs)

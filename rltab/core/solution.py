@@ -58,9 +58,13 @@ class Solution(Storable):
         """The mean value, or cost, over the start distribution."""
         return float(self.objective.shown((self.start * self.V).sum()))
 
+    def figures(self) -> dict[str, Any]:
+        """Return the columns that a table shows beside each state's action."""
+        return {"value": self.objective.shown(self.V)}
+
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each state, with its action and value."""
-        return table(dict(self.policy.to_frame().items()), {"value": self.objective.shown(self.V)})
+        return table(dict(self.policy.to_frame().items()), self.figures())
 
     def plot(self, env: Any = None) -> Any:
         """Draw the values and the convergence; on a map, given its environment."""
@@ -79,3 +83,39 @@ class Solution(Storable):
             f"start value {self.start_value:.6g}, error at most {self.error_bound:.1e}, "
             f"{counted(self.iterations, 'iteration')})"
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class AverageSolution(Solution):
+    """A policy with the best long-run reward per step. `V` is the `gain`, so `start_value` is too.
+
+    `Q` is R + P·bias - gain. Where gains differ, an action's Q counts only if it keeps the gain.
+    """
+
+    compute_bias: Callable[[], Floats]
+    criterion: str = "average"
+
+    @property
+    def gain(self) -> Floats:
+        """The long-run reward per step from each state, (S,)."""
+        return self.V
+
+    @cached_property
+    def bias(self) -> Floats:
+        """Each state's total reward beyond its gain, (S,). Its long-run mean is 0."""
+        return frozen(self.compute_bias())
+
+    def figures(self) -> dict[str, Any]:
+        return {"gain": self.objective.shown(self.V), "bias": self.objective.shown(self.bias)}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ConstrainedSolution(Solution):
+    """The best policy within `budgets`. It has `spent` so much of each, from the start.
+
+    `prices` holds the reward that one more unit of each budget would buy.
+    """
+
+    budgets: tuple[float, ...]
+    spent: tuple[float, ...]
+    prices: tuple[float, ...]

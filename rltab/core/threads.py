@@ -6,7 +6,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import Any, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rltab.core.checks import whole_number
 from rltab.core.errors import InputError
@@ -14,6 +18,8 @@ from rltab.core.errors import InputError
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 Runner = Callable[..., list[Any]]  # `together` or `in_turn`
+
+THREADS_PAY = 300_000  # entries of a sparse matrix, in one pass
 
 _chosen: int | None = None
 _this_thread = threading.local()
@@ -112,3 +118,20 @@ def spans(length: int, parts: int) -> list[tuple[int, int]]:
     """Cut range(length) into at most `parts` near-equal (start, stop) pieces, and at least one."""
     parts = max(1, min(parts, length))
     return [(length * part // parts, length * (part + 1) // parts) for part in range(parts)]
+
+
+def weighted_spans(bounds: NDArray[Any]) -> list[tuple[int, int]]:
+    """Cut rows with these CSR bounds into tasks of like size, or one if threads would not pay."""
+    length, entries = len(bounds) - 1, int(bounds[-1])
+    if entries < THREADS_PAY:
+        return [(0, length)]
+    parts = task_count(entries)
+    marks = (np.arange(1, parts) * entries // parts).astype(bounds.dtype)
+    return list(pairwise(sorted({0, *np.searchsorted(bounds[:-1], marks).tolist(), length})))
+
+
+def task_count(entries: int) -> int:
+    """Return how many tasks to make of a pass over so many entries, at any thread count."""
+    if entries < THREADS_PAY:
+        return 1
+    return min(2 << (entries // (10 * THREADS_PAY)).bit_length(), 64)

@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 from rltab.core.arrays import Codes, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
-from rltab.core.limits import check_pairs
+from rltab.core.limits import check_table
 from rltab.core.policy import FALLBACK_NOTE, TERMINAL_NOTE, Policy
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import Column, Source, array_of, is_text, load_columns, matches, tidy
@@ -119,7 +119,7 @@ def read_policy(
         doubtful_labels(given.labels, columns[steps[0]], options)
         action_labels = Labels({"action": given.labels})
         mixture, schedule = None, np.array([codes[order] for codes in given.codes])
-    check_pairs(len(state_labels), len(action_labels))
+    check_table(len(state_labels), len(action_labels))
     return Policy(
         actions=np.ascontiguousarray(schedule[0]),
         state_labels=state_labels,

@@ -5,7 +5,7 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 
 from rltab import MDP, InputError, solve
-from tests.planning.references import dense_model, seeds
+from tests.planning.references import dense_model, ending_model, seeds
 
 
 @given(seeds)
@@ -16,10 +16,10 @@ def test_every_form_of_a_model_is_the_same_model(seed):
     rows = P.reshape(-1, len(P))
     places = np.argwhere(np.ones(P.shape))[rng.permutation(P.size)].T
     forms = [
-        MDP(P, R),
-        MDP(sp.coo_matrix(rows), sp.csr_array(R.reshape(rows.shape))),
-        MDP(P.tolist(), (P * R).sum(axis=2)),
-        MDP.from_outcomes(*places, P[*places], R[*places]),
+        ending_model(P, R),
+        ending_model(sp.coo_matrix(rows), sp.csr_array(R.reshape(rows.shape))),
+        ending_model(P.tolist(), (P * R).sum(axis=2)),
+        MDP.from_outcomes(*places, P[*places], R[*places], empty_rows="end"),
     ]
     for mdp in forms:
         assert_allclose(mdp.to_dense(), P)
@@ -33,7 +33,7 @@ def test_terminal_states_and_masks_remove_their_rows(seed):
     rng = np.random.default_rng(seed)
     terminal, available = rng.random(len(R)) < 0.3, rng.random(R.shape) < 0.7
     available[:, -1] = True
-    mdp = MDP(P, np.where(available, R, -np.inf), terminal=terminal, available=available)
+    mdp = ending_model(P, np.where(available, R, -np.inf), terminal=terminal, available=available)
     live = available & ~terminal[:, None]
     assert_allclose(mdp.to_dense(), P * live[..., None] * ~terminal)
     assert_allclose(mdp.R, R * live)
@@ -88,4 +88,4 @@ GOOD = {"P": np.full((2, 1, 2), 0.5), "R": np.ones((2, 1))}
 )
 def test_bad_models_are_refused(change, message):
     with pytest.raises(InputError, match=message):
-        MDP(**GOOD | change)
+        ending_model(**GOOD | change)

@@ -4,8 +4,9 @@ import itertools
 
 import numpy as np
 from hypothesis import strategies as st
+from scipy.optimize import linprog
 
-from rltab import Log
+from rltab import MDP, Log
 
 seeds = st.integers(0, 2**32 - 1)
 discounts = st.sampled_from([0.0, 0.3, 0.9, 0.99])
@@ -22,6 +23,11 @@ def dense_model(seed, *, endings=True, most_states=6, most_actions=3):
     ]
     P = (counts / counts.sum(axis=2, keepdims=True))[..., :n_states]
     return P, rng.integers(-3, 4, shape[:2]).astype(float)
+
+
+def ending_model(P, R, **settings):
+    """Build a model in which all missing mass is meant to end the episode."""
+    return MDP(P, R, short_rows="end", empty_rows="end", **settings)
 
 
 def linear_value(P, R, probs, gamma):
@@ -86,4 +92,21 @@ def scaled_backup(log, V, gamma, cb, low, high, delta=0.05):
         own = y[(log.state == s) & (log.action == a)]
         weight = cb * np.log(len(log) / delta) / len(own)
         Q[s, a] = max(own.mean() - min(max(np.sqrt(weight * own.var()), 2 * weight * H), H), low)
+    return Q
+
+
+def worst_q(P, R, V, gamma, radius, support):
+    """The robust backup, by a linear programme for each pair. The last outcome is the ending."""
+    rows = np.dstack((P, (1 - P.sum(axis=2)).round(12)))
+    y, Q, eye = np.append(gamma * V, 0), R.copy(), np.eye(len(V) + 1)
+    anywhere = np.append(np.ones(len(V), bool), rows[..., -1].any())
+    for pair in np.ndindex(R.shape):
+        p, allowed = rows[pair], rows[pair] > 0 if support == "listed" else anywhere
+        # The unknowns are the mass added to each outcome, and the mass taken from it.
+        bounds = [(0, float(x)) for x in (*allowed, *p)]
+        change = np.hstack((eye, -eye))
+        found = linprog(
+            y @ change, np.ones((1, 2 * len(p))), [radius[pair]], [change.sum(axis=0)], [0], bounds
+        )
+        Q[pair] += p @ y + found.fun
     return Q

@@ -6,7 +6,14 @@ from numpy.testing import assert_allclose
 
 from rltab import MDP, InputError, bellman, estimate_model, lcb_vi
 from rltab.planning.operators.backup import target_moments
-from tests.planning.references import dense_model, discounts, random_log, scaled_backup, seeds
+from tests.planning.references import (
+    dense_model,
+    discounts,
+    ending_model,
+    random_log,
+    scaled_backup,
+    seeds,
+)
 
 cbs = st.sampled_from([0.0, 0.003, 0.05, 1.0])
 
@@ -17,7 +24,7 @@ def test_backup_matches_its_formula_and_is_a_monotone_contraction(seed, gamma):
     rng = np.random.default_rng(seed)
     U, V = rng.normal(0, 20, (2, len(P)))
     probs = rng.dirichlet(np.ones(R.shape[1]), len(P))
-    mdp, Q = MDP(P, R), R + gamma * P @ U
+    mdp, Q = ending_model(P, R), R + gamma * P @ U
     for policy, expected in ((None, Q.max(axis=1)), (probs, (probs * Q).sum(axis=1))):
         TU, TV, top = (bellman(mdp, x, gamma=gamma, policy=policy) for x in (U, V, np.fmax(U, V)))
         assert_allclose(TU, expected, atol=1e-10)
@@ -27,7 +34,7 @@ def test_backup_matches_its_formula_and_is_a_monotone_contraction(seed, gamma):
 
 @given(seeds, discounts, st.floats(-100, 100))
 def test_a_constant_passes_through_rows_that_sum_to_one(seed, gamma, shift):
-    mdp = MDP(*dense_model(seed, endings=False))
+    mdp = ending_model(*dense_model(seed, endings=False))
     V = np.random.default_rng(seed).normal(size=mdp.n_states)
     shifted = bellman(mdp, V + shift, gamma=gamma)
     assert_allclose(shifted, bellman(mdp, V, gamma=gamma) + gamma * shift, atol=1e-10)

@@ -20,7 +20,7 @@ from rltab.envs import models
 from rltab.planning.chain import Chain
 from rltab.planning.linalg.linear import LinearSolver
 from rltab.planning.linalg.locality import is_local
-from tests.planning.references import dense_model, discounts, linear_value, seeds
+from tests.planning.references import dense_model, discounts, ending_model, linear_value, seeds
 from tests.planning.solvers.test_exact import sparse_model, sparse_value
 
 
@@ -28,7 +28,7 @@ from tests.planning.solvers.test_exact import sparse_model, sparse_value
 def test_values_and_visits_match_a_linear_solve(seed, gamma):
     P, R = dense_model(seed, most_states=60)
     probs = np.random.default_rng(seed).dirichlet(np.ones(R.shape[1]), len(R))
-    mdp, chain = MDP(P, R), np.einsum("sa,sat->st", probs, P)
+    mdp, chain = ending_model(P, R), np.einsum("sa,sat->st", probs, P)
     V = linear_value(P, R, probs, gamma)
     assert_allclose(evaluate_policy(mdp, probs, gamma=gamma), V, atol=1e-10)
     visits = np.linalg.solve(np.eye(len(R)) - gamma * chain.T, mdp.start)
@@ -44,7 +44,7 @@ def test_values_and_visits_match_a_linear_solve(seed, gamma):
 @pytest.mark.parametrize("method", ["by_sweeps", "by_elimination", "by_krylov", "_by_superlu"])
 def test_each_linear_method_solves_alone(method):
     P, R = sparse_model("band" if method == "by_elimination" else "random", 200)
-    chain, V = Chain.of_policy(MDP(P, R), np.eye(3)[[0] * 200]), np.zeros(200)
+    chain, V = Chain.of_policy(ending_model(P, R), np.eye(3)[[0] * 200]), np.zeros(200)
     solver = LinearSolver(chain, 0.8, method == "by_elimination", 1e-15, Workers(), lambda: None)
     solver.is_scattered = method == "by_krylov"  # or else slow sweeps would hand over
     getattr(solver, method)(R[:, 0].copy(), V, *[0.0] * (method in ("by_sweeps", "by_krylov")))
@@ -72,7 +72,7 @@ def test_an_unavailable_action_is_refused():
 @pytest.mark.parametrize("kind", ["random", "band", "torus", "deterministic"])
 def test_visits_in_a_large_model_match_a_sparse_solve(kind):
     P, R = sparse_model(kind, 900)
-    mdp = MDP(P, R, start=0)
+    mdp = ending_model(P, R, start=0)
     expected = spsolve((sp.eye_array(900) - 0.999 * P[::3].T).tocsc(), mdp.start)
     assert_allclose(occupancy(mdp, [0] * 900, gamma=0.999)[:, 0], expected, atol=1e-9)
 

@@ -9,7 +9,7 @@ from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask
 from rltab.core.jit import kernel
 from rltab.core.labels import Labels
 from rltab.core.mdp import MDP
-from rltab.core.outcomes import assemble
+from rltab.core.outcomes import Outcomes
 from rltab.envs.grid.board import CLIFF, GOAL, HOLE, Board
 
 
@@ -33,16 +33,17 @@ def board_model(
     kinds, start = board.kinds, board.starts[tuple(board.positions.T)]
     n_states, terminal = len(kinds), (kinds == GOAL) | (kinds == HOLE)
     landing = np.where(kinds == CLIFF, start.argmax(), np.arange(n_states))
+    landing += terminal[landing] * (n_states + 1)
 
     room = 4 * n_states * (4 if slip else 1)
-    indptr = np.zeros(4 * n_states + 1, np.int64)
+    indptr = np.zeros(4 * n_states + 1, np.uint32)
     rows = np.empty(room, np.uint32), np.empty(room), np.empty(room)
     _list_outcomes(board.moves(), slip, by_kind[kinds], landing, terminal, indptr, *rows)
-    available, zeros = np.ones((n_states, 4), bool), np.zeros(4 * n_states)
+    target, prob, reward = (array[: indptr[-1]] for array in rows)
     names = board.directions if named_actions else None
     return MDP.trusting(
-        outcomes=assemble(indptr, *rows, zeros, zeros, available, terminal, 1e-11),
-        available=available,
+        outcomes=Outcomes.of_rows(indptr, target, prob, reward, n_states),
+        available=np.ones((n_states, 4), bool),
         terminal=terminal,
         start=start / start.sum(),
         state_labels=_state_labels(board),
@@ -65,7 +66,7 @@ def _list_outcomes(
     pay: Floats,
     landing: Counts,
     terminal: Mask,
-    indptr: Counts,
+    indptr: Indices,
     target: Indices,
     prob: Floats,
     reward: Floats,
@@ -74,9 +75,12 @@ def _list_outcomes(
     for state in range(len(moves)):
         for action in range(4):
             first, stay = size, -1
-            for way in range(4):
+            if terminal[state]:
+                target[size], prob[size], reward[size] = len(moves), 1.0, 0.0
+                size += 1
+            for way in range(0 if terminal[state] else 4):
                 chance = 1 - slip if way == action else slip / 3
-                reached = state if terminal[state] else moves[state, way]
+                reached = moves[state, way]
                 if chance > 0 and reached == state and stay >= first:
                     prob[stay] += chance  # blocked moves make one outcome
                 elif chance > 0:

@@ -11,12 +11,12 @@ from rltab.core.columns import Clusters, RawColumn
 from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.hooks import delegate
-from rltab.core.limits import check_rows
+from rltab.core.limits import check_pairs, check_rows
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.outcomes import Outcomes
 from rltab.core.policy import Policy
-from rltab.core.solution import Solution
+from rltab.core.solution import AverageSolution, ConstrainedSolution, Solution
 from rltab.io.store.folder import POLICY_TABLE, Writer, reading
 from rltab.io.store.layout import (
     Codec,
@@ -72,6 +72,7 @@ def _read_columns(part: Part, name: str, _: Any) -> dict[str, RawColumn]:
 
 def _check_episodes(log: Log) -> None:
     """Each row must start where the last arrived, and only a last row may be an ending."""
+    check_pairs(log.n_states, log.n_actions)
     checks.arrivals(log.next_state, log.terminated, log.n_states)
     goes_on = ~log.terminated[:-1] & (log.next_state[:-1] == log.state[1:])
     goes_on[log.offsets[1:-1] - 1] = True
@@ -183,7 +184,7 @@ def _check_actions(mdp: MDP) -> None:
 
 def _check_counts(mdp: EstimatedMDP) -> None:
     counts, sizes = mdp.counts.ravel(), np.diff(mdp.outcomes.indptr)
-    fits = (counts >= sizes) & ((counts > 0) == (sizes > 0)) & counts.any()
+    fits = (counts >= 0) & ((counts > 0) == (sizes > 0)) & counts.any()
     require(fits, "the counts do not fit the outcomes")
     checks.check_range("reward_range", mdp.reward_range)
 
@@ -257,7 +258,7 @@ _SOLUTION = {
 
 def _write_values(solution: Solution, writer: Writer) -> None:
     writer.array("solution.Q", solution.Q)
-    write_policy_table(solution.policy, writer, {"value": solution.objective.shown(solution.V)})
+    write_policy_table(solution.policy, writer, solution.figures())
 
 
 SOLUTION = Kind("solution", Layout(Solution, _SOLUTION), _write_values)
@@ -266,3 +267,15 @@ SOLUTION = Kind("solution", Layout(Solution, _SOLUTION), _write_values)
 def solution_kind(cls: type[Solution]) -> Kind:
     """Return the kind of a subclass of `Solution`, whose further fields are stored by type."""
     return SOLUTION._replace(layout=replace(SOLUTION.layout, cls=cls))
+
+
+CONSTRAINED_SOLUTION = solution_kind(ConstrainedSolution)
+_BIAS = Codec(
+    lambda part, _, make: part.folder.array(part.file("bias"), make()),
+    lambda part, *_: part.array("bias", np.float64, "S", finite).view,
+)
+AVERAGE_SOLUTION = SOLUTION._replace(
+    layout=Layout(
+        AverageSolution, {**_SOLUTION, "compute_bias": _BIAS}, needs_version_2=lambda _: True
+    )
+)

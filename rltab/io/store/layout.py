@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from rltab.core import hooks
 from rltab.core.arrays import frozen
 from rltab.core.labels import Labels
-from rltab.core.limits import check_pairs
+from rltab.core.limits import check_table
 from rltab.io.store.folder import Reader, storable_ids, writing
 from rltab.io.store.publish import PathLike, as_path
 from rltab.io.store.typed import alternatives, declared_fields, is_record, plain, typed
@@ -130,7 +130,7 @@ def labels(file: str, size: str) -> Codec:
     def read(part: Part, name: str, hint: Any) -> Labels:
         found: Labels = part.folder.labels(part.present(file))
         part.check_shape(part.file(file), (len(found),), size)
-        check_pairs(part.sizes.get("S", 1), part.sizes.get("A", 1))
+        check_table(part.sizes.get("S", 1), part.sizes.get("A", 1))
         return found
 
     return Codec(lambda part, _, value: part.folder.labels(part.file(file), value), read)

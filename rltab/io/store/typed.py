@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
-from functools import cache
+from functools import cache, cached_property
 from types import NoneType, UnionType
 from typing import Any, ClassVar, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
 
@@ -24,7 +24,8 @@ def declared_fields(cls: type) -> dict[str, Declared]:
             for f in fields(cls)
             if f.init
         }
-    defaults = getattr(cls, "_field_defaults", dir(cls))
+    constants = [name for name in dir(cls) if not isinstance(getattr(cls, name), cached_property)]
+    defaults = getattr(cls, "_field_defaults", constants)
     return {
         name: Declared(hint, name in defaults)
         for name, hint in hints.items()

@@ -13,25 +13,17 @@ import numpy as np
 from rltab.core.arrays import Floats, Indices, unsigned
 from rltab.core.errors import ConvergenceError
 from rltab.core.jit import lean_kernel
-from rltab.core.threads import Workers, spans
+from rltab.core.threads import Workers, spans, task_count
 from rltab.planning.linalg import factors
 from rltab.planning.linalg.krylov import Krylov
 from rltab.planning.linalg.products import dot
 from rltab.planning.linalg.rounding import TOO_LONG
 
-THREADS_PAY = 300_000  # entries
 ENTRIES_PER_CALL = 100_000_000  # keeps a call short enough for Ctrl-C
 BATCH = 8  # even, so that a whole batch of sweeps finishes on the side where it began
 SLOW_RATE = 0.87
 MOST_SWEEPS = 40  # still to go; more cost more than the Krylov method
 TINY = 32  # states
-
-
-def state_spans(n_states: int, entries: int) -> list[tuple[int, int]]:
-    """Cut the states into tasks, the same way at any thread count."""
-    if entries < THREADS_PAY:
-        return [(0, n_states)]
-    return spans(n_states, min(2 << (entries // (10 * THREADS_PAY)).bit_length(), 64))
 
 
 def as_matrix(indptr: Indices, columns: Indices, weights: Floats) -> Any:
@@ -85,7 +77,7 @@ class LinearSolver:
         entries = int(self.indptr[-1])
         if not self.mixes or (self.is_scattered and not target and entries < 3 * self.n):
             return False  # the last digits come slowly where rows are so short
-        tasks = state_spans(self.n, entries)
+        tasks = spans(self.n, task_count(entries))
         pair, shift, previous = np.empty((2, self.n)), 0.0, math.nan
         pair[0] = x if guess is None else guess
         while True:

@@ -1,1 +1,1 @@
-"""Bellman backups: optimal, of a policy, and pessimistic."""
+"""Bellman backups, one operator each: plain, pessimistic, robust and soft."""

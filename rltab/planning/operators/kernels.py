@@ -1,86 +1,65 @@
-"""The Bellman backup of one pair, and the loops that apply it.
+"""The loops that apply an operator's backup. Each is compiled for each type of operator.
 
-`v` has length 2S + 1 and is zero from S on (see `Outcomes`). With y = r + gamma·v(s'), a pair
-seen n times is penalised by
-
-    min(max(sqrt(cb·L·Var / n), 2·cb·L·H / n), H) + extra
-
-where Var is that of y if `shares` is 1, and that of v(s') alone if it is 0. With no penalty
-each kernel is compiled without it, which doubles its speed.
+A policy holds, for each state, the place of its action among the state's pairs.
 """
 
+from collections.abc import Callable
+from typing import Any, cast
+
 import numpy as np
+from numba.extending import overload
 
 from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, signed, unsigned
-from rltab.core.jit import lean_kernel
+from rltab.core.jit import LEAN_OPTIONS, lean_kernel
 from rltab.planning.linalg.locality import BLOCK_BITS
 from rltab.planning.linalg.products import ONE, Links, dot
+from rltab.planning.operators.bernstein import variance
+from rltab.planning.operators.expectation import Operator, Rows
 
-Rows = tuple[Indices, Indices, Floats, Floats, float]  # indptr, target, prob, pair_reward, gamma
-# Outcome rewards, pair noise, pair counts, cb·L, H, extra, shares.
-Penalty = tuple[Floats, Floats, Counts, float, float, float, float]
+# Named here so that the cache of these kernels watches their files too.
+from rltab.planning.operators.soft import SoftMaximum  # noqa: F401
+from rltab.planning.operators.worst_case import WorstCase  # noqa: F401
 
 STOP = -1  # in place of an action: take the state's floor
 HOLD_VISITS = 6
 
 
-@lean_kernel
-def _variance(
-    rows: Rows, reward: Floats, pair: int, v: Floats, shares: float, future: float
-) -> tuple[float, float, float]:
-    """Return the variance and mean, over outcomes, of y or of v(s'); and v's weight in it."""
-    indptr, target, prob, pair_reward, gamma = rows
-    of_value = gamma if shares else 1.0
-    mean, total = shares * pair_reward[pair] + of_value * future, 0.0
-    for k in range(indptr[pair], indptr[pair + ONE]):
-        gap = shares * reward[k] + of_value * v[target[k]] - mean
-        total += prob[k] * gap * gap
-    return total, mean, of_value
+def _method(name: str) -> Callable[..., Any]:
+    """Return a function by which kernels call a method of its first argument, an operator."""
+
+    def call(*arguments: Any) -> Any:
+        return getattr(type(arguments[0]), name)(*arguments)
+
+    @overload(call, jit_options=cast(Any, LEAN_OPTIONS), strict=False)
+    def compiled(*arguments: Any) -> Any:
+        return getattr(arguments[0].instance_class, name)
+
+    return call
+
+
+_pair_value, _state_value, _tangent = map(_method, ("pair_value", "state_value", "tangent"))
 
 
 @lean_kernel
-def _penalty(
-    rows: Rows, penalty: Penalty, pair: int, v: Floats, future: float, enough: float
-) -> tuple[float, float, float]:
-    """Return b, and (mean, slope) such that b's gradient is prob·slope·(outcome - mean).
-
-    If even the least that b can be is above `enough`, return that.
-    """
-    reward, noise, counts, weight, span, extra, shares = penalty
-    if weight == 0:
-        return extra, 0.0, 0.0
-    weight /= counts[pair]
-    least = 2 * weight * span
-    if least >= span or least > enough:
-        return min(least, span) + extra, 0.0, 0.0
-    spread, mean, of_value = _variance(rows, reward, pair, v, shares, future)
-    root = np.sqrt(weight * (spread + shares * noise[pair]))
-    slope = of_value * weight / root if least < root < span else 0.0
-    return min(max(root, least), span) + extra, mean, slope
-
-
-@lean_kernel
-def pair_value(rows: Rows, penalty: Penalty | None, pair: int, v: Floats, cutoff: float) -> float:
-    """The Bellman backup of one pair: mean(y) - b, or -inf if it has no outcomes.
+def pair_value(operator: Operator, rows: Rows, pair: int, v: Floats, cutoff: float) -> float:
+    """The backup of one pair, or -inf if it has no outcomes.
 
     If that is sure to be below `cutoff`, it may be replaced by a bound that is below too.
     """
-    indptr, _, _, pair_reward, gamma = rows
-    if indptr[pair] == indptr[pair + ONE]:
+    if rows[0][pair] == rows[0][pair + ONE]:
         return -np.inf
-    future = dot(indptr, rows[1], rows[2], pair, v)
-    mean = pair_reward[pair] + gamma * future
-    if penalty is None:
-        return mean
-    return mean - _penalty(rows, penalty, pair, v, future, mean - cutoff)[0]
+    future = dot(rows[0], rows[1], rows[2], pair, v)
+    value: float = _pair_value(operator, rows, pair, v, future, cutoff)
+    return value
 
 
 @lean_kernel
 def backup(
     first_state: int,
     stop_state: int,
+    operator: Operator,
     rows: Rows,
-    penalty: Penalty | None,
+    first_pair: Indices,
     floor: Floats,
     pinned: Mask,
     v: Floats,
@@ -97,28 +76,29 @@ def backup(
     `near` of the held one is skipped and keeps that bound; an infinite `near` skips none. The
     policy switches only for a gain above `margin`, so that ties cannot make it cycle.
     """
-    n_actions = unsigned(q.size // floor.size)
     low, high, size, switches = np.inf, -np.inf, 0.0, 0
     for state in range(unsigned(first_state), unsigned(stop_state)):
         best = floor[state]
         if not pinned[state]:
-            base, held = state * n_actions, policy[state]
+            base, stop = unsigned(first_pair[state]), unsigned(first_pair[state + ONE])
+            held = policy[state]
             held_pair = choice = base + unsigned(max(held, 0))
             if near < np.inf:
-                cutoff = max(best, pair_value(rows, penalty, held_pair, v, -np.inf)) - near
-                for pair in range(base, base + n_actions):
+                cutoff = max(best, pair_value(operator, rows, held_pair, v, -np.inf)) - near
+                for pair in range(base, stop):
                     value = q[pair] + rise
                     q[pair] = value = (
-                        pair_value(rows, penalty, pair, v, cutoff) if value >= cutoff else value
+                        pair_value(operator, rows, pair, v, cutoff) if value >= cutoff else value
                     )
                     choice, best = (pair if value > best else choice), max(best, value)
             else:
-                for pair in range(base, base + n_actions):
-                    q[pair] = value = pair_value(rows, penalty, pair, v, -np.inf)
+                for pair in range(base, stop):
+                    q[pair] = value = pair_value(operator, rows, pair, v, -np.inf)
                     choice, best = (pair if value > best else choice), max(best, value)
             if best > (floor[state] if held == STOP else q[held_pair]) + margin:
                 policy[state] = np.int32(choice - base) if best > floor[state] else STOP
                 switches += 1
+            best = _state_value(operator, q, base, stop, best)
         backed_up[state] = best
         change = best - v[state]
         low, high, size = min(low, change), max(high, change), max(size, abs(best))
@@ -128,8 +108,9 @@ def backup(
 @lean_kernel
 def sweep(
     backward: bool,
+    operator: Operator,
     rows: Rows,
-    penalty: Penalty | None,
+    first_pair: Indices,
     floor: Floats,
     pinned: Mask,
     v: Floats,
@@ -147,7 +128,6 @@ def sweep(
     counts down; it weighs them all once more before it comes to rest. Return the number of
     pairs backed up, and the sum of the blocks' changes.
     """
-    n_actions = rows[3].size // floor.size
     work, moved = 0, 0.0
     for turn in range(owed.size):
         block = unsigned(owed.size - 1 - turn if backward else turn)
@@ -163,8 +143,8 @@ def sweep(
             for place in range(width):
                 state = unsigned(first + place * stride)
                 if policy[state] != STOP:
-                    pair = state * unsigned(n_actions) + unsigned(policy[state])
-                    best = pair_value(rows, penalty, pair, v, -np.inf)
+                    pair = unsigned(first_pair[state]) + unsigned(policy[state])
+                    best = pair_value(operator, rows, pair, v, -np.inf)
                     if best < floor[state]:
                         best, policy[state] = floor[state], STOP
                     change, v[state] = max(change, abs(best - v[state])), best
@@ -175,16 +155,17 @@ def sweep(
                 state = unsigned(first + place * stride)
                 best = held_value = floor[state]
                 choice, held = STOP, signed(policy[state])
+                n_actions = signed(first_pair[state + ONE]) - signed(first_pair[state])
                 for action in range(0 if pinned[state] else n_actions):
-                    pair = state * unsigned(n_actions) + unsigned(action)
-                    value = pair_value(rows, penalty, pair, v, -np.inf if action == held else best)
+                    pair = unsigned(first_pair[state]) + unsigned(action)
+                    value = pair_value(operator, rows, pair, v, -np.inf if action == held else best)
                     held_value = value if action == held else held_value
                     choice, best = (action if value > best else choice), max(best, value)
                 policy[state] = choice if best > held_value + margin else held
                 gain = max(gain, best - held_value)
                 change, v[state] = max(change, abs(best - v[state])), best
+                work += n_actions
             holds[block] = 0 if gain > change / 4 else HOLD_VISITS
-            work += width * n_actions
         moved += change
         for k in range(reader_ptr[block], reader_ptr[block + ONE]):
             owed[readers[k]] += change
@@ -193,8 +174,9 @@ def sweep(
 
 @lean_kernel
 def follow(
+    operator: Operator,
     rows: Rows,
-    penalty: Penalty | None,
+    first_pair: Indices,
     floor: Floats,
     v: Floats,
     policy: Codes,
@@ -202,46 +184,25 @@ def follow(
     chain: Links,
     income: Floats,
 ) -> None:
-    """Copy the policy's rows into a compact chain. A penalty is replaced by its tangent at v.
+    """Write the tangent at v of the policy's backup, as a compact chain and each state's income.
 
     `copied` holds the actions whose rows are in the chain already.
     """
-    indptr, target, prob, pair_reward, gamma = rows
-    row_ptr, columns, weights, ending = chain
-    n_states, size = floor.size, unsigned(0)
-    n_actions = pair_reward.size // n_states
-    for state in range(n_states):
+    row_ptr, _, _, ending = chain
+    size = unsigned(0)
+    for state in range(unsigned(floor.size)):
         action = policy[state]
         in_place = copied[state] == action and row_ptr[state] == size
         copied[state], row_ptr[state] = action, size
         if action == STOP:
             ending[state], income[state] = 1.0, floor[state]
-            continue
-        pair = unsigned(state * n_actions + action)
-        first, stop = indptr[pair], indptr[pair + ONE]
-        if penalty is None:
-            if in_place:
-                size += unsigned(stop - first)
-                continue
-            cost = 0.0
+        elif in_place:
+            size = unsigned(row_ptr[state + ONE])
         else:
-            future = dot(indptr, target, prob, pair, v)
-            cost, mean, slope = _penalty(rows, penalty, pair, v, future, np.inf)
-        earned, ends = pair_reward[pair] - cost, 0.0
-        for k in range(first, stop):
-            weight = prob[k]
-            if penalty is not None and slope:
-                shares, value = penalty[6], v[target[k]]
-                tilt = slope * (shares * penalty[0][k] + (gamma if shares else 1.0) * value - mean)
-                earned += weight * tilt * value
-                weight *= 1 - tilt / gamma
-            goes_on = target[k] < n_states
-            columns[size] = target[k] if goes_on else np.uint32(state)
-            weights[size] = weight if goes_on else 0.0
-            ends += 0.0 if goes_on else weight
-            size += ONE
-        ending[state], income[state] = ends, earned
-    row_ptr[n_states] = size
+            first, stop = unsigned(first_pair[state]), unsigned(first_pair[state + ONE])
+            choice, ending[state] = (state, first, stop, first + unsigned(action)), 0.0
+            size, income[state] = _tangent(operator, rows, choice, v, chain, size)
+    row_ptr[floor.size] = size
 
 
 @lean_kernel
@@ -251,4 +212,4 @@ def moments(rows: Rows, reward: Floats, v: Floats, means: Floats, variances: Flo
         future = dot(rows[0], rows[1], rows[2], pair, v)
         means[pair] = rows[3][pair] + rows[4] * future
         if variances.size:
-            variances[pair] = _variance(rows, reward, pair, v, 1.0, future)[0]
+            variances[pair] = variance(rows, reward, pair, v, 1.0, future)[0]

@@ -1,7 +1,7 @@
-"""What is to be solved: a model, a discount, the values of unvisited states, and any penalty."""
+"""What is to be solved: a model, a discount, the values of unvisited states, and the backup."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,11 +12,13 @@ from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
+from rltab.core.outcomes import Pairs
 from rltab.core.policy import Policy
+from rltab.core.threads import parallel_map
 from rltab.planning.linalg.products import ONE
 from rltab.planning.linalg.rounding import EPSILON
 from rltab.planning.operators import kernels
-from rltab.planning.operators.kernels import Rows
+from rltab.planning.operators.expectation import EXPECTATION, Operator, Rows
 
 # Values from a log this close, relative to the largest, are a tie.
 TIE = 1e-10
@@ -34,27 +36,15 @@ def as_model(source: MDP | Log) -> MDP:
     )
 
 
-class Bernstein(NamedTuple):
-    """The settings of the penalty in `kernels`."""
-
-    weight: float  # cb·L
-    span: float  # H
-    extra: float = 0.0
-    shares: float = 1.0
-
-
-NO_PENALTY = Bernstein(0.0, 0.0)
-
-
 @dataclass(slots=True)
 class Problem:
-    """V(s) = max(floor(s), max_a Q(s, a)), or just floor(s) in a pinned state."""
+    """V(s) is the operator's backup, but at least floor(s); or just floor(s) in a pinned state."""
 
     mdp: MDP
     gamma: float
     floor: Floats
     pinned: Mask
-    bernstein: Bernstein | None = None
+    operator: Operator = EXPECTATION
     least_q: float = -np.inf  # V_min, if every Q is raised to it
     ceiling: Floats | None = None  # above V*; the penalty is monotone only up to here
 
@@ -65,7 +55,7 @@ class Problem:
         gamma: float,
         unvisited_value: float | None,
         *,
-        bernstein: Bernstein | None = None,
+        operator: Operator = EXPECTATION,
         least_q: float = -np.inf,
         ceiling: Floats | None = None,
     ) -> "Problem":
@@ -74,21 +64,30 @@ class Problem:
         if isinstance(mdp, EstimatedMDP) and unvisited_value is not None and mdp.has_unvisited:
             floor[mdp.unvisited] = unvisited_value
             pinned = frozen(~mdp.live)
-        return cls(mdp, gamma, floor, pinned, bernstein, least_q, ceiling)
+        return cls(mdp, gamma, floor, pinned, operator, least_q, ceiling)
 
     @classmethod
-    def naive(cls, mdp: MDP, gamma: float, horizon: int | None = None) -> "Problem":
-        """Return the problem with no penalty. An unvisited state has the log's mean value."""
-        return cls.of(mdp, gamma, unvisited_value(mdp, gamma, horizon))
+    def naive(
+        cls, mdp: MDP, gamma: float, horizon: int | None = None, operator: Operator = EXPECTATION
+    ) -> "Problem":
+        """Return the problem with no floor. An unvisited state has the log's mean value."""
+        return cls.of(mdp, gamma, unvisited_value(mdp, gamma, horizon), operator=operator)
+
+    def less(self, amounts: Floats) -> Self:
+        """Return the problem with an amount taken off each pair's reward."""
+        return replace(self, mdp=self.mdp.with_pairs(self.mdp.pairs.less(amounts)))
+
+    def tabulated(self) -> Self:
+        """Return the problem with all S·A pairs listed, so that a policy holds action codes."""
+        mdp = self.mdp
+        if mdp.pairs.lists_all:
+            return self
+        return replace(self, mdp=mdp.with_pairs(Pairs.of_table(mdp.outcomes, mdp.n_actions)))
 
     @property
-    def is_penalised(self) -> bool:
-        return self.bernstein is not None
-
-    @property
-    def least_scale(self) -> float:
-        """The size of the numbers in a backup, even if the values are small."""
-        return self.bernstein.span if self.bernstein else 0.0
+    def is_linear(self) -> bool:
+        """Whether a policy's value solves a linear system."""
+        return self.operator.traits.is_linear
 
     @property
     def tie(self) -> float:
@@ -99,20 +98,25 @@ class Problem:
     def counts(self) -> Counts:
         return self.mdp.counts.ravel() if isinstance(self.mdp, EstimatedMDP) else _NO_COUNTS
 
-    def arguments(self, default: Bernstein | None = None) -> tuple[Rows, Any, Floats, Mask]:
-        """Return the arguments that the kernels share. `default` stands in for no penalty."""
-        indptr, target, prob, reward, pair_reward, _, noise = self.mdp.outcomes
-        settings = self.bernstein or default
-        penalty = settings and (reward, noise, self.counts, *settings)
-        return (indptr, target, prob, pair_reward, self.gamma), penalty, self.floor, self.pinned
+    def arguments(self) -> tuple[Operator, Rows, Indices, Floats, Mask]:
+        """Return the arguments that the kernels share."""
+        pairs = self.mdp.pairs
+        indptr, target, prob, _, pair_reward, _, _ = pairs.outcomes
+        rows = indptr, target, prob, pair_reward, self.gamma
+        return self.operator, rows, pairs.first, self.floor, self.pinned
 
     def backup(self, V: Floats) -> tuple[Floats, Floats, float]:
         """Return the backed-up V, the values of the pairs that it weighed, and V's largest size."""
-        n_states = len(V)
-        q, backed_up = np.zeros(self.mdp.available.size), np.empty(n_states)
-        policy = np.zeros(n_states, np.int32)
-        rest = *self.arguments(), padded(V), 0.0, 0.0, np.inf, q, policy, backed_up
-        return backed_up, q, kernels.backup(0, n_states, *rest)[2]
+        n_states, pairs, v = len(V), self.mdp.pairs, padded(V)
+        q, backed_up, policy = (
+            np.zeros(pairs.size),
+            np.empty(n_states),
+            np.zeros(n_states, np.int32),
+        )
+        self.operator.refresh(v)
+        rest = *self.arguments(), v, 0.0, 0.0, np.inf, q, policy, backed_up
+        parts = parallel_map(lambda span: kernels.backup(span[0], span[1], *rest), pairs.tasks)
+        return backed_up, q, max(part[2] for part in parts)
 
     def action_values(self, V: Floats) -> Floats:
         """Return the (S, A) values Q, one backup on from V."""
@@ -123,22 +127,27 @@ class Problem:
 
         Adding a reward r rounds by up to eps·|r|, and a penalised Q is never below `least_q`.
         """
-        size = self.mdp.reward_scale if self.least_q == -np.inf else abs(self.least_q)
-        return max(error_of_V, self.gamma * error_of_V + EPSILON * size)
+        size = self.mdp.pairs.extremes.largest_reward if self.least_q == -np.inf else self.least_q
+        return max(error_of_V, self.gamma * error_of_V + EPSILON * abs(size))
 
     def as_table(self, q: Floats) -> Floats:
         """Turn a backup's pair values into Q, (S, A), with -inf for an action not available."""
-        Q = np.maximum(q, self.least_q).reshape(self.mdp.available.shape)
+        Q = self.mdp.pairs.spread(np.maximum(q, self.least_q))
         Q[self.pinned] = self.floor[self.pinned, None]
         Q[~self.mdp.available] = -np.inf
         Q[self.mdp.terminal] = 0.0
         return Q
 
-    def greedy(self, q: Floats, tie: float) -> Codes:
-        """Return the best actions. Ties go to the most logged, and then to the first."""
-        actions, indptr = np.empty(len(self.floor), np.int32), self.mdp.outcomes.indptr
-        greedy_actions(q, indptr, self.counts, self.pinned, self.least_q, tie, actions)
+    def greedy(self, q: Floats, V: Floats, tie: float) -> Codes:
+        """Return the best actions, given a backup. Ties go to the most logged, then the first."""
+        actions = np.empty(len(V), np.int32)
+        greedy_actions(q, V, *self.choices(), self.pinned, self.least_q, tie, actions)
         return actions
+
+    def choices(self) -> tuple[Indices, Codes, Indices, Counts]:
+        """Return what `greedy_actions` needs to know of the pairs."""
+        pairs = self.mdp.pairs
+        return pairs.first, pairs.action, pairs.outcomes.indptr, self.counts
 
     def policy(self, actions: Codes, schedule: Codes | None = None) -> Policy:
         """Return action codes, and any plan by step, as a policy in the model's labels."""
@@ -175,6 +184,9 @@ def padded(V: Floats) -> Floats:
 @kernel
 def greedy_actions(
     q: Floats,
+    V: Floats,
+    first_pair: Indices,
+    action: Codes,
     indptr: Indices,
     counts: Counts,
     pinned: Mask,
@@ -183,24 +195,26 @@ def greedy_actions(
     actions: Codes,
 ) -> None:
     """Fill in the best `actions`, and the log's commonest where a state has no data."""
-    n_actions = unsigned(q.size // pinned.size)
-    totals = np.zeros(q.size // pinned.size, np.int64)
+    totals = np.zeros(max(counts.size // pinned.size, 1), np.int64)
     for state in range(unsigned(pinned.size)):
-        base = choice = state * n_actions
-        best, most = least_q, 0
-        for pair in range(base, base + n_actions):
-            best = max(best, q[pair])
-        cutoff = -np.inf if pinned[state] or least_q >= best - tie else best - tie
-        for pair in range(base, base + n_actions):
-            # Arithmetic and not branches, which could not be predicted.
-            count = counts[pair] if counts.size else 0
-            score = ((q[pair] >= cutoff) & (indptr[pair + ONE] > indptr[pair])) * (1 + count)
-            choice, most = (pair if score > most else choice), max(most, score)
-            totals[pair - base] += count
-        actions[state] = choice - base
+        base, stop = unsigned(first_pair[state]), unsigned(first_pair[state + ONE])
+        choice, most = base, 0
+        cutoff = -np.inf if pinned[state] or least_q >= V[state] - tie else V[state] - tie
+        if counts.size:
+            for pair in range(base, stop):
+                # Arithmetic and not branches, which could not be predicted.
+                score = (q[pair] >= cutoff) * counts[pair]
+                choice, most = (pair if score > most else choice), max(most, score)
+                totals[pair - base] += counts[pair]
+        elif stop > base:
+            while choice + ONE < stop and (
+                not q[choice] >= cutoff or indptr[choice + ONE] == indptr[choice]
+            ):
+                choice += ONE
+        actions[state] = action[choice] if action.size and stop > base else np.int32(choice - base)
     usual = 0
-    for action in range(totals.size):
-        usual = action if totals[action] > totals[usual] else usual
+    for code in range(totals.size):
+        usual = code if totals[code] > totals[usual] else usual
     for state in range(unsigned(pinned.size)):
-        if indptr[state * n_actions] == indptr[(state + ONE) * n_actions]:
+        if indptr[first_pair[state]] == indptr[first_pair[state + ONE]]:
             actions[state] = usual

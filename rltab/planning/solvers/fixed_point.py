@@ -16,7 +16,7 @@ from rltab.planning.linalg.dense import DENSE_STATES
 from rltab.planning.linalg.locality import is_local
 from rltab.planning.linalg.rounding import COARSEST, TOO_LONG, check_size
 from rltab.planning.operators.kernels import STOP
-from rltab.planning.operators.problem import NO_PENALTY, Problem
+from rltab.planning.operators.problem import Problem
 from rltab.planning.solvers.iterate import Change, Iterate
 from rltab.planning.solvers.renumbering import renumbered
 from rltab.planning.solvers.small import ROUNDS, dense_policy_iteration
@@ -35,10 +35,11 @@ class Accuracy(NamedTuple):
 
     tol: float
     max_iterations: int | None = None
+    relative: float | None = None  # to the values, if that is not `tol` as well
 
     def goal(self, problem: Problem, scale: float) -> float:
         """Return the error to aim for: small values need more than `tol`, and so do ties."""
-        return min(self.tol, (problem.tie or self.tol) * scale)
+        return min(self.tol, (self.relative or problem.tie or self.tol) * scale)
 
     def allow_another(self, history: list[float], usual_limit: float) -> None:
         """Raise `ConvergenceError` if the iterations have run out."""
@@ -64,6 +65,7 @@ def fixed_point(
     if (
         isinstance(strategy, AdaptivePolicyIteration)
         and problem.gamma < 1 - 1e-9
+        and problem.operator.traits.is_static
         and _is_small(problem.mdp)
     ):
         V, actions, bound, scale = _densely(problem, guess, history)
@@ -85,8 +87,10 @@ def fixed_point(
 
 
 def _is_small(mdp: MDP) -> bool:
-    n = len(mdp.terminal)
-    return n <= DENSE_STATES or (n <= 2 * DENSE_STATES and is_local(*mdp.outcomes[:2], n))
+    n, pairs = len(mdp.terminal), mdp.pairs
+    if n <= DENSE_STATES:
+        return True
+    return n <= 2 * DENSE_STATES and is_local(pairs.state_ptr, pairs.outcomes.target, n)
 
 
 def _densely(
@@ -97,9 +101,11 @@ def _densely(
     V = np.zeros(n) if guess is None else guess.copy()
     actions, residuals = np.empty(n, np.int32), np.empty(ROUNDS)
     ceiling = residuals[:0] if problem.ceiling is None else problem.ceiling
+    pairs = problem.mdp.pairs
     rounds, bound, scale = dense_policy_iteration(
-        *problem.arguments(NO_PENALTY), ceiling, problem.least_q, problem.tie, V, actions, residuals
-    )
+        *problem.arguments(), pairs.action, problem.counts, ceiling, problem.least_q, problem.tie,
+        problem.is_linear, pairs.extremes.longest_row, V, actions, residuals,
+    )  # fmt: skip
     history += residuals[:rounds].tolist()
     check_size(scale)
     return V, actions, bound, scale
@@ -123,15 +129,15 @@ def _iterated(
                 iterate.V[:] = guess
                 iterate.confine()
             V, bound = _discounted(iterate, strategy, accuracy, history)
-            actions = inner.greedy(iterate.q, iterate.near)
+            actions = inner.greedy(iterate.q, iterate.TV, iterate.near)
         else:
-            path = ShortestPath(inner)
+            path = ShortestPath(inner := inner.tabulated())
             iterate = Iterate(path.problem, workers, progress.advance)
             V, residual = _undiscounted(path, iterate, strategy, accuracy, history)
             steps = iterate.solver.longest_expected_run()
             bound = steps * residual if residual else 0.0
-            actions = inner.greedy(iterate.q, iterate.near)
-            if not problem.is_penalised:
+            actions = inner.greedy(iterate.q, iterate.TV, iterate.near)
+            if problem.is_linear:
                 _prefer_ending(path, iterate, actions, steps)
     if bound > max(accuracy.tol, COARSEST * iterate.scale):
         raise ConvergenceError(TOO_LONG)
@@ -143,7 +149,7 @@ def _discounted(
 ) -> tuple[Floats, float]:
     """Return V and its error bound, by MacQueen's bounds on V* - TV."""
     problem = iterate.problem
-    rate = problem.gamma * (1 if problem.is_penalised else 1 - min(iterate.least_ending, 1.0))
+    rate = problem.gamma * (1 - min(iterate.least_ending, 1.0) if problem.is_linear else 1)
     tail = rate / (1 - rate)
     if iterate.unit * (1 + tail) > COARSEST:
         raise ConvergenceError(TOO_LONG)
@@ -196,7 +202,7 @@ def _undiscounted(
         iterate.confine()
         change = iterate.backup()
         history.append(change.size)
-        if _follow_ending(path, iterate, ending_policy) and not path.problem.is_penalised:
+        if _follow_ending(path, iterate, ending_policy) and path.problem.is_linear:
             iterate.doubt *= 4
         if _is_rounding(iterate, change, history):
             return iterate.TV, change.size + iterate.rounding

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from rltab.core.arrays import frozen
+from rltab.core.arrays import Floats, frozen
 from rltab.core.limits import check_dense
 from rltab.core.mdp import MDP
 from rltab.core.progress import Progress
 from rltab.core.solution import Solution
-from rltab.planning.linalg.rounding import rounding_unit
+from rltab.planning.linalg.rounding import check_size, rounding_unit
 from rltab.planning.operators.problem import Problem
 
 
@@ -19,18 +19,24 @@ def check_plan_size(mdp: MDP, horizon: int) -> None:
     check_dense(horizon * mdp.n_states, "a plan for every step", "use a shorter horizon, or none")
 
 
-def backward_induction(mdp: MDP, horizon: int, problems: Iterable[Problem]) -> Solution:
-    """Back up once with each problem: those for 1, 2, ... `horizon` steps left."""
+def backward_induction(
+    mdp: MDP, horizon: int, problems: Iterable[Problem], final: Floats | None = None
+) -> Solution:
+    """Back up once with each problem: those for 1, 2, ... `horizon` steps left.
+
+    The values with none left are `final`, or 0. `mdp` is the model of the first step.
+    """
     check_plan_size(mdp, horizon)
     values = np.zeros((horizon + 1, mdp.n_states))
     schedule = np.empty((horizon, mdp.n_states), np.int32)
-    unit = rounding_unit(int(np.diff(mdp.outcomes.indptr).max()))
-    bound = scale = 0.0
+    values[horizon] = 0.0 if final is None else final
+    bound, scale = 0.0, float(np.abs(values[horizon]).max())
     with Progress("planning", horizon) as progress:
         for step, problem in zip(range(horizon - 1, -1, -1), problems, strict=True):
             values[step], q, size = problem.backup(values[step + 1])
-            scale = max(scale, size, problem.least_scale)
-            schedule[step] = problem.greedy(q, (problem.tie or 4 * unit) * scale)
+            unit = rounding_unit(problem.mdp.pairs.extremes.longest_row)
+            check_size(scale := max(scale, size, problem.operator.scale))
+            schedule[step] = problem.greedy(q, values[step], (problem.tie or 4 * unit) * scale)
             bound = problem.gamma * bound + unit * scale
             progress.advance()
     frozen(values)

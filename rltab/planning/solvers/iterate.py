@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Floats, Indices, Mask, signed, unsigned
+from rltab.core.arrays import Codes, Floats, Indices, Mask, unsigned
 from rltab.core.caching import cached_property
-from rltab.core.jit import kernel
+from rltab.core.jit import kernel, lean_kernel
 from rltab.core.threads import Workers
 from rltab.planning.chain import Chain
-from rltab.planning.linalg.linear import LinearSolver, state_spans
+from rltab.planning.linalg.linear import LinearSolver
 from rltab.planning.linalg.locality import is_local
 from rltab.planning.linalg.products import ONE
 from rltab.planning.linalg.rounding import check_size, rounding_unit
 from rltab.planning.operators import kernels
+from rltab.planning.operators.expectation import Rows
 from rltab.planning.operators.kernels import STOP
 from rltab.planning.operators.problem import Problem
 
@@ -40,34 +41,38 @@ class Iterate:
     def __init__(self, problem: Problem, workers: Workers, tick: Callable[[], None]) -> None:
         self.problem, self.workers, self.tick = problem, workers, tick
         self.arguments = problem.arguments()
-        outcomes, n = problem.mdp.outcomes, len(problem.floor)
-        level, longest, self._room, self.least_ending, self.most_ending = _survey(
-            outcomes.indptr, outcomes.pair_reward, outcomes.pair_ending, problem.floor,
-            problem.pinned, problem.gamma,
-        )  # fmt: skip
+        self.pairs = pairs = problem.mdp.pairs
+        table, n, self.traits = pairs.outcomes, len(problem.floor), problem.operator.traits
+        longest, _, self.least_ending, self.most_ending = pairs.extremes
+        if problem.floor.max() > -np.inf:  # stopping is an ending
+            self.most_ending = 1.0
+        level = _usual_level(*self.arguments[1:], table.pair_ending)
         self.v, self.TV = np.zeros(2 * n + 1), np.empty(n)
         self.V = self.v[:n]
         self.V.fill(level)
+        self.q, self.policy = np.empty(pairs.size), np.full(n, STOP, np.int32)
         # With few short rows, guessing which to skip costs more than backing them all up.
-        self._skips_actions = problem.mdp.n_actions > 2 and len(outcomes.prob) > SKIPPING_PAYS * n
+        self._skips_actions = (
+            self.traits.is_greedy and pairs.size > 2 * n and len(table.prob) > SKIPPING_PAYS * n
+        )
         if self._skips_actions:
             self._bounded_at = self.V.copy()  # the V for which q holds upper bounds
-            self.q = outcomes.pair_reward + problem.gamma * level * (1 - outcomes.pair_ending)
-            self.q[~problem.mdp.available.ravel()] = -np.inf
-            self.policy = self.q.reshape(n, -1).argmax(axis=1).astype(np.int32)
-            self.policy[problem.pinned] = STOP
-        else:
-            self.q, self.policy = np.empty(len(outcomes.pair_reward)), np.empty(n, np.int32)
-            self.policy.fill(STOP)
+            endings = table.pair_ending if pairs.extremes.most_ending else table.pair_ending[:0]
+            self._each_span(_myopic, *self.arguments[1:], endings, level, self.q, self.policy)
         self.unit = rounding_unit(longest)
-        self.scale = max(abs(level), problem.least_scale)
+        self.scale = max(abs(level), problem.operator.scale)
         self.doubt = 1.0  # grows when rounding proves larger than expected
-        self._tasks = state_spans(n, len(outcomes.prob))
+
+    def _each_span(self, kernel: Callable[..., Any], *rest: Any) -> list[Any]:
+        """Run a kernel over the states, on threads if there are enough."""
+        return self.workers.map(lambda span: kernel(*span, *rest), self.pairs.tasks)
 
     @cached_property
     def chain(self) -> Chain:
         """The chain of the policy that was last followed. `income` is its reward in each state."""
-        n, room = len(self.V), self._room
+        n, room = len(self.V), len(self.pairs.outcomes.prob)
+        if self.traits.is_greedy:  # a tangent has one pair's outcomes, and at most one more
+            room = min(room, n * self.pairs.extremes.longest_row) + n
         self.income, self._copied = np.empty(n), np.full(n, STOP, np.int32)
         return Chain(
             np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n)
@@ -75,7 +80,7 @@ class Iterate:
 
     @cached_property
     def solver(self) -> LinearSolver:
-        local = is_local(*self.problem.mdp.outcomes[:2], len(self.V))
+        local = is_local(self.pairs.state_ptr, self.pairs.outcomes.target, len(self.V))
         return LinearSolver(
             self.chain, self.problem.gamma, local, self.unit, self.workers, self.tick
         )
@@ -103,22 +108,20 @@ class Iterate:
             rise = max(rise, 0.0) if self.most_ending else rise  # an ending's value does not fall
             rise = self.problem.gamma * rise + self.rounding
         rest = (*self.arguments, self.v, rise, self.margin, near, self.q, self.policy, self.TV)
-        if len(self._tasks) == 1:
-            low, high, size, switches = kernels.backup(0, len(self.V), *rest)
-        else:
-            parts = self.workers.map(
-                lambda span: kernels.backup(span[0], span[1], *rest), self._tasks
-            )
-            lows, highs, sizes, counts = zip(*parts, strict=True)
-            low, high, size, switches = min(lows), max(highs), max(sizes), sum(counts)
+        self.problem.operator.refresh(self.v)
+        lows, highs, sizes, counts = zip(*self._each_span(kernels.backup, *rest), strict=True)
+        low, high, size, switches = min(lows), max(highs), max(sizes), sum(counts)
         check_size(size if math.isfinite(low + high) else math.inf)
-        self.scale = max(size, self.problem.least_scale)
+        self.scale = max(size, self.problem.operator.scale)
         return Change(low, high, switches)
 
     def follow(self) -> None:
         """Make `chain` and `income` those of the policy."""
         chain = self.chain[:]
-        kernels.follow(*self.arguments[:3], self.v, self.policy, self._copied, chain, self.income)
+        if not self.traits.is_linear:
+            self.problem.operator.refresh(self.v)
+            self._copied.fill(STOP)
+        kernels.follow(*self.arguments[:4], self.v, self.policy, self._copied, chain, self.income)
 
     def evaluate(self, target: float = 0.0) -> None:
         """Make V the policy's value, to a residual of `target`."""
@@ -142,38 +145,50 @@ def _rise(V: Floats, before: Floats) -> float:
     return rise
 
 
-@kernel
-def _survey(
-    indptr: Indices,
-    pair_reward: Floats,
-    pair_ending: Floats,
-    floor: Floats,
-    pinned: Mask,
-    gamma: float,
-) -> tuple[float, int, int, float, float]:
-    """Return a constant to start from, and what the bounds need to know of the model.
+@lean_kernel
+def _usual_level(
+    rows: Rows, first_pair: Indices, floor: Floats, pinned: Mask, pair_ending: Floats
+) -> float:
+    """Return a constant to start from: what most states would be worth if all were like them.
 
-    The constant is what most states would be worth if all were like them, which is already
-    right wherever no news arrives. The rest is the longest row, the room that a policy's rows
-    need, and the least and greatest chance of ending or stopping.
+    That is already right wherever no news arrives.
     """
-    n_actions = pair_reward.size // floor.size
+    indptr, _, _, pair_reward, gamma = rows
     level, votes = 0.0, 0
     for state in range(0, floor.size if gamma < 1 else 0, (floor.size >> 7) | 1):
         alone = floor[state]
-        for pair in range(state * n_actions, (state + 1 - pinned[state]) * n_actions):
+        for pair in range(first_pair[state], first_pair[state + 1 - pinned[state]]):
             if indptr[pair + 1] > indptr[pair]:
                 alone = max(alone, pair_reward[pair] / (1 - gamma * (1 - pair_ending[pair])))
         level = level if votes else alone  # Boyer and Moore's majority vote
         votes += 1 if alone == level else -1
-    longest, room, least, most = 0, 0, 1.0, 0.0
-    for state in range(floor.size):
-        widest = 0
-        most = 1.0 if floor[state] > -np.inf else most
-        for place in range(unsigned(state * n_actions), unsigned((state + 1) * n_actions)):
-            width = signed(indptr[place + ONE]) - signed(indptr[place])
-            if width:
-                widest = max(widest, width)
-                least, most = min(least, pair_ending[place]), max(most, pair_ending[place])
-        longest, room = max(longest, widest), room + widest
-    return level, longest, room, least, most
+    return level
+
+
+@lean_kernel
+def _myopic(
+    first_state: int,
+    stop_state: int,
+    rows: Rows,
+    first_pair: Indices,
+    floor: Floats,
+    pinned: Mask,
+    pair_ending: Floats,
+    level: float,
+    q: Floats,
+    policy: Codes,
+) -> None:
+    """Fill in the expected Q and its greedy policy where V is constant, which reads no outcome.
+
+    `pair_ending` is empty if nothing ends.
+    """
+    indptr, _, _, pair_reward, gamma = rows
+    for state in range(first_state, stop_state):
+        base, best = unsigned(first_pair[state]), -np.inf
+        choice = base
+        for pair in range(base, unsigned(first_pair[state + 1])):
+            kept = 1 - pair_ending[pair] if pair_ending.size else 1.0
+            value = pair_reward[pair] + gamma * level * kept
+            q[pair] = value = value if indptr[pair + ONE] > indptr[pair] else -np.inf
+            choice, best = (pair if value > best else choice), max(best, value)
+        policy[state] = STOP if pinned[state] else np.int32(choice - base)

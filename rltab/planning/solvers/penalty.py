@@ -15,7 +15,9 @@ from rltab.core.jit import lean_kernel
 from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
-from rltab.planning.operators.problem import Bernstein, Problem, as_model, padded
+from rltab.planning.operators.bernstein import Bernstein
+from rltab.planning.operators.expectation import EXPECTATION, Operator
+from rltab.planning.operators.problem import Problem, as_model, padded
 from rltab.planning.solvers.fixed_point import Accuracy, fixed_point
 from rltab.planning.solvers.strategies import AdaptivePolicyIteration
 
@@ -98,10 +100,10 @@ class Pessimism:
                 self.model, self.gamma, base.floor, base.pinned, bernstein, low, base.ceiling
             )
         # An unseen pair's penalty exceeds every value, so its uniform row is never needed.
-        bernstein = Bernstein(cb * math.log(n * high / self.delta), high, 5 / n, 0.0)
+        bernstein = Bernstein.of(self.model, cb * math.log(n * high / self.delta), high, 5 / n, 0.0)
         ceiling = np.full(self.model.n_states, high)
         return Problem.of(
-            self.model, self.gamma, None, bernstein=bernstein, least_q=0.0, ceiling=ceiling
+            self.model, self.gamma, None, operator=bernstein, least_q=0.0, ceiling=ceiling
         )
 
     def step_ranges(self, horizon: int) -> Iterator[Range]:
@@ -119,11 +121,11 @@ class Pessimism:
         """Return the problem of one step before a horizon, whose values lie in that range."""
         low, high = values
         bernstein = self._bernstein(cb, high - low)
-        return Problem.of(self.model, self.gamma, low, bernstein=bernstein, least_q=low)
+        return Problem.of(self.model, self.gamma, low, operator=bernstein, least_q=low)
 
-    def _bernstein(self, cb: float, span: float) -> Bernstein | None:
+    def _bernstein(self, cb: float, span: float) -> Operator:
         weight = cb * math.log(self.model.n_transitions / self.delta)
-        return Bernstein(weight, span) if cb and span > 0 else None
+        return Bernstein.of(self.model, weight, span) if cb and span > 0 else EXPECTATION
 
     @cached_property
     def _unpenalised(self) -> Problem:

@@ -14,6 +14,7 @@ from rltab.core.mdp import MDP
 from rltab.core.solution import Solution
 from rltab.planning.solvers.fixed_point import fixed_point
 from rltab.planning.solvers.horizon import backward_induction, check_plan_size
+from rltab.planning.solvers.own_penalty import OwnPenalty, solve_penalised
 from rltab.planning.solvers.penalty import Pessimism, Range
 from rltab.planning.solvers.strategies import AdaptivePolicyIteration
 
@@ -28,7 +29,7 @@ def lcb_path(
     delta: float = 0.05,
     tol: float = 1e-6,
     horizon: int | None = None,
-    penalty: str = "scaled",
+    penalty: str | OwnPenalty = "scaled",
     value_range: Range | None = None,
     reward_range: Range | None = None,
 ) -> list[Solution]:
@@ -36,9 +37,12 @@ def lcb_path(
     cbs = [checks.number("cb", cb, 0) for cb in cbs]
     horizon = checks.check_horizon(horizon)
     pessimism = Pessimism.checked(
-        mdp, gamma=gamma, delta=delta, penalty=penalty, tol=tol,
-        value_range=value_range, reward_range=reward_range,
+        mdp, gamma=gamma, delta=delta, penalty=penalty if isinstance(penalty, str) else "scaled",
+        tol=tol, value_range=value_range, reward_range=reward_range,
     )  # fmt: skip
+    if not isinstance(penalty, str):
+        own = (solve_penalised(pessimism, penalty, cb, horizon) for cb in cbs)
+        return [replace(each, method=METHOD, cb=cb) for each, cb in zip(own, cbs, strict=True)]
     if horizon is not None:
         return _with_horizon(pessimism, cbs, horizon)
     solutions: list[Solution] = []

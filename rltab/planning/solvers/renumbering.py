@@ -4,15 +4,13 @@ Codes that come from text labels or ids scatter a grid's neighbours. In breadth-
 they are near again, which is what sweeps, factors and the processor's cache all rely on.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from rltab.core.arrays import Counts, Indices, Mask, frozen, signed
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import kernel
 from rltab.core.labels import Labels
-from rltab.core.outcomes import Outcomes
+from rltab.core.outcomes import Outcomes, Pairs
 from rltab.planning.linalg.locality import is_local
 from rltab.planning.operators.problem import Problem
 
@@ -23,26 +21,32 @@ PROBE_STATES, PROBE_DEPTH = 1_000, 16
 def renumbered(problem: Problem) -> tuple[Problem, Counts] | None:
     """Return a better-ordered problem and each old state's new code, if there is one."""
     mdp, n = problem.mdp, problem.mdp.n_states
-    old = mdp.outcomes
-    if n < 2 * PROBE_STATES or is_local(old.indptr, old.target, n):
+    listed = mdp.pairs
+    old = listed.outcomes
+    if n < 2 * PROBE_STATES or is_local(listed.state_ptr, old.target, n):
         return None
     met = np.zeros(n, bool)
-    if _breadth_first(old.indptr, old.target, 0, met, PROBE_STATES)[1] < PROBE_DEPTH:
+    if _breadth_first(listed.state_ptr, old.target, 0, met, PROBE_STATES)[1] < PROBE_DEPTH:
         return None
     # News spreads from the best reward, so sweeps should start there.
-    root = int(np.where(mdp.available.ravel(), old.pair_reward, -np.inf).argmax()) // mdp.n_actions
+    best = np.where(old.indptr[1:] > old.indptr[:-1], old.pair_reward, -np.inf).argmax()
+    root = int(listed.first.searchsorted(np.uint32(best), "right")) - 1
     met[:] = False
-    order = _breadth_first(old.indptr, old.target, root, met, n)[0]
+    order = _breadth_first(listed.state_ptr, old.target, root, met, n)[0]
     code = np.empty(n, np.int64)
     code[order] = np.arange(n)
-    pairs = (order[:, None] * mdp.n_actions + np.arange(mdp.n_actions)).ravel()
+    sizes = np.diff(listed.first.astype(np.int64))[order]
+    first = np.append(0, np.cumsum(sizes))
+    pairs = np.arange(listed.size) + np.repeat(listed.first[order] - first[:-1], sizes)
     indptr, source, target = _move_rows(old.indptr, old.target, pairs, code)
-    if not is_local(indptr, target, n):
+    if not is_local(indptr[first], target, n):
         return None
     by_pair = old.pair_reward[pairs], old.pair_ending[pairs], old.pair_noise[pairs]
+    reward = old.reward[source] if len(old.reward) else old.reward
+    table = Outcomes(indptr, target, old.prob[source], reward, *by_pair).freeze()
+    action = listed.action[pairs] if len(listed.action) else listed.action
     model = type(mdp).trusting(
-        outcomes=Outcomes(indptr, target, old.prob[source], old.reward[source], *by_pair).freeze(),
-        available=mdp.available[order],
+        pairs=Pairs(first.astype(np.uint32), action, table, mdp.n_actions),
         terminal=mdp.terminal[order],
         start=mdp.start[order],
         state_labels=Labels(mdp.state_labels.columns(order)),
@@ -51,7 +55,8 @@ def renumbered(problem: Problem) -> tuple[Problem, Counts] | None:
     )
     ceiling = None if problem.ceiling is None else problem.ceiling[order]
     floor, pinned = problem.floor[order], frozen(problem.pinned[order])
-    return replace(problem, mdp=model, floor=floor, pinned=pinned, ceiling=ceiling), code
+    operator = problem.operator.reordered(pairs, source)
+    return Problem(model, problem.gamma, floor, pinned, operator, problem.least_q, ceiling), code
 
 
 @kernel
@@ -63,7 +68,6 @@ def _breadth_first(
     SciPy's `breadth_first_order` took 2 to 3 times as long at 90,000 states. Nor can it stop
     early, which makes the probe of a model that needs no renumbering 200 times quicker.
     """
-    n_actions = (indptr.size - 1) // met.size
     order = np.empty(count, np.int64)
     size = done = depth = level_stop = spare = 0
     while size < count:
@@ -74,7 +78,7 @@ def _breadth_first(
             size += 1
         if done >= level_stop:
             depth, level_stop = depth + 1, size
-        for k in range(indptr[order[done] * n_actions], indptr[(order[done] + 1) * n_actions]):
+        for k in range(indptr[order[done]], indptr[order[done] + 1]):
             if size < count and target[k] < met.size and not met[target[k]]:
                 order[size], met[target[k]] = target[k], True
                 size += 1

@@ -145,6 +145,9 @@ def _solution(
         gamma=gamma,
         horizon=horizon,
         iterations=rounds,
-        error_bound=4 * unit * steps * max(float(np.abs(V).max()), model.reward_scale),
+        error_bound=4
+        * unit
+        * steps
+        * max(float(np.abs(V).max()), model.pairs.extremes.largest_reward),
         compute_Q=partial(Problem.naive(model, gamma, horizon).action_values, after),
     )

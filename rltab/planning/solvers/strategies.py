@@ -86,9 +86,9 @@ class AdaptivePolicyIteration(ValueIteration):
         iterate.follow()
         problem, solver, V, income = iterate.problem, iterate.solver, iterate.V, iterate.income
         self.evaluations += 1
-        if change.switches or problem.is_penalised or self.evaluations == 1:
+        if change.switches or not problem.is_linear or self.evaluations == 1:
             residual = change.size if iterate.most_ending else change.high - change.low
-            # With the policy settled, only a penalty's tangent is off, and by the residual squared.
+            # With the policy settled, only the tangent is off, and by the residual squared.
             forcing = change.switches / len(V) or residual / (iterate.scale or 1.0)
             target = max(target, residual * min(forcing, FORCING))
         if problem.gamma == 1:  # an overshoot could pass for a loop that gains
@@ -101,8 +101,8 @@ class AdaptivePolicyIteration(ValueIteration):
             if not solver.by_krylov(income, V, target, steps):
                 self.is_stuck = True
                 return
-        # Newton steps on the penalty alone: with enough of them, the policies cannot cycle.
-        for _ in range(self.evaluations // 8 if problem.is_penalised else 0):
+        # Newton steps on the operator alone: with enough of them, the policies cannot cycle.
+        for _ in range(0 if problem.is_linear else self.evaluations // 8):
             iterate.confine()
             iterate.evaluate(target)
 

@@ -47,7 +47,7 @@ class ShortestPath:
         mdp = self.mdp = problem.mdp
         self.usable = (mdp.available & ~problem.pinned[:, None]).ravel()
         self.idle = np.zeros_like(self.usable)  # pairs that can earn nothing for ever
-        if not problem.is_penalised:
+        if problem.is_linear:
             rewards = net_rewards(mdp)
             costless = self._closed(self.usable & (mdp.outcomes.pair_ending == 0) & (rewards >= 0))
             self.idle = self._closed(costless & (rewards == 0))
@@ -111,7 +111,7 @@ class ShortestPath:
         """Mark the loops that an improved policy never leaves, unless one truly gains for ever."""
         classes = chain.closed_classes()
         inside = classes >= 0
-        if self.problem.is_penalised or not (income[inside] > 0).any():
+        if not self.problem.is_linear or not (income[inside] > 0).any():
             return inside
         # A loop gains if a round trip from one of its states does.
         homes = np.flatnonzero(inside)[np.unique(classes[inside], return_index=True)[1]]

@@ -18,7 +18,8 @@ class Wavefront:
 
     def __init__(self, iterate: Iterate) -> None:
         self.iterate = iterate
-        self.readers = _readers(*iterate.problem.mdp.outcomes[:2], len(iterate.V))
+        pairs = iterate.problem.mdp.pairs
+        self.readers = _readers(pairs.state_ptr, pairs.outcomes.target)
 
     def spread(self, threshold: float, budget: float) -> bool:
         """Go on from a backup for the cost of `budget` more. Return whether everything settled."""
@@ -57,17 +58,16 @@ def _block_changes(V: Floats, TV: Floats) -> Floats:
 
 
 @kernel
-def _readers(indptr: Indices, target: Indices, n_states: int) -> tuple[Counts, Indices]:
+def _readers(indptr: Indices, target: Indices) -> tuple[Counts, Indices]:
     """Return, in CSR form, the blocks of states that lead into each block."""
+    n_states, width = indptr.size - 1, 1 << BLOCK_BITS
     n_blocks = ((n_states - 1) >> BLOCK_BITS) + 1
-    n_pairs = indptr.size - 1
-    width = (n_pairs // n_states) << BLOCK_BITS
     ptr, readers = np.zeros(n_blocks + 2, np.int64), np.empty(0, np.uint32)
     last_reader = np.zeros(n_blocks, np.int64)
     for filling in range(2):
         for block in range(n_blocks):
             stamp = 1 + block + filling * n_blocks
-            for k in range(indptr[block * width], indptr[min((block + 1) * width, n_pairs)]):
+            for k in range(indptr[block * width], indptr[min((block + 1) * width, n_states)]):
                 read = signed(target[k]) >> BLOCK_BITS
                 if target[k] < n_states and last_reader[read] != stamp:
                     last_reader[read] = stamp

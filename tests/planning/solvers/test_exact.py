@@ -13,7 +13,14 @@ from rltab import MDP, ConvergenceError, InputError, Log, evaluate_policy, solve
 from rltab.envs import models
 from rltab.planning.operators.problem import Problem
 from rltab.planning.solvers.renumbering import renumbered
-from tests.planning.references import best_value, dense_model, discounts, linear_value, seeds
+from tests.planning.references import (
+    best_value,
+    dense_model,
+    discounts,
+    ending_model,
+    linear_value,
+    seeds,
+)
 
 SOLVERS = [solve, rltab.value_iteration, rltab.policy_iteration, rltab.modified_policy_iteration]
 each_solver = pytest.mark.parametrize("solver", SOLVERS)
@@ -49,7 +56,7 @@ def test_solvers_match_brute_force_within_their_bound(solver, endings, seed, gam
     P, R = dense_model(seed, endings=endings, most_states=4)
     best = best_value(P, R, gamma)
     for tol in (1e-2, 1e-6):
-        found = solver(MDP(P, R), gamma=gamma, tol=tol)
+        found = solver(ending_model(P, R), gamma=gamma, tol=tol)
         assert found.error_bound <= tol
         assert np.abs(found.V - best).max() <= found.error_bound + 1e-11
         assert np.abs(found.Q - (R + gamma * P @ best)).max() <= found.error_bound + 1e-11
@@ -62,12 +69,14 @@ def test_solvers_match_brute_force_within_their_bound(solver, endings, seed, gam
 def test_large_models_are_solved_within_the_bound(kind, gamma, going_on):
     P, R = sparse_model(kind, 1600)
     P = sp.diags_array(np.where(np.arange(P.shape[0]) % 7, 1.0, going_on)) @ P
-    found = solve(MDP(P, R), gamma=gamma)
+    found = solve(ending_model(P, R), gamma=gamma)
     V = sparse_value(P, R, found.policy.actions, gamma)
     assert found.error_bound <= 1e-6
     assert np.abs(found.V - V).max() <= found.error_bound + 1e-9
     assert ((R + gamma * (P @ V).reshape(R.shape)).max(axis=1) - V).max() < 1e-6 * (1 - gamma) * 2
-    assert_allclose(evaluate_policy(MDP(P, R), found.policy, gamma=gamma), V, rtol=1e-10, atol=1e-9)
+    assert_allclose(
+        evaluate_policy(ending_model(P, R), found.policy, gamma=gamma), V, rtol=1e-10, atol=1e-9
+    )
 
 
 def test_agrees_with_quantecon():
@@ -76,7 +85,7 @@ def test_agrees_with_quantecon():
     state, action = np.divmod(np.arange(R.size), 3)
     peer = quantecon.markov.DiscreteDP(R.ravel(), sp.csr_matrix(P), 0.97, state, action).solve("pi")
     for solver in SOLVERS:
-        found = solver(MDP(P, R), gamma=0.97)
+        found = solver(ending_model(P, R), gamma=0.97)
         assert_allclose(found.V, peer.v, atol=1e-6, rtol=0)
         assert_array_equal(found.policy.actions, peer.sigma)
 
@@ -99,8 +108,10 @@ def test_relabelling_changes_no_value(seed, gamma):
     P, R = dense_model(seed)
     rng = np.random.default_rng(seed)
     states, actions = rng.permutation(R.shape[0]), rng.permutation(R.shape[1])
-    moved = MDP(P[states][:, actions][..., states], R[states][:, actions])
-    assert_allclose(solve(moved, gamma=gamma).V, solve(MDP(P, R), gamma=gamma).V[states], atol=2e-6)
+    moved = ending_model(P[states][:, actions][..., states], R[states][:, actions])
+    assert_allclose(
+        solve(moved, gamma=gamma).V, solve(ending_model(P, R), gamma=gamma).V[states], atol=2e-6
+    )
 
 
 @given(seeds)
@@ -109,7 +120,7 @@ def test_masked_actions_are_never_used(seed):
     rng = np.random.default_rng(seed)
     available = rng.random(R.shape) < 0.5
     available[np.arange(len(R)), rng.integers(R.shape[1], size=len(R))] = True
-    found = solve(MDP(P, R, available=available), gamma=0.9)
+    found = solve(ending_model(P, R, available=available), gamma=0.9)
     assert available[np.arange(len(R)), found.policy.actions].all()
     assert_array_equal(np.isfinite(found.Q), available)
     assert_allclose(found.V, best_value(P, np.where(available, R, -1e4), 0.9), atol=1e-6)
@@ -125,7 +136,7 @@ def test_policy_iteration_ends_on_ties():
 @pytest.mark.parametrize("scale", [1e-12, 1e12])
 def test_very_small_and_large_rewards_keep_their_policy(scale):
     P, R = sparse_model("torus", 100)
-    usual, scaled = solve(MDP(P, R)), solve(MDP(P, R * scale))
+    usual, scaled = solve(ending_model(P, R)), solve(ending_model(P, R * scale))
     assert_array_equal(scaled.policy.actions, usual.policy.actions)
     exact = sparse_value(P, R * scale, usual.policy.actions, 0.99)
     assert np.abs(scaled.V - exact).max() <= scaled.error_bound <= 1e-4 * scale
@@ -137,14 +148,14 @@ def test_a_horizon_is_backward_induction(seed, gamma):
     V = np.zeros(len(P))
     for _ in range(5):
         V = (R + gamma * P @ V).max(axis=1)
-    found = solve(MDP(P, R), gamma=gamma, horizon=5)
+    found = solve(ending_model(P, R), gamma=gamma, horizon=5)
     assert_allclose(found.V, V, atol=1e-12)
-    assert_allclose(evaluate_policy(MDP(P, R), found.policy, gamma=gamma), V, atol=1e-12)
+    assert_allclose(evaluate_policy(ending_model(P, R), found.policy, gamma=gamma), V, atol=1e-12)
 
 
 def test_a_plan_cashes_in_on_its_last_step():
     P = np.array([[[1.0], [0.0]]])
-    mdp = MDP(P, [[1, 5]], state_labels=["open"], action_labels=["hold", "sell"])
+    mdp = ending_model(P, [[1, 5]], state_labels=["open"], action_labels=["hold", "sell"])
     policy = solve(mdp, gamma=1, horizon=3).policy
     assert [policy("open", step=step) for step in range(3)] == ["hold", "hold", "sell"]
 
@@ -198,7 +209,7 @@ def test_a_discount_too_near_one_is_an_error():
 )
 def test_bad_settings_are_refused(setting, message):
     with pytest.raises(InputError, match=message):
-        solve(MDP(*dense_model(1)), **setting)
+        solve(ending_model(*dense_model(1)), **setting)
 
 
 @pytest.mark.parametrize("gamma", [0.99, 1])

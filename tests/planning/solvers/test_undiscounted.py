@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 from rltab import MDP, InfiniteValueError, evaluate_policy, solve
 from rltab.envs import models
-from tests.planning.references import best_value, dense_model, seeds
+from tests.planning.references import best_value, dense_model, ending_model, seeds
 from tests.planning.solvers.test_exact import each_solver
 
 
@@ -29,12 +29,12 @@ def test_total_reward_is_the_limit_of_discounting_or_is_refused(solver, signs, s
     limit = best_value(P, R, 1 - 1e-9)
     if np.abs(limit).max() > 1e5:
         with pytest.raises(InfiniteValueError, match="not finite"):
-            solver(MDP(P, R), gamma=1)
+            solver(ending_model(P, R), gamma=1)
         return
-    found = solver(MDP(P, R), gamma=1)
+    found = solver(ending_model(P, R), gamma=1)
     assert found.error_bound <= 1e-6
     assert_allclose(found.V, limit, atol=1e-3)
-    assert_allclose(evaluate_policy(MDP(P, R), found.policy, gamma=1), found.V, atol=1e-9)
+    assert_allclose(evaluate_policy(ending_model(P, R), found.policy, gamma=1), found.V, atol=1e-9)
 
 
 @each_solver
@@ -61,7 +61,7 @@ def test_a_loop_whose_rewards_cancel_is_left(solver):
 
 def test_a_tiny_gain_over_many_steps_is_found():
     P = np.array([[[0.0], [1 - 1e-8]]])
-    found = solve(MDP(P, [[1.0, 2e-8]]), gamma=1)
+    found = solve(ending_model(P, [[1.0, 2e-8]]), gamma=1)
     assert found.V[0] == pytest.approx(2, abs=found.error_bound + 1e-7)
 
 

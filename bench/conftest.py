@@ -83,7 +83,8 @@ def pytest_terminal_summary(terminalreporter):
     width = max([14, *(len(row[1]) for row in _rows)])
     for job, *row in _rows:
         jobs[job].append(row)
-    for job, rows in jobs.items():
+    means = defaultdict(dict)  # of the jobs that share the words before a colon
+    for job, rows in sorted(jobs.items(), key=lambda job: job[0].partition(":")[0]):
         terminalreporter.section(job)
         ratios = []
         for case, seconds, times, is_bound, note in rows:
@@ -95,6 +96,12 @@ def pytest_terminal_summary(terminalreporter):
                 f"{case:<{width}} {'>' if is_bound else ' '}{ratios[-1]:7.1f}x  "
                 f"ms: rltab {1e3 * seconds:.4g}, {peers}  {note}"
             )
+        group, _, family = job.partition(": ")
+        means[group][family] = mean = statistics.geometric_mean(ratios)
         if len(ratios) > 1:
-            mean = statistics.geometric_mean(ratios)
             terminalreporter.line(f"{'geometric mean':<{width}}  {mean:7.1f}x")
+    for group, families in means.items():
+        if len(families) > 1:
+            mean = statistics.geometric_mean(families.values())
+            terminalreporter.section(f"{group}: {mean:.2f}x over {len(families)} families")
+            terminalreporter.line(", ".join(f"{name} {x:.2f}" for name, x in families.items()))

@@ -1,113 +1,201 @@
-"""QuantEcon's and mdpsolver's methods, each timed in a child process that can be stopped.
+"""QuantEcon's, mdpsolver's and Storm's methods, each timed in a child process that can be stopped.
 
-Only solving is timed: a peer's model is built beforehand, as rltab's is.
+A method is (name, build, solve, read). `build()` starts from the arrays or lists that the peer
+takes, which are made beforehand. `read(model, result)` gives V, and is not timed. A `gamma` of None
+asks for the average reward.
 """
 
 import multiprocessing
 import time
 from functools import partial
+from typing import NamedTuple
 
 import mdpsolver
 import numpy as np
 import scipy.sparse as sp
+import stormpy
 from quantecon.markov import DiscreteDP
+from stormpy import datastructures, environments
+from stormpy import models as storm
 
 TOL = 1e-6
-DENSE_STATES = 1_000
-HUGE_STATES = 200_000
+DENSE_CELLS = 20_000_000
 
 
-def closed(mdp):
-    """Return P and R with one more state, which absorbs the endings: the peers have none."""
-    P, R = mdp.P, mdp.R
-    ending = mdp.outcomes.pair_ending
-    if not ending.any():
-        return sp.csr_matrix(P.copy()), R.copy()
-    loop = sp.csr_array(np.ones((mdp.n_actions, 1)))
-    P = sp.block_array([[P, sp.csr_array(ending[:, None])], [None, loop]], format="csr")
-    return sp.csr_matrix(P), np.vstack((R, np.zeros(mdp.n_actions)))
-
-
-def quantecon_methods(P, R, gamma):
-    """Yield (name, prepare). `prepare()` gives `solve` and `read`, which gets V from its result."""
-    state, action = np.divmod(np.arange(R.size), R.shape[1])
-    forms = {"": DiscreteDP(R.ravel(), P, gamma, state, action)}
-    if len(R) <= DENSE_STATES:
-        forms[" dense"] = DiscreteDP(R, P.toarray().reshape(*R.shape, -1), gamma)
-
-    def prepare(ddp, method):
-        # Its values are within epsilon / 2 of the optimum.
-        return partial(ddp.solve, method, epsilon=2 * TOL, max_iter=10**9), lambda result: result.v
-
+def quantecon_methods(arrays, gamma):
+    if gamma is None:
+        return
+    state, action, P, R, dense = arrays
+    shape = P.shape[1], action.max() + 1
+    if dense is None and shape[0] <= 1000 and shape[0] ** 2 * shape[1] <= DENSE_CELLS:
+        dense = np.zeros((*shape, shape[0])), np.full(shape, -np.inf)
+        dense[0][state, action], dense[1][state, action] = P.toarray(), R
+    forms = {"": partial(DiscreteDP, R, P, gamma, state, action)}
+    if dense:
+        forms[" dense"] = partial(DiscreteDP, dense[1], dense[0], gamma)
     for method in ("mpi", "pi", "vi"):
-        for form, ddp in forms.items():
-            yield f"QuantEcon {method}{form}", partial(prepare, ddp, method)
+        # Its values are within epsilon / 2 of the optimum.
+        solve = partial(DiscreteDP.solve, method=method, epsilon=2 * TOL, max_iter=10**9)
+        for form, build in forms.items():
+            yield f"QuantEcon {method}{form}", build, solve, lambda _, result: result.v
 
 
-def mdpsolver_methods(P, R, gamma):
-    def nested(values):
-        values, ptr, width = values.tolist(), P.indptr.tolist(), R.shape[1]
-        rows = [values[ptr[row] : ptr[row + 1]] for row in range(R.size)]
-        return [rows[first : first + width] for first in range(0, R.size, width)]
+def mdpsolver_methods(arrays, gamma):
+    state, _, P, R, _ = arrays
+    first = np.searchsorted(state, np.arange(P.shape[1] + 1))
 
-    lists = {"rewards": R.tolist(), "tranMatProbs": nested(P.data)}
-    lists["tranMatColumns"] = nested(P.indices)
+    def cut(values, bounds):
+        return list(map(values.__getitem__, map(slice, bounds[:-1].tolist(), bounds[1:].tolist())))
 
-    def load():
+    lists = {"rewards": cut(R.tolist(), first)}
+    for name, values in (("tranMatProbs", P.data), ("tranMatColumns", P.indices)):
+        lists[name] = cut(cut(values.tolist(), P.indptr), first)
+
+    def build():
         model = mdpsolver.model()
-        model.mdp(discount=gamma, **lists)
+        model.mdp(discount=gamma or 0.5, **lists)
         return model
 
-    # A model starts from its last answer, so each run needs a new one. A huge one is slow to
-    # load, so each child inherits it unsolved and runs once.
-    unsolved = [load()] if len(R) > HUGE_STATES else []
+    def read(model, _):
+        V = np.array(model.getValueVector())
+        if gamma is None:  # it gives relative values, and one backup of those gives the gain
+            return np.maximum.reduceat(R + P @ V, first[:-1]) - V
+        return V
 
-    def prepare(**settings):
-        model = unsolved.pop() if unsolved else load()
-        solve = partial(model.solve, tolerance=TOL, makeFinalCheck=False, **settings)
-        return solve, lambda _: np.array(model.getValueVector())
-
+    criterion = "discounted" if gamma else "average"
+    solve = partial(mdpsolver.model.solve, tolerance=TOL, makeFinalCheck=False, criterion=criterion)
     for algorithm in ("mpi", "pi", "vi"):
-        name = f"mdpsolver {algorithm}"
-        yield name, partial(prepare, algorithm=algorithm)
-        yield f"{name} gs", partial(prepare, algorithm=algorithm, update="gs")
-        if len(R) <= 20_000:  # where starting threads may cost more than it saves
-            yield f"{name} serial", partial(prepare, algorithm=algorithm, parallel=False)
+        ways = {"": {}, " serial": {"parallel": False}} | (
+            {" gs": {"update": "gs"}} if gamma else {}
+        )
+        for way, settings in ways.items():
+            yield (
+                f"mdpsolver {algorithm}{way}",
+                build,
+                partial(solve, algorithm=algorithm, **settings),
+                read,
+            )
 
 
-def _child(prepare, pipe):
-    until = time.perf_counter() + 0.3
+def storm_methods(arrays, gamma):
+    """The discount becomes a chance of stopping, and rewards are raised to be positive."""
+    state, _, P, R, _ = arrays
+    n, lift = P.shape[1], max(0.0, -R.min())
+    first, rewards = (
+        np.searchsorted(state, np.arange(n + bool(gamma))).tolist(),
+        (R + lift).tolist(),
+    )
+    if gamma:
+        stops = sp.csr_array(np.full((len(R), 1), 1 - gamma))
+        P = sp.block_array([[gamma * P, stops], [None, sp.csr_array([[1.0]])]], format="csr")
+        rewards.append(0.0)
+    entries = P.sorted_indices().tocoo()
+    triples = entries.row.tolist(), entries.col.tolist(), entries.data.tolist()
+    question = stormpy.parse_property('Rmax=? [F "stop"]' if gamma else "Rmax=? [LRA]")
+
+    def build():
+        builder = datastructures.SparseMatrixBuilder[float](*P.shape, P.nnz, True, True, len(first))
+        builder.add_next_values(*triples, first)
+        labels = storm.StateLabeling(len(first))
+        for name, place in (("init", 0), ("stop", len(first) - 1)):
+            labels.add_label(name)
+            labels.add_label_to_state(name, place)
+        paid = {"": storm.SparseRewardModel[float](optional_state_action_reward_vector=rewards)}
+        return storm.SparseMdp[float](
+            storm.SparseModelComponents[float](builder.build(), labels, paid)
+        )
+
+    def solve(model, method):
+        setting = stormpy.Environment()
+        solver = setting.solver_environment
+        solver.force_soundness, solver.min_max.method = False, method
+        for part in (solver.min_max, solver.native):
+            part.precision = stormpy.Rational(TOL * (1 - (gamma or 0.5)))
+            part.relative_termination_criterion = False
+        return stormpy.model_checking(model, question, environment=setting)
+
+    def read(_, result):
+        return np.array(result.get_finite_value_vector())[:n] - lift / (1 - (gamma or 0))
+
+    kinds = environments.MinMaxMethod
+    ways = {
+        "pi": kinds.POLICY_ITERATION,
+        "vi": kinds.VALUE_ITERATION,
+        "topological": kinds.TOPOLOGICAL,
+    }
+    for name, method in ways.items() if gamma else [("lra", kinds.VALUE_ITERATION)]:
+        yield f"Storm {name}", build, partial(solve, method=method), read
+
+
+PEERS = quantecon_methods, mdpsolver_methods, storm_methods
+
+
+class Timing(NamedTuple):
+    """The best seconds for building and solving, and for solving. V is None if it was stopped."""
+
+    total: float
+    solving: float
+    V: np.ndarray | None
+
+
+def _child(build, solve, read, pipe):
     while True:
-        solve, read = prepare()
-        pipe.send(None)
         started = time.perf_counter()
-        result = solve()
+        model = build()
+        pipe.send(time.perf_counter() - started)
+        started = time.perf_counter()
+        result = solve(model)
         seconds = time.perf_counter() - started
-        pipe.send((seconds, read(result), seconds > 0.2 or time.perf_counter() > until))
+        pipe.send(seconds)
+        pipe.send(read(model, result))
+        del model, result
+        if seconds < 0.005:  # messages would disturb so short a run, so the rest have none
+            pipe.send(_quietly(build, solve))
+        else:
+            pipe.send(None)
 
 
-def timed(prepare, limit):
-    """Return a method's best time and its V, or None if one run passes `limit` seconds."""
+def _quietly(build, solve):
+    runs, until = [], time.perf_counter() + 0.03
+    while not runs or time.perf_counter() < until:
+        started = time.perf_counter()
+        model = build()
+        built = time.perf_counter()
+        solve(model)
+        runs.append((time.perf_counter() - started, time.perf_counter() - built))
+    return np.min(runs, axis=0)
+
+
+def timed(build, solve, read, limit, to_beat):
+    """Time a method, and stop a solve that passes `limit` seconds.
+
+    It runs again, for up to half a second and at least twice, while it is within twice `to_beat`.
+    """
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe()
-    child = context.Process(target=_child, args=(prepare, theirs))
+    child = context.Process(target=_child, args=(build, solve, read, theirs))
     child.start()
     theirs.close()
-    runs = []
+    runs, V, until = [], None, time.perf_counter() + 0.5
     try:
-        while ours.recv() is None and ours.poll(limit):
-            seconds, V, is_enough = ours.recv()
-            runs.append(seconds)
-            if is_enough and (len(runs) > 1 or seconds > 1 or len(V) > HUGE_STATES):
+        while len(runs) < 2 or time.perf_counter() < until:
+            building = ours.recv()
+            if not ours.poll(limit):
                 break
+            seconds, V, more = ours.recv(), ours.recv(), ours.recv()
+            runs += [(building + seconds, seconds), *([] if more is None else [more])]
+            if min(run[1] for run in runs) > 2 * to_beat or len(runs) > 8 or seconds > 1:
+                break
+    except EOFError:  # it crashed, or gave up
+        return None
     finally:
         child.kill()
         child.join()
-    return (min(runs), V) if runs else None
+    return Timing(*np.min(runs, axis=0), V) if runs else Timing(building + limit, limit, None)
 
 
 def warm_up():
     """Compile QuantEcon's kernels, so that its children inherit them."""
-    P, R = sp.csr_matrix(np.full((4, 2), 0.5)), np.eye(2)
-    for _, prepare in quantecon_methods(P, R, 0.5):
-        prepare()[0]()
+    arrays = *np.divmod(np.arange(4), 2), sp.csr_matrix(np.full((4, 2), 0.5)), np.ones(4), None
+    for _, build, solve, _ in quantecon_methods(arrays, 0.5):
+        solve(build())

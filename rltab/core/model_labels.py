@@ -99,8 +99,9 @@ def coded(
             after = checks.arrivals(second, ends, count)
             count = count or int(max(own.max(), after.max(initial=0))) + 1
             return own, after, Labels.of(labels, count, name)
-        except RowError:
-            if count is not None and labels is None:
+        except RowError as error:
+            # Among codes, a next state that is none is a slip, and does not make them labels.
+            if labels is None and (count is not None or error.column == "next_state"):
                 raise
     cells = _cells(name, column, size), _cells("next_state", following, len(ends))
     present = dict.fromkeys(cells[0])

@@ -74,13 +74,15 @@ def read_model(
     columns = {role: [loaded[place] for place in found] for role, found in places.items()}
     (origin, target), states = _coded("state", options, columns["state"], columns["next_state"])
     (chosen,), actions = _coded("action", options, columns["action"])
+    ends = flags(columns["terminated"][0]) if columns["terminated"] else np.zeros(len(target), bool)
+    if (lost := (target < 0) & ~ends).any():
+        problem = "the next state is empty, which only a terminated row's may be"
+        raise columns["next_state"][0].error(int(lost.argmax()), problem)
     try:
         return MDP.from_outcomes(
             origin, chosen, target, _numbers(columns["probability"][0], decimal),
             _numbers(columns[paid][0], decimal), minimise=paid == "cost", start=start,
-            terminated=flags(columns["terminated"][0]) if columns["terminated"] else None,
-            n_states=len(states), n_actions=len(actions), state_labels=states,
-            action_labels=actions, short_rows=short_rows,
+            terminated=ends, state_labels=states, action_labels=actions, short_rows=short_rows,
         )  # fmt: skip
     except RowError as error:
         column = columns.get(error.column, columns[paid])[0]

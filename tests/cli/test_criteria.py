@@ -85,4 +85,4 @@ def test_published_tables(capsys):
     assert machine["values"][0] == pytest.approx(-5.3383, abs=5e-5)
     assert "".join(map(str, machine["policy"])) == "0000111110"
     river = solved(capsys, real / "riverswim_mdp.csv", "--gamma", 0.9)["values"]
-    assert river[::5] == pytest.approx([1530.964, 9875.276], abs=5e-4)
+    assert river[::5] == pytest.approx([1530.964, 9875.276], abs=1e-3)

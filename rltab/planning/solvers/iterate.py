@@ -58,12 +58,12 @@ class Iterate:
         if self._skips_actions:
             self._bounded_at = self.V.copy()  # the V for which q holds upper bounds
             endings = table.pair_ending if pairs.extremes.most_ending else table.pair_ending[:0]
-            self._each_span(_myopic, *self.arguments[1:], endings, level, self.q, self.policy)
+            self.each_span(_myopic, *self.arguments[1:], endings, level, self.q, self.policy)
         self.unit = rounding_unit(longest)
         self.scale = max(abs(level), problem.operator.scale)
         self.doubt = 1.0  # grows when rounding proves larger than expected
 
-    def _each_span(self, kernel: Callable[..., Any], *rest: Any) -> list[Any]:
+    def each_span(self, kernel: Callable[..., Any], *rest: Any) -> list[Any]:
         """Run a kernel over the states, on threads if there are enough."""
         return self.workers.map(lambda span: kernel(*span, *rest), self.pairs.tasks)
 
@@ -109,7 +109,7 @@ class Iterate:
             rise = self.problem.gamma * rise + self.rounding
         rest = (*self.arguments, self.v, rise, self.margin, near, self.q, self.policy, self.TV)
         self.problem.operator.refresh(self.v)
-        lows, highs, sizes, counts = zip(*self._each_span(kernels.backup, *rest), strict=True)
+        lows, highs, sizes, counts = zip(*self.each_span(kernels.backup, *rest), strict=True)
         low, high, size, switches = min(lows), max(highs), max(sizes), sum(counts)
         check_size(size if math.isfinite(low + high) else math.inf)
         self.scale = max(size, self.problem.operator.scale)

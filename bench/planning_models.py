@@ -35,7 +35,7 @@ def listed(state, action, target, chance, reward):
 
 
 def of_dense(P, R):
-    state, action = map(np.ascontiguousarray, np.nonzero(R > -np.inf))
+    state, action = map(np.ascontiguousarray, np.nonzero(-np.inf < R))
     return Arrays(state, action, sp.csr_matrix(P[state, action]), R[state, action], (P, R))
 
 
@@ -153,17 +153,32 @@ def counted(mdp, episodes, steps):
 
 # Each family has its discount, and a model for each case.
 TUNED = {
-    "savings": (0.96, {"400 actions": lambda: savings(400), "1,000 actions": lambda: savings(1000, 3)}),
+    "savings": (
+        0.96,
+        {"400 actions": lambda: savings(400), "1,000 actions": lambda: savings(1000, 3)},
+    ),
     "growth": (0.95, {"500 actions": lambda: growth(500), "1,500 actions": lambda: growth(1500)}),
-    "dense": (0.95, {"200 x 20": lambda: dense_random(200, 20), "600 x 10": lambda: dense_random(600, 10)}),
+    "dense": (
+        0.95,
+        {"200 x 20": lambda: dense_random(200, 20), "600 x 10": lambda: dense_random(600, 10)},
+    ),
     "inventory": (0.99, {"100": lambda: inventory(100), "400": lambda: inventory(400)}),
-    "lead time": (0.99, {"40 x 15": lambda: lead_time(40, 15), "100 x 30": lambda: lead_time(100, 30)}),
-    "pendulum": (0.98, {"51 x 51": lambda: pendulum(51, 11), "151 x 151": lambda: pendulum(151, 11)}),
+    "lead time": (
+        0.99,
+        {"40 x 15": lambda: lead_time(40, 15), "100 x 30": lambda: lead_time(100, 30)},
+    ),
+    "pendulum": (
+        0.98,
+        {"51 x 51": lambda: pendulum(51, 11), "151 x 151": lambda: pendulum(151, 11)},
+    ),
     "tandem": (0.99, {"30 x 30": lambda: tandem(30), "120 x 120": lambda: tandem(120)}),
     "car rental": (0.9, {"20 cars": lambda: of_dense(*car_rental_arrays())}),
-    "counted": (0.99, {
-        "sepsis": lambda: counted(models.sepsis()[0], 20_000, 500),
-        "random": lambda: counted(models.random_mdp(10_000, 8, branching=10), 10_000, 40),
-    }),
-}  # fmt: skip
+    "counted": (
+        0.99,
+        {
+            "sepsis": lambda: counted(models.sepsis()[0], 20_000, 500),
+            "random": lambda: counted(models.random_mdp(10_000, 8, branching=10), 10_000, 40),
+        },
+    ),
+}
 UNTUNED = {}

@@ -30,7 +30,10 @@ PATIENCE = 5  # a peer's solve is stopped at this multiple of rltab's whole time
 LARGE = [pytest.mark.large]
 CASES = [
     *((family, case, gamma) for family, (gamma, cases) in FAMILIES.items() for case in cases),
-    *(pytest.param("sepsis", 716, gamma, marks=LARGE * (gamma != 0.99)) for gamma in (0.9, 0.99, 0.999, 0.9999)),
+    *(
+        pytest.param("sepsis", 716, gamma, marks=LARGE * (gamma != 0.99))
+        for gamma in (0.9, 0.99, 0.999, 0.9999)
+    ),
     *(
         pytest.param(family, n, gamma, marks=LARGE * (n > 10_000 or (n > 16 and gamma != 0.99)))
         for family in list(SIZED)[1:]
@@ -38,8 +41,11 @@ CASES = [
         for gamma in ((0.99,) if n == SIZES[-1] else (0.9, 0.99, 0.9999))
     ),
     *((family, 10_000, None) for family in ("random", "queue")),
-    *((family, next(iter(TUNED[family][1])), None) for family in ("inventory", "lead time", "tandem", "car rental")),
-]  # fmt: skip
+    *(
+        (family, next(iter(TUNED[family][1])), None)
+        for family in ("inventory", "lead time", "tandem", "car rental")
+    ),
+]
 
 
 @lru_cache(1)
@@ -123,7 +129,7 @@ def test_solve(race, family, case, gamma, job):
 
 @pytest.mark.parametrize(("family", "case"), [("savings", 2000), ("random", 2_000_000)])
 def test_bandwidth(race, family, case):
-    """A backup, against NumPy's threads reading as many bytes. A ratio of 1 is all the bandwidth."""
+    """A backup, against NumPy's threads reading as many bytes. A ratio of 1 is full speed."""
     mdp = savings(case, 5).build() if family == "savings" else models.random_mdp(case)
     problem, V = Problem.naive(mdp, 0.9), np.random.default_rng(0).random(mdp.n_states)
     iterate = Iterate(problem, workers := Workers(), time.monotonic)

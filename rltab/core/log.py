@@ -272,7 +272,7 @@ class Log(Storable):
             notes=(),
         )
 
-    def take(self, rows: NDArray[Any]) -> Log:
+    def take(self, rows: NDArray[Any] | slice) -> Log:
         """Return some rows of every column. The caller must set what belongs to episodes."""
         taken = {name: getattr(self, name) for name in ROW_FIELDS}
         return replace(

@@ -28,6 +28,7 @@ SHARP = {"small tree": 4.0, "medium tree": 2.8}
 SMOOTH = {"smoothed tree": 0.4, "large tree": 0.1}
 TREES = (*SHARP, *SMOOTH)
 SMOOTH_ROWS, SMOOTH_COLUMNS = 5000, 8  # enough to trace a boundary that has no noise
+REGRESSED_ROWS = 70_000
 MOST_REGRESSED = 8  # actions, past which the outcome model's own values are the smooth ones
 STEADIED = 2.5 * UNSUPPORTED  # the least modelled chance, as a part of an equal share
 
@@ -120,10 +121,13 @@ class Learner:
         robust, modelled = (each - each.mean(axis=1, keepdims=True) for each in scores[:2])
         if robust.shape[1] > MOST_REGRESSED:
             return modelled + (robust - modelled).mean(axis=0)
-        spread = modelled.std() or 1.0
-        x = np.vstack((self.design.matrix(codes), modelled.T / spread))
-        slopes = fit_each(x, robust, dense=False).slopes
-        return robust.mean(axis=0) + (slopes @ x).T
+        modelled = modelled / (modelled.std() or 1.0)
+        some = slice(None, None, -(-len(robust) // REGRESSED_ROWS))
+        x = np.vstack((self.design.matrix(codes[:, some]), modelled[some].T))
+        slopes = fit_each(x, robust[some], dense=False).slopes
+        own, values = np.split(slopes, [len(x) - robust.shape[1]], axis=1)
+        smooth = self.design.combine(codes, own) + modelled @ values.T
+        return smooth + (robust - smooth).mean(axis=0)
 
 
 def actions_of(learned: Node | Table, codes: Bytes, state: Codes, rows: Counts) -> Codes:

@@ -126,7 +126,7 @@ def grow(
         if (cut := cuts.get(number)) is None:
             return Node(sums[rows].sum(axis=0))
         if sharpen and codings[cut.column].edges is not None:
-            sides = built(number, rows, False).pruned(penalty)[0].children
+            sides = rough[number].pruned(penalty)[0].children
             if sides:
                 one, other = (scores[rows, side.actions(codes, rows)] for side in sides)
                 cut = cuts[number] = _sharpened(cut, codes[cut.column, rows], one - other)
@@ -135,8 +135,12 @@ def grow(
             built(2 * number, rows[left], sharpen),
             built(2 * number + 1, rows[~left], sharpen),
         )
-        return Node(children[0].sums + children[1].sums, cut.column, marks, children, cut.cost)
+        node = Node(children[0].sums + children[1].sums, cut.column, marks, children, cut.cost)
+        rough.setdefault(number, node)
+        return node
 
+    rough: dict[int, Node] = {}
+    built(1, everything, False)
     return built(1, everything, True).pruned(penalty)[0]
 
 

@@ -41,7 +41,7 @@ from rltab.ope.nuisance.values import (
 )
 
 LEARNING_ROWS, LEARNING_CELLS = 400_000, 4_000_000  # at most, of rows and of rows × actions
-SCORING_ROWS = 200_000  # at a time
+SCORING_ROWS = 100_000  # at a time
 REPEATS = {3_000: 4, 20_000: 2}  # by the most rows: one deal of a small log would be a lottery
 MOST_ACTIONS = 100
 LEAST_UNITS = 2 * FOLDS
@@ -175,11 +175,10 @@ class ModelledLog:
 
     @cached_property
     def _kept(self) -> list[ModelledRows]:
-        log = self.source
-        assert isinstance(log, Log)
-        numbered = replace(log, episode_numbers=log.numbers)
+        assert isinstance(self.source, Log)
+        log = self._reader.prepared(self.source)
         return parallel_map(
-            lambda span: self._reader.scored(numbered.select(np.arange(*span))),
+            lambda span: self._reader.scored(_view(log, *span)),
             spans(log.n_episodes, -(-len(log) // SCORING_ROWS)),
         )
 
@@ -267,7 +266,8 @@ class _Reader:
         return ModelledRows(log, step, unit, episodes, presence, self.fold[:, unit], [])
 
     def scored(self, piece: Log) -> ModelledRows:
-        rows, models = self.rows(self.prepared(piece)), self.models or []
+        """Return a `prepared` piece with its held-out predictions."""
+        rows, models = self.rows(piece), self.models or []
         logged, shape = rows.log.propensity, (len(rows.log), piece.n_actions)
 
         def predict(split: int, wanted: Mask) -> Predicted:
@@ -323,6 +323,16 @@ def _stays(summary: LogSummary, steps: int) -> Floats:
     return np.append(np.maximum(1 - cut / np.maximum(going, 1), 1e-3)[:steps], 1.0)
 
 
+def _view(log: Log, first: int, stop: int) -> Log:
+    """Return a range of episodes, with no copy of their rows."""
+    offsets, own = log.offsets[first : stop + 1], slice(first, stop)
+    return replace(
+        log.take(slice(offsets[0], offsets[-1])), offsets=offsets - offsets[0], unfinished=None,
+        clusters=log.clusters and log.clusters._replace(codes=log.clusters.codes[own]),
+        episode_numbers=log.numbers[own], episode_labels=None,
+    )  # fmt: skip
+
+
 def _units_present(log: Log) -> Mask:
     return np.bincount(units_of(log), minlength=MOST_UNITS) > 0
 
@@ -342,4 +352,4 @@ def _check_sizes(source: Source, summary: LogSummary, units: int) -> None:
 
 
 def _on_rows(function: Callable[[ModelledRows], Answer], reader: _Reader, piece: Log) -> Answer:
-    return function(reader.scored(piece))
+    return function(reader.scored(reader.prepared(piece)))

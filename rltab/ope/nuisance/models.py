@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Floats, Mask
+from rltab.core.arrays import Codes, Counts, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.ope.nuisance.design import Bytes, Design
 from rltab.ope.nuisance.linear import Linear, fit_each, fit_linear
+from rltab.ope.nuisance.screening import telling_columns
 
 LEAST_BOOSTED = 200  # rows, below which trees find nothing that a line does not
 BOOSTING = {
@@ -29,6 +30,7 @@ BOOSTING = {
     "n_iter_no_change": 4,
     "random_state": 0,
 }
+LEAST_WEIGHT = 0.25  # below which the trees are not worth the time that they take to predict
 LEAST_PROGRESS = 1e-3  # of the loss, over `n_iter_no_change` trees
 # An action is forbidden in a leaf of so many rows that never take it, if the smooth models expected
 # it so many times.
@@ -76,6 +78,7 @@ class OutcomeModel:
     bounds: tuple[float, float]
     trees: Any = None
     weight: float = 0.0
+    used: Counts | None = None  # the columns that the trees read
 
     @classmethod
     def fit(cls, design: Design, rows: Examples, y: Floats, n_actions: int) -> OutcomeModel:
@@ -86,18 +89,24 @@ class OutcomeModel:
         residual = y - model.predict(rows.codes)[np.arange(len(y)), rows.action]
         if not rows.can_boost or (scale := residual.std()) <= 1e-9 * y.std():
             return model
-        x, held, residual = _table(rows.codes, rows.action[:, None]), rows.held, residual / scale
-        trees = HistGradientBoostingRegressor(**_settings(design, len(y), [n_actions > 4]))
+        held, residual = rows.held, residual / scale
+        by_action = residual[:, None] * (_indicators(rows.action) - 0.5)[:, 1:]
+        used = telling_columns(design, rows.codes, np.column_stack((residual, by_action)))
+        if not len(used):
+            return model
+        x = _table(rows.codes[used], rows.action[:, None])
+        trees = HistGradientBoostingRegressor(**_settings(design, used, len(y), [n_actions > 4]))
         trees.fit(x[~held], residual[~held], X_val=x[held], y_val=residual[held])
         found = trees.predict(x[held])
         weight = min(found @ residual[held] / max(found @ found, 1e-300), 1.0)
-        return replace(model, trees=trees, weight=weight * scale) if weight > 0.25 else model
+        boosted = replace(model, trees=trees, weight=weight * scale, used=used)
+        return boosted if weight > LEAST_WEIGHT else model
 
     def predict(self, codes: Bytes) -> Floats:
         """Return (rows, actions)."""
         values = self.linear.intercepts + self.design.combine(codes, self.linear.slopes)
         if self.trees is not None:
-            x = _table(codes, np.zeros((codes.shape[1], 1)))
+            x = _table(codes[self.used], np.zeros((codes.shape[1], 1)))
             for action in range(values.shape[1]):
                 x[:, -1] = action
                 values[:, action] += self.weight * self.trees.predict(x)
@@ -146,6 +155,7 @@ class PropensityModel:
     logistic: Any = None
     trees: Any = None
     weight: float = 0.0
+    used: Counts | None = None
     bans: tuple[Any, Mask] | None = None  # a tree, and by node the actions never taken there
 
     @classmethod
@@ -195,11 +205,16 @@ class PropensityModel:
         held = held & seen[action]
         if not (rows.can_boost and 1 < seen.sum() <= MOST_BOOSTED_ACTIONS and held.any()):
             return model
-        x, kept = _table(rows.codes, scores := model._scores(rows.codes)), ~rows.held
-        settings = _settings(design, len(action), [False] * scores.shape[1])
+        surprises = ((action[:, None] == np.arange(n_actions)) - model.predict(rows.codes))[
+            :, scored
+        ]
+        if not len(used := telling_columns(design, rows.codes, surprises)):
+            return model
+        x, kept = _table(rows.codes[used], scores := model._scores(rows.codes)), ~rows.held
+        settings = _settings(design, used, len(action), [False] * scores.shape[1])
         trees = HistGradientBoostingClassifier(**settings | {"l2_regularization": 1.0})
         trees.fit(x[kept], action[kept], X_val=x[held], y_val=action[held])
-        boosted, weights = replace(model, trees=trees, weight=1.0), np.linspace(0, 1, 5)
+        boosted, weights = replace(model, trees=trees, weight=1.0, used=used), np.linspace(0, 1, 5)
         plain, rich = (
             each.predict(rows.codes[:, held])[np.arange(held.sum()), action[held]]
             for each in (model, boosted)
@@ -221,13 +236,20 @@ class PropensityModel:
             chances[:, self.logistic.classes_] = self.logistic.predict_proba(scores)
         if self.trees is not None:
             chances *= 1 - self.weight
-            boosted = self.trees.predict_proba(_table(codes, scores))
+            boosted = self.trees.predict_proba(_table(codes[self.used], scores))
             chances[:, self.trees.classes_] += self.weight * boosted
         if self.bans is not None:
             tree, banned = self.bans
             chances = np.where(banned[tree.apply(codes.T)], 0.0, chances)
             chances /= chances.sum(axis=1, keepdims=True).clip(1e-300)
         return chances
+
+
+def _indicators(action: Codes) -> Floats:
+    """Mark each row's action, for the four commonest."""
+    counts = np.bincount(action)
+    commonest = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), 4)]
+    return 1.0 * (action[:, None] == commonest)
 
 
 def _table(codes: Bytes, more: Any) -> Floats:
@@ -237,10 +259,12 @@ def _table(codes: Bytes, more: Any) -> Floats:
     return table
 
 
-def _settings(design: Design, rows: int, more_categories: list[bool]) -> dict[str, Any]:
+def _settings(
+    design: Design, used: Counts, rows: int, more_categories: list[bool]
+) -> dict[str, Any]:
     # The library recodes categories slowly, and a few are as well split in the order they have.
     categories = [each.edges is None and len(each.shares) > 6 for each in design.codings]
-    categories += more_categories
+    categories = [categories[column] for column in used] + more_categories
     return BOOSTING | {
         "max_leaf_nodes": int(np.clip(np.sqrt(rows) / 5, 6, 24)),
         "tol": LEAST_PROGRESS,

@@ -1,5 +1,6 @@
 """What the online learners learn: python -m bench.deep_learning MAP ALGORITHM STEPS SEED...
 
+STEPS may be "default". The map "scattered" is seen through windows, as the big one is.
 Among the seeds, a word such as entropy=0.1 changes a setting.
 """
 
@@ -9,17 +10,22 @@ import time
 
 import rltab
 import rltab_deep
+from rltab.envs.grid.random_boards import random_grid
 
 
 def study(name, algorithm, steps, *words):
-    """On the small map, returns are exact. On the big one, they are means of 1,000 episodes."""
-    settings = {"view": 5, "repeat": 4} if name == "big" else {}
-    env = rltab.envs.make(name, **settings)
+    """With one-hot states, returns are exact. With windows, they are means of 1,000 episodes."""
+    windows = {"view": 5, "repeat": 4}
+    if name == "scattered":
+        env = rltab.envs.GridWorld(random_grid(24, holes=0.04, seed=1), **windows)
+    else:
+        env = rltab.envs.make(name, **windows if name == "big" else {})
     best = rltab.solve(env.mdp, gamma=1).start_value
-    random = env.statistics(None, max_steps=env.max_steps).mean_return
+    random = env.statistics(None, max_steps=env.max_steps or 1000).mean_return
     print(f"{name}: random {random:.2f}, optimal {best:.2f}, bar {best - (best - random) / 10:.2f}")
     changed = (word.split("=") for word in words if "=" in word)
-    given = {"steps": int(steps), "tests": 10} | {key: json.loads(text) for key, text in changed}
+    given = {"tests": 5} | {key: json.loads(text) for key, text in changed}
+    given |= {} if steps == "default" else {"steps": int(steps)}
     for seed in map(int, filter(str.isdecimal, words)):
         started = time.process_time()
         agent = rltab_deep.train_online(env, algorithm, seed=seed, **given)

@@ -8,19 +8,21 @@ import numpy as np
 import torch
 
 
-def d3rlpy_run(file, algorithm, updates):
+def d3rlpy_run(file, algorithm, updates, interval=250, seed=0):
+    """The file has `state` codes, or else each row's `inputs`."""
     import d3rlpy
     from d3rlpy import algos, models, optimizers
 
     log = np.load(file)
-    X = np.eye(int(log["n_states"]), dtype=np.float32)
+    X = log["inputs"] if "inputs" in log else np.eye(int(log["n_states"]), dtype=np.float32)
+    seen = X if "inputs" in log else X[log["state"]]
     dataset = d3rlpy.dataset.MDPDataset(
-        X[log["state"]], log["action"], log["reward"], log["terminated"], timeouts=log["truncated"]
+        seen, log["action"], log["reward"], log["terminated"], timeouts=log["truncated"]
     )
     kind = {"dqn": algos.DQNConfig, "cql": algos.DiscreteCQLConfig}[algorithm]
-    d3rlpy.seed(0)
+    d3rlpy.seed(int(seed))
     learner = kind(
-        batch_size=128, learning_rate=1e-3, gamma=0.99, target_update_interval=250,
+        batch_size=128, learning_rate=1e-3, gamma=0.99, target_update_interval=int(interval),
         encoder_factory=models.VectorEncoderFactory([128, 64]),
         optim_factory=optimizers.AdamFactory(clip_grad_norm=10),
     ).create(device="cpu:0")  # fmt: skip
@@ -29,7 +31,10 @@ def d3rlpy_run(file, algorithm, updates):
     for _ in range(int(updates)):  # what `fit` does, less its logging and saving
         learner.update(dataset.sample_transition_batch(128))
     seconds = time.process_time() - started
-    Q = [learner.predict_value(X, np.full(len(X), action)) for action in range(4)]
+    Q = [
+        learner.predict_value(X, np.full(len(X), action))
+        for action in range(log["action"].max() + 1)
+    ]
     return seconds, np.transpose(Q).tolist()
 
 
@@ -46,8 +51,6 @@ def sb3_run(algorithm, steps):
             "MlpPolicy", envs, n_steps=512, batch_size=512, ent_coef=0.01, vf_coef=0.25, **shared
         )
     else:
-        network["optimizer_class"] = torch.optim.RMSprop
-        network["optimizer_kwargs"] = {"alpha": 0.95, "eps": 0.01}
         model = sb3.DQN(
             "MlpPolicy", envs, buffer_size=300_000, learning_starts=steps // 20, batch_size=256,
             train_freq=1, target_update_interval=steps // 100, exploration_fraction=0.35,

@@ -23,6 +23,7 @@ import torch
 
 import rltab
 import rltab_deep
+from bench.cart_pole import cart_pole_log
 from rltab.envs import epsilon_greedy, models
 from rltab_deep.names import ALGORITHMS
 from rltab_deep.offline.problem import Problem
@@ -101,13 +102,37 @@ def test_d3rlpy(race, log, algorithm, tmp_path):
     race("deep: d3rlpy", algorithm, ours, {"d3rlpy": seconds}, near(Q, log, 0.25))
 
 
+@pytest.mark.large
+def test_d3rlpy_on_cart_pole(race, tmp_path):
+    log = cart_pole_log()
+
+    def ours():
+        return rltab_deep.train(log, device="cpu")
+
+    found, columns = ours(), log.raw_state
+    arrays = {name: getattr(log, name) for name in ("action", "reward", "terminated", "truncated")}
+    np.savez(file := tmp_path / "log.npz", inputs=found.encoding.inputs(columns)[0], **arrays)
+    interval = found.config.training.target_update_interval
+    seconds, Q = peer("d3rlpy", file, "cql", 20 * -(-len(log) // 128), interval)
+
+    def check(found):  # its CQL is built on double DQN, so only the choices are compared
+        chosen = found.policy.action_values(columns)[0].argmax(axis=1)
+        assert (chosen == np.argmax(Q, axis=1)).mean() > 0.7
+
+    race("deep: d3rlpy", "cql, cart-pole", ours, {"d3rlpy": seconds}, check)
+
+
 @pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 20_480), ("dqn", 16_000)])
 @pytest.mark.large
 def test_stable_baselines(race, algorithm, steps):
     seconds, (their_steps, their_return) = peer("sb3", algorithm, steps)
 
     def ours():
-        return rltab_deep.train_online("CartPole-v1", algorithm, steps=steps, tests=0, device="cpu")
+        settings = {"steps": steps, "tests": 0, "device": "cpu", "envs": 4, "learning_rate": 2.5e-4}
+        if algorithm == "dqn":
+            settings |= {"batch_size": 256, "update_interval": 4, "lookahead": 1}
+            settings |= {"target_update_interval": steps // 100}
+        return rltab_deep.train_online("CartPole-v1", algorithm, **settings)
 
     def check(agent):
         assert agent.steps == their_steps == steps

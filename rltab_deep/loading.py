@@ -8,13 +8,13 @@ from rltab.core.errors import InputError
 from rltab.io.store.folder import reading
 from rltab.io.store.publish import MANIFEST, PathLike, as_path
 from rltab_deep.checkpoints import read_checkpoint
-from rltab_deep.offline.trained import Trained
+from rltab_deep.offline.trained import Trained, TrainedOnColumns
 from rltab_deep.online.agent import Agent
 
 
 def load(
     path: PathLike, algorithm: str | None = None, *, env: Any = None, device: str = "cpu"
-) -> Trained | Agent:
+) -> Trained | TrainedOnColumns | Agent:
     """Return what a run's folder, or one checkpoint file, holds.
 
     `algorithm` picks among a run's learners. An agent that was trained on an environment
@@ -35,7 +35,7 @@ def load(
             raise InputError(f"{file} was not trained with the settings in {folder}/config.json")
         if stored["kind"] == "online":
             return Agent.restored(stored, env, device)
-        return Trained.restored(stored)
+        return (TrainedOnColumns if stored["kind"] == "columns" else Trained).restored(stored)
 
 
 def _chosen(folder: Path, files: frozenset[str], algorithm: str | None) -> Path:

@@ -1,6 +1,4 @@
-"""Adam and RMSprop over a whole stack in one fused call, with each run's gradient clipped alone."""
-
-from typing import Any, Self
+"""Adam over a whole stack in one fused call, with each run's gradient clipped alone."""
 
 import torch
 from torch import Tensor
@@ -8,46 +6,29 @@ from torch import Tensor
 from rltab_deep.networks import Networks
 from rltab_deep.torch_internals import adam_step
 
+ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
 TIDY_EVERY = 200
 NEGLIGIBLE = 1e-25  # and still a normal float32 after TIDY_EVERY more decays by 0.9
 
 
 class Optimiser:
-    """Moves `networks` against `gradient`, which the caller fills. By default it is Adam."""
+    """Adam, which moves `networks` against `gradient`. The caller fills that."""
 
     def __init__(
-        self,
-        networks: Networks,
-        learning_rate: float,
-        clip_norm: float | None = None,
-        *,
-        decays: tuple[float, float] = (0.9, 0.999),
-        epsilon: float = 1e-8,
+        self, networks: Networks, learning_rate: float, clip_norm: float | None = None
     ) -> None:
         flat = networks.flat
         self.networks, self.gradient, self.clip_norm = networks, networks.like(), clip_norm
         self.moments = flat.new_zeros((2, *flat.shape))
         self.count = torch.zeros((), dtype=torch.float32, device=flat.device)
         self._lists = [flat], [self.gradient.flat], [self.moments[0]], [self.moments[1]]
-        self._rates: dict[str, Any] = {
-            "lr": learning_rate,
-            "beta1": decays[0],
-            "beta2": decays[1],
-            "eps": epsilon,
-        }
-        self._untidy = 0
+        self.learning_rate, self._untidy = learning_rate, 0
 
-    @classmethod
-    def rmsprop(cls, networks: Networks, learning_rate: float) -> Self:
-        """RMSprop is Adam with no momentum, at an age where bias correction has died away."""
-        made = cls(networks, learning_rate, decays=(0.0, 0.95), epsilon=0.01)
-        made.count.fill_(1e6)
-        return made
-
-    def step(self) -> None:
+    def step(self, share: float = 1.0) -> None:
+        """Take one step, at a share of the learning rate."""
         if self.clip_norm is not None:
             clip_each(self.gradient.flat, self.clip_norm)
-        adam_step(self._lists, self.count, self._rates)
+        adam_step(self._lists, self.count, {"lr": share * self.learning_rate, **ADAM})
         self._untidy += 1
         if self._untidy == TIDY_EVERY:
             # The moments of idle weights decay into subnormal numbers, which are slow on a CPU.

@@ -26,7 +26,7 @@ class Training:
     gamma: float = setting(SHARE, 0.99)
     epsilon: float = setting(SHARE, 0.1)
     cql_alpha: float = setting(number(0, 1e30), 1.0)
-    target_update_interval: int = setting(whole(1), 250)
+    target_update_interval: int = setting(whole(1), None)  # None: by the log's kind and size
     gradient_clip_norm: float = setting(POSITIVE, 10.0)
     device: str = setting(choice(*DEVICES), "auto")
 
@@ -55,16 +55,20 @@ class Config:
 
 
 # What each online learner uses, with its defaults. A float for a count is a share of `steps`.
-_POLICY_GRADIENT = {"epochs": 10, "minibatches": 4, "gae_lambda": 0.95, "entropy": 0.01}
+_POLICY_GRADIENT = {
+    "envs": 4, "epochs": 10, "minibatches": 4, "gae_lambda": 0.95, "entropy": 0.01,
+    "penalty_steps": 0.6,
+}  # fmt: skip
 _NATURAL = {
     **_POLICY_GRADIENT, "steps": 1_000_000, "rollout": 2048, "learning_rate": 1e-3,
     "kl_limit": 0.01, "damping": 1e-3, "conjugate_steps": 10,
 }  # fmt: skip
 ONLINE_DEFAULTS: dict[str, dict[str, Any]] = {
     "dqn": {
-        "steps": 1_000_000, "learning_rate": 2.5e-4, "batch_size": 256, "update_interval": 4,
-        "replay_size": 300_000, "final_epsilon": 0.01, "random_steps": 0.05,
-        "exploration_steps": 0.3, "target_update_interval": 0.01,
+        "steps": 1_000_000, "envs": 8, "learning_rate": 1e-3, "batch_size": 128,
+        "update_interval": 1.6e-5, "replay_size": 300_000, "final_epsilon": 0.01, "lookahead": 3,
+        "random_steps": 0.05, "exploration_steps": 0.3, "penalty_steps": 0.4,
+        "target_update_interval": 0.0025,
     },
     "npg": _NATURAL,
     "trpo": _NATURAL,
@@ -73,7 +77,13 @@ ONLINE_DEFAULTS: dict[str, dict[str, Any]] = {
         "gradient_clip_norm": 0.5,
     },
 }  # fmt: skip
-_SCHEDULED = ("random_steps", "exploration_steps", "target_update_interval")
+_SCHEDULED = (
+    "update_interval",
+    "penalty_steps",
+    "random_steps",
+    "exploration_steps",
+    "target_update_interval",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,14 +94,16 @@ class Online:
     seed: int = setting(SEED, 0)
     gamma: float = setting(SHARE, 0.99)
     hidden_sizes: tuple[int, ...] = setting(LAYERS, (100, 100))
-    envs: int = setting(whole(1, 4096), 4)
     device: str = setting(choice(*DEVICES), "auto")
     tests: int = setting(whole(0), 20)
     test_episodes: int = setting(whole(1, 4096), 10)
     steps: int = setting(whole(1), None)
+    envs: int = setting(whole(1, 4096), None)
+    penalty_steps: int = setting(whole(0), None)
     learning_rate: float = setting(POSITIVE, None)
     batch_size: int = setting(whole(1, 2**20), None)
     update_interval: int = setting(whole(1), None)
+    lookahead: int = setting(whole(1, 1000), None)
     replay_size: int = setting(whole(1), None)
     final_epsilon: float = setting(SHARE, None)
     random_steps: int = setting(whole(0), None)
@@ -117,6 +129,8 @@ class Online:
         filled = {name: value for name, value in defaults.items() if getattr(self, name) is None}
         for name in filled.keys() & _SCHEDULED:
             filled[name] = max(1, round(filled[name] * (self.steps or defaults["steps"])))
+        if "update_interval" in filled:  # a short run needs its updates more than the time saved
+            filled["update_interval"] = min(max(filled["update_interval"], 4), 16)
         found = replace(self, **filled)
         if found.rollout and found.minibatches > found.rollout * found.envs:
             raise InputError("minibatches is more than the rollout x envs samples; use fewer")

@@ -113,16 +113,19 @@ def _leaves(
         STEPS_TAKEN: RawColumn(np.full(size, float(step)), "state"),
         PREVIOUS_ACTION: RawColumn(np.full(size, np.nan), "state"),
     }
-    for name, column in columns.items():
-        if name in measured:
-            raw[name] = read_measurement(column, "state", options)
-        else:
-            how = Options(labels=None if is_number(column.cells.type) else "text")
-            (codes,), levels = code_columns([less_gap_labels(column)], how)
-            raw[name] = RawColumn(codes, "state", levels)
+    raw |= {name: raw_values(column, name in measured, options) for name, column in columns.items()}
     leaf, lost = route(rules, raw, size)
     notes = np.array(["", NO_RULE_NOTE], object)[lost.astype(int)]
     return _Placed(leaf, notes, {name: raw[name].cells() for name in columns})
+
+
+def raw_values(column: Column, is_measured: bool, options: Options) -> RawColumn:
+    """Read a column as the numbers, or else the categories, that a policy expects there."""
+    if is_measured:
+        return read_measurement(column, "state", options)
+    how = Options(labels=None if is_number(column.cells.type) else "text")
+    (codes,), levels = code_columns([less_gap_labels(column)], how)
+    return RawColumn(codes, "state", levels)
 
 
 def _rule_places(source: Source, policy: Policy, given: Columns, step: int) -> dict[str, int]:

@@ -60,10 +60,14 @@ def evaluate(
     if not isinstance(log, Log):
         raise InputError(f"expected a Log, got {type(log).__name__}; see read_log")
     policy = getattr(policy, "policy", policy)
+    is_plain = method == interval == "auto" and q is None
+    if hasattr(policy, "as_rules"):  # a network, which acts on each row's own values
+        if not is_plain:
+            raise InputError("a network over raw columns needs method 'auto' and interval 'auto'")
+        log, policy = policy.as_rules(log)
     leaves = (
         policy.state_labels if isinstance(policy, Policy) and policy.state_labels.rules else None
     )
-    is_plain = method == interval == "auto" and q is None
     if is_plain and (has_role(log.columns, "adjust") or (leaves and has_role(log.columns, *RAW))):
         return _from_columns(
             log, policy, checks.whole_number("seed", seed), gamma=gamma, horizon=horizon,

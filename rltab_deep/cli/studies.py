@@ -33,7 +33,7 @@ def add_study_arguments(parser: argparse.ArgumentParser) -> None:
     add("--gamma", type=float, help="the discount (default 0.99)")
     add("--cql-alpha", type=float, metavar="ALPHA", help="the weight of CQL's penalty (default 1)")
     add("--device", choices=DEVICES, help="(default auto)")
-    add("--features", metavar="KIND", help="one-hot (default), columns, coordinates or a file")
+    add("--features", metavar="KIND", help="raw, one-hot, columns, coordinates or a file")
     add("--available", choices=("all", "logged"), help="the actions allowed (default all)")
     add("--env", metavar="MAP", help="the true model: a map, a name or a saved model's folder")
     add_json_flag(parser)

@@ -5,12 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rltab.api.fit import fit
 from rltab.api.lcb import lcb_vi
 from rltab.api.load import load
+from rltab.core.arrays import Codes
 from rltab.core.errors import RltabError
+from rltab.core.features import on_leaves, state_features
+from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.policy import Policy
 from rltab.core.relabelling import relabelled
@@ -26,6 +31,8 @@ from rltab.ope.evaluate import evaluate
 from rltab.planning.evaluation import evaluate_policy
 from rltab.planning.solvers.exact import solve
 from rltab.planning.solvers.spibb import behaviour_cloning
+from rltab_deep.errors import DivergenceError
+from rltab_deep.offline.network_policy import NetworkPolicy
 from rltab_deep.offline.problem import Problem
 from rltab_deep.offline.summary import aggregate, score_table
 from rltab_deep.offline.three_files import (
@@ -33,8 +40,8 @@ from rltab_deep.offline.three_files import (
     is_three_file_folder,
     read_three_files,
 )
-from rltab_deep.offline.trained import Trained
-from rltab_deep.offline.training import Outcome, device_for, train_seeds
+from rltab_deep.offline.trained import Trained, TrainedOnColumns
+from rltab_deep.offline.training import Outcome, device_for, train_seeds, with_interval
 from rltab_deep.settings import SEED, Config, with_keywords
 
 if TYPE_CHECKING:
@@ -47,6 +54,7 @@ TABULAR: dict[str, Callable[..., Any]] = {
     "lcb_vi": lcb_vi,
     "behaviour_policy": behaviour_cloning,
 }
+ON_COLUMNS: dict[str, Callable[..., Any]] = {"fit_tree": partial(fit, method="tree")}
 SEEDS = (0, 1, 2, 3, 4)
 NO_START = "Nothing says where episodes begin, so no value is estimated; give start= (--start)."
 
@@ -77,6 +85,7 @@ def benchmark(
 ) -> Comparison:
     """Train each learner with each seed, and score it on held-out rows beside the tabular ones.
 
+    On raw columns, the one tabular learner is `fit`'s tree.
     `data` is a three-file folder, or a log of which a fifth is held out. `env` gives true values.
     The other arguments are those of `train`.
     """
@@ -101,23 +110,45 @@ def prepare(
     elif isinstance(source, str | Path) and Path(source).exists():
         data["file"] = source
     problem = Problem.of(split.train, features, available, env)
-    truth, train = None if env is None else model_of(env), problem.log
+    truth, is_raw = None if env is None else model_of(env), problem.encoding is not None
+    train = split.train if is_raw else problem.log
     held = relabelled(split.held, train.state_labels, train.action_labels)
     if not split.has_start and truth is not None:
         train, held = (replace(log, given_start=truth.start) for log in (train, held))
     split = replace(split, train=train, held=held, has_start=split.has_start or truth is not None)
     facts = provenance(data, ["torch"]) | {
-        "notes": [*split.notes, *([] if split.has_start else [NO_START])],
+        "notes": [*split.notes, *_notes(split, config.training.gamma, is_raw)],
         "features": "one-hot" if problem.features is None else problem.features.shape[1],
         "masked": problem.available is not None,
         "gamma": config.training.gamma,
-        "audit": audit(train, held),
+        "audit": _raw_audit(train, held) if is_raw else audit(train, held),
     }
-    device = device_for(problem, config).type
+    config, device = with_interval(problem, config), device_for(problem, config).type
     return Study(
         problem=problem, split=split, truth=truth, config=config, seeds=seeds, device=device,
         facts=facts | {"device": device},
     )  # fmt: skip
+
+
+def _notes(split: Split, gamma: float, is_raw: bool) -> list[str]:
+    if not split.has_start:
+        return [NO_START]
+    if is_raw and split.held.given_start is None:  # which has no row for logged practice
+        mean = split.held.objective.shown(split.held.returns(gamma).mean())
+        return [f"The held-out episodes, as they were logged, come to {mean:.4g} on average."]
+    return []
+
+
+def _raw_audit(train: Log, held: Log) -> dict[str, Any]:
+    """Return the parts of an audit that need no states which repeat."""
+    found = audit(*(replace(log, columns={}) for log in (train, held)))
+    kept = "rows", "action_counts", "terminal_share", "reward"
+    return {
+        "columns": list(state_features(train)),
+        "actions": found["actions"],
+        **{name: {key: found[name][key] for key in kept} for name in ("train", "evaluation")},
+        "references": {"training_majority": found["references"]["training_majority"]},
+    }
 
 
 def compare(study: Study) -> Comparison:
@@ -131,11 +162,13 @@ def compare(study: Study) -> Comparison:
         for seed, outcome in zip(study.seeds, found, strict=True):
             outcomes[seed][algorithm] = outcome
             row: dict[str, Any] = {"failure": str(outcome)}
-            if isinstance(outcome, Trained):
+            if not isinstance(outcome, DivergenceError):
                 row = _scores(study, outcome.policy) | {"losses": outcome.losses}
+            if isinstance(outcome, Trained):
                 row["unlogged_choices"] = outcome.unlogged_choices
             scores[seed][algorithm] = row | {"seconds": seconds}
-    tabular = {name: _tabular(study, solver) for name, solver in TABULAR.items()}
+    rivals = TABULAR if study.problem.encoding is None else ON_COLUMNS
+    tabular = {name: _tabular(study, solver) for name, solver in rivals.items()}
     runs = {seed: study.facts | {"seed": seed, "scores": scores[seed] | tabular} for seed in scores}
     return Comparison(study, outcomes, runs)
 
@@ -149,9 +182,15 @@ def _tabular(study: Study, solver: Callable[..., Any]) -> dict[str, Any]:
     return {"seconds": time.perf_counter() - started} | _scores(study, policy)
 
 
-def _scores(study: Study, policy: Policy) -> dict[str, Any]:
+def as_table(log: Log, policy: Policy | NetworkPolicy) -> tuple[Log, Policy]:
+    """Return a log and a policy over the same discrete states."""
+    log, rules = policy.as_rules(log) if isinstance(policy, NetworkPolicy) else (log, policy)
+    return on_leaves(log, rules.state_labels) if rules.state_labels.rules else log, rules
+
+
+def _scores(study: Study, policy: Any) -> dict[str, Any]:
     held, truth, gamma = study.split.held, study.truth, study.config.training.gamma
-    scores = agreement(held, policy).to_dict() | {"estimate": None, "true_value": None}
+    scores = agreement(*as_table(held, policy)).to_dict() | {"estimate": None, "true_value": None}
     try:
         if truth is not None:
             scores["true_value"] = float(truth.start @ evaluate_policy(truth, policy, gamma=gamma))
@@ -164,7 +203,7 @@ def _scores(study: Study, policy: Policy) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Tabular):
-    """`outcomes[seed][algorithm]` is a `Trained`, or the error of a run that diverged."""
+    """`outcomes[seed][algorithm]` is what `train` gives, or the error of a run that diverged."""
 
     study: Study
     outcomes: dict[int, dict[str, Outcome]]
@@ -173,7 +212,12 @@ class Comparison(Tabular):
     @property
     def failures(self) -> list[str]:
         found = (outcome for run in self.outcomes.values() for outcome in run.values())
-        return [str(outcome) for outcome in found if not isinstance(outcome, Trained)]
+        return [str(outcome) for outcome in found if isinstance(outcome, DivergenceError)]
+
+    def choices(self, trained: Trained | TrainedOnColumns) -> Codes:
+        """Return a learner's action code in each held-out row."""
+        log, policy = as_table(self.study.split.held, trained.policy)
+        return policy.actions[log.state]
 
     def to_dict(self) -> dict[str, Any]:
         return aggregate(list(self.runs.values()))

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
+from rltab.core.features import as_column
 from rltab.core.labels import Labels
-from rltab.core.limits import check_dense
 from rltab.core.relabelling import extended
+from rltab_deep.offline.encoding import Encoding
 
 
 def features_of(given: Any, states: Labels, env: Any) -> tuple[Labels, Floats | None]:
@@ -70,13 +71,5 @@ def _cells(column: Any) -> NDArray[Any]:
 
 def _encoded(columns: Iterable[NDArray[Any]]) -> Floats:
     """Standardise each column of numbers, and make any other one-hot."""
-    parts = []
-    for column in columns:
-        if column.dtype.kind in "iufb":
-            centred = column - np.mean(column)
-            parts.append(centred[:, None] / (centred.std() or 1))
-        else:
-            kinds, codes = np.unique(column.astype(str), return_inverse=True)
-            check_dense(len(codes) * len(kinds), "one-hot text features", "give numbers instead")
-            parts.append(codes[:, None] == np.arange(len(kinds)))
-    return np.hstack(parts).astype(np.float64)
+    named = {str(place): as_column(column) for place, column in enumerate(columns)}
+    return Encoding.of(named).inputs(named, np.float64)[0]

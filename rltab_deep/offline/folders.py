@@ -16,7 +16,7 @@ from rltab.io.store.publish import MANIFEST, PathLike, as_path
 from rltab.io.store.strict_json import as_json
 from rltab_deep.offline.pictures import plot_confusions, plot_scores
 from rltab_deep.offline.summary import Metrics, aggregate, summary
-from rltab_deep.offline.trained import Trained
+from rltab_deep.offline.trained import Trained, TrainedOnColumns
 
 if TYPE_CHECKING:
     from rltab_deep.offline.comparison import Comparison
@@ -35,11 +35,10 @@ def write_run(found: Comparison, seed: int, folder: PathLike, *, overwrite: bool
     config, held, predictions = replace(study.config, training=training), study.split.held, {}
     with recording(folder, RUN, config, {}, overwrite=overwrite) as writer:
         for name, outcome in found.outcomes[seed].items():
-            if isinstance(outcome, Trained):
-                outcome.write_into(writer.path)
-                outcome.policy.to_csv(writer.path / "policies" / f"{name}.csv")
+            if isinstance(outcome, Trained | TrainedOnColumns):
+                outcome.write_into(writer.path, f"policies/{name}.csv")
                 labels = list(held.action_labels)
-                predictions[name] = [labels[a] for a in outcome.policy.actions[held.state]]
+                predictions[name] = [labels[a] for a in found.choices(outcome)]
         _write(writer.path / "config.json", as_tables(config))
         _write(writer.path / "metrics.json", metrics)
         _write(writer.path / "predictions.json", predictions)

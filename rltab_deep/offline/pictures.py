@@ -26,8 +26,8 @@ def plot_scores(totals: Metrics) -> Picture:
     spread = 100 * np.nan_to_num(column("agreement_std"))
     left.barh(places, 100 * column("agreement"), xerr=spread, color=shades)
     for (key, title), style in zip(REFERENCES.items(), (":", "--", "-"), strict=True):
-        share = 100 * totals["audit"]["references"][key]
-        left.axvline(share, color="black", linestyle=style, linewidth=1, label=title)
+        if (share := totals["audit"]["references"].get(key)) is not None:
+            left.axvline(100 * share, color="black", linestyle=style, linewidth=1, label=title)
     left.set_title("Agreement with held-out actions (%)")
     if np.isfinite(column("estimate")).any():
         middle.hlines(places, column("low"), column("high"), shades, linewidth=2)

@@ -16,20 +16,34 @@ from rltab.core.log import Log
 from rltab.core.mdp import MDP
 from rltab.core.relabelling import relabelled
 from rltab.envs.tabular.behaviour import model_of
+from rltab_deep.offline.encoding import Encoding
 from rltab_deep.offline.features import features_of
+from rltab_deep.offline.rows import has_measurements, rows_as_states
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """None stands for one-hot states, and for every action everywhere."""
+    """None stands for one-hot states, and for every action everywhere.
+
+    With an `encoding`, the log's states are rows of raw columns.
+    """
 
     log: Log
     features: Floats | None = None
     available: Mask | None = None
+    encoding: Encoding | None = None
 
     @classmethod
     def of(cls, log: Log, features: Any = None, available: Any = None, env: Any = None) -> Self:
         """Check the inputs. An environment or a feature table may bring states of its own."""
+        if features is None and (
+            log.raw_state or (env is available is None and has_measurements(log))
+        ):
+            features = "raw"
+        word = features if isinstance(features, str) else None
+        if word == "raw" or (log.raw_state and word == "columns"):
+            return cls._of_rows(log, available, env)
+        log.check_countable()
         truth = None if env is None else model_of(env)
         if truth is not None:
             log = relabelled(log, truth.state_labels, truth.action_labels)
@@ -40,6 +54,16 @@ class Problem:
             )
         log = relabelled(log, states, log.action_labels)
         return cls(log, table, _mask(log, available, truth))
+
+    @classmethod
+    def _of_rows(cls, log: Log, available: Any, env: Any) -> Self:
+        if env is not None or not (available is None or str(available) == "all"):
+            raise InputError(
+                "env and available go by states that repeat, and the network sees raw columns; "
+                "leave them out, or bin the state and give features='columns'"
+            )
+        rows, inputs, encoding = rows_as_states(log)
+        return cls(rows, inputs, None, encoding)
 
     @cached_property
     def model(self) -> EstimatedMDP:

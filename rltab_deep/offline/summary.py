@@ -89,6 +89,13 @@ def score_table(totals: Metrics) -> str:
 def audit_lines(facts: Metrics) -> list[str]:
     """Return sentences on the size and coverage of the training and held-out rows."""
     audit = facts["audit"]
+    if "columns" in audit:
+        return [
+            f"{len(audit['columns']):,} raw columns and {len(audit['actions']):,} actions.",
+            f"{audit['train']['rows']:,} rows to train on and {audit['evaluation']['rows']:,} held "
+            f"out, of which {audit['references']['training_majority']:.2%} have the commonest "
+            "training action.",
+        ]
     lines = [f"{audit['states']:,} states and {len(audit['actions']):,} actions."]
     for name in ("train", "evaluation"):
         part, reward = audit[name], audit[name]["reward"]

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rltab.core.arrays import Floats
 from rltab.core.estimated import discounted_steps
 from rltab.core.limits import MAX_DENSE_CELLS, check_dense
 from rltab.core.progress import Progress
@@ -15,12 +16,13 @@ from rltab_deep.devices import choose_device, repeatable
 from rltab_deep.errors import DivergenceError
 from rltab_deep.networks import COPIES, check_size, parameter_count
 from rltab_deep.offline.problem import Problem
-from rltab_deep.offline.trained import Trained
+from rltab_deep.offline.trained import Trained, TrainedOnColumns
 from rltab_deep.offline.trainer import Trainer
 from rltab_deep.settings import Config, with_keywords
 
-Outcome = Trained | DivergenceError
+Outcome = Trained | TrainedOnColumns | DivergenceError
 MOST_STACKED = 32
+USUAL_INTERVAL, LEAST_INTERVAL, TARGET_COPIES = 250, 10, 120
 
 
 def train(
@@ -32,11 +34,13 @@ def train(
     env: Any = None,
     config: Any = None,
     **settings: Any,
-) -> Trained:
+) -> Trained | TrainedOnColumns:
     """Train "dqn", "double_dqn", "expected_sarsa" or "cql" on a log, or what `read_log` takes.
 
-    features: "one-hot" (the default); "columns", the state's own; "coordinates" on the map of
-        `env`; a table or file of the state's columns and more; or an (S, F) array, used as it is.
+    features: "raw", each row's own values, so that the policy acts on any row; this is the default
+        where the state is raw or binned. For a table of states: "one-hot" (the default there);
+        "columns", the state's own; "coordinates" on the map of `env`; a table or file of the
+        state's columns and more; or an (S, F) array, used as it is.
     available: "all" (the default), "logged", or an (S, A) mask.
     env: an environment or a model, whose states and action mask are taken over.
     settings: `epochs`, `seed` and the other keys of the configuration, which override `config`.
@@ -63,10 +67,25 @@ def updates_of(problem: Problem, config: Config) -> int:
     return config.training.epochs * -(-len(problem.log) // config.training.batch_size)
 
 
+def with_interval(problem: Problem, config: Config) -> Config:
+    """Fill in `target_update_interval`, if none was given.
+
+    Each copy of the target network carries value back by one step. On raw columns a short run
+    therefore copies it more often, so as to see about as far as the usual discount does.
+    """
+    if config.training.target_update_interval is not None:
+        return config
+    interval = USUAL_INTERVAL
+    if problem.encoding is not None:
+        interval = min(max(updates_of(problem, config) // TARGET_COPIES, LEAST_INTERVAL), interval)
+    return replace(config, training=replace(config.training, target_update_interval=interval))
+
+
 def train_seeds(
     problem: Problem, algorithm: str, seeds: Sequence[int], config: Config
 ) -> list[Outcome]:
     """Train a run for each seed, stacking as many as there is room for."""
+    config = with_interval(problem, config)
     device, hidden = device_for(problem, config), config.network.hidden_sizes
     each = COPIES * parameter_count(problem.sizes(hidden)) + len(problem.log)
     width = max(1, min(MOST_STACKED, MAX_DENSE_CELLS // each))
@@ -93,20 +112,16 @@ def train_seeds(
 def _outcome(
     problem: Problem, algorithm: str, config: Config, network: Any, losses: tuple[float, ...]
 ) -> Outcome:
-    model, log, training = problem.model, problem.log, config.training
-    allowed = True if problem.available is None else problem.available
-    trained = Trained(
-        algorithm=algorithm, config=config, network=network, losses=losses,
-        state_labels=log.state_labels, action_labels=log.action_labels, features=problem.features,
-        available=problem.available, logged=model.counts > 0, terminal=model.terminal,
-        usual=np.where(allowed, model.behaviour_policy, -1).argmax(axis=1).astype(np.int32),
-    )  # fmt: skip
+    log, training = problem.log, config.training
+    trained, V = _trained(
+        problem, algorithm=algorithm, config=config, network=network, losses=losses
+    )
     # CQL's penalty acts on a value like a reward of up to alpha. The 1 allows for first weights.
-    step = np.abs(model.reward_range).max() + training.cql_alpha * (algorithm == "cql")
+    step = np.abs(log.reward).max() + training.cql_alpha * (algorithm == "cql")
     possible = step * min(discounted_steps(training.gamma, None), max(len(log), 1000))
     if not (np.isfinite(losses).all() and network.flat.isfinite().all()):
         why = "its loss or weights are not finite"
-    elif not (largest := np.abs(trained.V[model.state_counts > 0]).max()) <= 2 * possible + 1:
+    elif not (largest := np.abs(V).max()) <= 2 * possible + 1:
         why = f"it claims a value of size {largest:.3g}, where none can pass {possible:.3g}"
     else:
         return trained
@@ -114,3 +129,22 @@ def _outcome(
         f"{algorithm} diverged with seed {training.seed}: {why}. It gives no policy; lower "
         "learning_rate, raise target_update_interval, or keep to available='logged' (--available)"
     )
+
+
+def _trained(problem: Problem, **fields: Any) -> tuple[Trained | TrainedOnColumns, Floats]:
+    """Return the result, and the values that it claims for the logged states."""
+    log = problem.log
+    if problem.encoding is not None:
+        V = fields["network"](torch.from_numpy(problem.features)[None])[0].amax(-1).numpy()
+        on_columns = TrainedOnColumns(
+            **fields, action_labels=log.action_labels, encoding=problem.encoding
+        )
+        return on_columns, V[log.state]
+    model, allowed = problem.model, True if problem.available is None else problem.available
+    trained = Trained(
+        **fields, state_labels=log.state_labels, action_labels=log.action_labels,
+        features=problem.features, available=problem.available, logged=model.counts > 0,
+        terminal=model.terminal,
+        usual=np.where(allowed, model.behaviour_policy, -1).argmax(axis=1).astype(np.int32),
+    )  # fmt: skip
+    return trained, trained.V[model.state_counts > 0]

@@ -204,7 +204,10 @@ class Agent(Tabular):
         recipe = dict(stored["recipe"] or {}) if env is None else {"name": env}
         if not recipe:
             raise InputError("this agent was trained on an environment object; give it as env=")
-        settings = configured(Online, stored["config"], {"device": device})
+        # What an agent that was saved without these settings was trained with.
+        plain = {"lookahead": 1} if stored["config"]["algorithm"] == "dqn" else {}
+        config = {"penalty_steps": 0, **plain, **stored["config"]}
+        settings = configured(Online, config, {"device": device})
         agent = cls(recipe.pop("name"), settings, recipe)
         agent.learner.steps = checks.whole_number("steps", stored["steps"])
         try:

@@ -1,4 +1,4 @@
-"""DQN with a replay buffer (Mnih et al., Nature 518, 2015), on squared error and RMSprop."""
+"""DQN with a replay buffer (Mnih et al., Nature 518, 2015), on squared error and Adam."""
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from rltab_deep.online.learner import DeepLearner, best
 from rltab_deep.optimisers import Optimiser
 
 ROUNDS_AT_ONCE = 256
+LAST_RATE_SHARE = 0.1  # to which the learning rate falls, so that the last greedy policy is steady
 
 
 class DQN(DeepLearner):
@@ -19,7 +20,7 @@ class DQN(DeepLearner):
         size, encoder = self.settings.replay_size, self.encoder
         self.check_room(size, "replay_size")
         self.target = self.actor.like(self.actor.flat.clone())
-        self.optimiser = Optimiser.rmsprop(self.actor, self.settings.learning_rate)
+        self.optimiser = Optimiser(self.actor, self.settings.learning_rate)
         self.replay = {
             "seen": np.zeros((size, *encoder.shape), encoder.dtype),
             "action": np.zeros(size, np.int64),
@@ -69,19 +70,40 @@ class DQN(DeepLearner):
         self.steps += len(slots)
 
     def targets(self, slots: np.ndarray) -> np.ndarray:
-        """Return r + gamma·max Q(s', ·) by the target network. A time-out bootstraps."""
+        """Return n steps' discounted rewards, plus γⁿ·max Q(s′, ·) by the target network.
+
+        n is `lookahead`, or less where the episode or the record stops. A time-out bootstraps.
+        """
         replay = self.replay
         if len(new := slots[np.isnan(self._known_targets[slots])]):
-            arrival = replay["arrival"].take(new, 0)
+            earned, discount, last = self._look_ahead(new)
+            arrival = replay["arrival"].take(last, 0)
             rows, place = distinct_rows(arrival, self.encoder.width)
             q = self.target(as_inputs(arrival.take(rows, 0), self.device))
             q = q.index_select(1, self.tensor(place)[0])
             worth = losses.next_state_values(
-                "dqn", q, self.log_mask(replay["next_available"][new]), 0
+                "dqn", q, self.log_mask(replay["next_available"][last]), 0
             )
-            after = np.where(replay["terminated"][new], 0, worth.cpu().numpy().ravel())
-            self._known_targets[new] = replay["reward"][new] + self.settings.gamma * after
+            after = np.where(replay["terminated"][last], 0, worth.cpu().numpy().ravel())
+            self._known_targets[new] = earned + discount * after
         return self._known_targets[slots]
+
+    def _look_ahead(self, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Follow each step's episode. Return the rewards' sum, the discount and the last slot."""
+        replay, settings, size = self.replay, self.settings, self.settings.replay_size
+        earned, discount = (
+            self.softened(replay["reward"][slots]),
+            np.full(len(slots), settings.gamma),
+        )
+        for _ in range(settings.lookahead - 1):
+            following = (slots + settings.envs) % size
+            is_joined = replay["seen"].take(following, 0) == replay["arrival"].take(slots, 0)
+            goes_on = is_joined.reshape(len(slots), -1).all(axis=1) & ~replay["terminated"][slots]
+            goes_on &= (self.steps - 1 - slots) % size >= settings.envs  # the next is recorded
+            earned = earned + goes_on * discount * self.softened(replay["reward"][following])
+            discount[goes_on] *= settings.gamma
+            slots = np.where(goes_on, following, slots)
+        return earned, discount, slots
 
     def _update(self) -> None:
         held = min(self.steps, self.settings.replay_size)
@@ -93,4 +115,4 @@ class DQN(DeepLearner):
         target = self.tensor(self.targets(slots))
         _, slope = losses.regression_loss(trace[-1], pair, target, self._weight, huber=False)
         self.actor.backward(trace, slope, self.optimiser.gradient)
-        self.optimiser.step()
+        self.optimiser.step(max(1 - self.steps / self.settings.steps, LAST_RATE_SHARE))

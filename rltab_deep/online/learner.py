@@ -58,6 +58,22 @@ class DeepLearner:
         size = rows * (2 * observation + 2 * self.n_actions + 24) // 8
         check_dense(size, f"keeping {rows:,} transitions", f"lower {setting}")
 
+    @property
+    def penalty_weight(self) -> float:
+        """What a reward below 0 counts for at this step.
+
+        It is 0 in the first half of `penalty_steps`, and rises in a straight line to 1 in the
+        second. Met first, penalties teach a learner to end episodes soon or to hide from danger,
+        and either way it stops looking for the rewards.
+        """
+        if self.steps >= self.settings.penalty_steps:
+            return 1.0
+        return max(2 * self.steps / self.settings.penalty_steps - 1, 0.0)
+
+    def softened(self, reward: NDArray[Any]) -> NDArray[Any]:
+        """Return rewards as they count at this step."""
+        return np.where(reward < 0, self.penalty_weight * reward, reward)
+
     def scores(self, seen: Observations) -> NDArray[np.float32]:
         return self.actor(as_inputs(seen, self.device)).cpu().numpy()[0]
 

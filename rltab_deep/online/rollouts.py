@@ -67,6 +67,8 @@ class PolicyGradient(DeepLearner):
         for part in self.actor.layers[-1]:
             part.mul_(FIRST_LOGIT_SCALE)
         self.critic = self.network(1)
+        for part in self.critic.layers[-1]:
+            part.zero_()  # so that, until something is earned, no action has an advantage
         self.critic_optimiser = Optimiser(
             self.critic, settings.learning_rate, settings.gradient_clip_norm
         )
@@ -85,13 +87,20 @@ class PolicyGradient(DeepLearner):
         scores = self.frozen_scores(settings.rollout * settings.envs)
         taken = [envs.step(best(scores(envs.seen) + g, envs.available)) for g in noise]
         steps = Step(*map(np.array, zip(*taken, strict=True)))
-        batch_of, n = self._batcher(steps), steps.action.size
+        n = steps.action.size
+        # Until penalties count, a rollout with no reward has only the critic's errors for
+        # advantages. Normalised, those would teach the actor to hide from every ending.
+        if self.penalty_weight or (steps.reward > 0).any():
+            self._learn_from_rollout(self._batcher(steps), n)
+        self.steps += n
+
+    def _learn_from_rollout(self, batch_of: Callable[[Counts], Batch], n: int) -> None:
+        settings = self.settings
         if not self.by_minibatch:
             self.improve(batch_of(np.arange(n)))
         for _ in range(settings.epochs):
             for chosen in np.array_split(self.rng.permutation(n), settings.minibatches):
                 self._learn_from(batch_of(chosen))
-        self.steps += n
 
     def _learn_from(self, batch: Batch) -> None:
         if self.by_minibatch:
@@ -140,11 +149,12 @@ class PolicyGradient(DeepLearner):
 
     def _advantages_and_targets(self, steps: Step, seen: Observations) -> tuple[Floats, Floats]:
         """Return each sample's normalised advantage, and the critic's target."""
-        gamma, reward = self.settings.gamma, steps.reward.astype(np.float64)
+        gamma, reward = self.settings.gamma, self.softened(steps.reward.astype(np.float64))
         returns = discounted_sums(reward, steps.over, gamma)
+        is_first_pay = not self._squares[0]
         self._squares += torch.tensor([np.square(returns).sum(), returns.size])
         unit = float(self._squares[0] / self._squares[1]) ** 0.5 or 1.0
-        if not self.steps:
+        if is_first_pay:
             # A critic that starts at 0 would make every costly ending look like a blunder, and
             # the actor would learn to hide before it had found any reward.
             leak = np.mean(1 - gamma * ~steps.terminated)  # reward / leak has no mean TD error

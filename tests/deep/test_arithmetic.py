@@ -15,7 +15,7 @@ from rltab_deep import losses
 from rltab_deep.networks import Networks
 from rltab_deep.online.policies import TRPO, Softmax, conjugate_gradient, objective
 from rltab_deep.online.rollouts import Batch
-from rltab_deep.optimisers import Optimiser, clip_each
+from rltab_deep.optimisers import clip_each
 
 CPU, DOUBLE = torch.device("cpu"), torch.float64
 
@@ -89,18 +89,6 @@ def test_each_run_is_clipped_alone():
     gradients = doubles([[30, 40], [0.3, 0.4]])
     clip_each(gradients, 10)
     torch.testing.assert_close(gradients, doubles([[6, 8], [0.3, 0.4]]))
-
-
-def test_rmsprop_is_torchs():
-    networks = Networks.drawn((2, 3, 1), [np.random.default_rng(0)], CPU, DOUBLE)
-    theirs = networks.flat.clone().requires_grad_()
-    ours, peer = Optimiser.rmsprop(networks, 0.1), torch.optim.RMSprop([theirs], 0.1, 0.95, 0.01)
-    for step in range(5):
-        theirs.grad = random(*theirs.shape, seed=step)
-        ours.gradient.flat.copy_(theirs.grad)
-        ours.step()
-        peer.step()
-    torch.testing.assert_close(networks.flat, theirs.detach())
 
 
 def test_policy_objectives_by_hand():

@@ -107,3 +107,26 @@ def test_small_integer_types_and_a_list_for_a_mask():
     assert step.next_available.tolist() == [[True, False, True]] * 2
     agent = train_online(env, "dqn", **quick("dqn", 200))
     assert agent(np.int8(26), [1, 0, 0]) == 0
+
+
+def test_penalties_are_phased_in():
+    learner = train_online(lock(), "dqn", penalty_steps=100, **quick("dqn", 8)).learner
+    for learner.steps, weight in [(0, 0), (50, 0), (75, 0.5), (100, 1), (999, 1)]:
+        assert learner.softened(np.array([-2.0, 3.0])).tolist() == [-2 * weight, 3]
+
+
+def test_a_rollout_that_earns_nothing_teaches_nothing_until_penalties_count():
+    agent = train_online("cliff", penalty_steps=1024, **quick("ppo", 256) | {"tests": 0})
+    before = agent.learner.actor.flat.clone()
+    assert torch.equal(agent.learn(256).learner.actor.flat, before)
+    assert not torch.equal(agent.learn(512).learner.actor.flat, before)
+
+
+def test_dqn_looks_ahead_within_the_episode_and_the_record():
+    """Each state leads to the next and pays its number plus 1, and the third ends the episode."""
+    env = ModelEnv(MDP(np.eye(3, k=1)[:, None], [[1.0], [2], [3]], start=0))
+    settings = quick("dqn", 10) | {"envs": 2, "replay_size": 8, "gamma": 0.5, "lookahead": 2}
+    learner = train_online(env, "dqn", **settings).learner
+    earned, discount, last = learner._look_ahead(np.array([2, 4, 6, 0]))  # one copy's steps 1 to 4
+    assert earned.tolist() == [2 + 1.5, 3, 1 + 1, 2]
+    assert (discount.tolist(), last.tolist()) == ([0.25, 0.5, 0.25, 0.5], [4, 4, 0, 0])

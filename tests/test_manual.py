@@ -35,6 +35,7 @@ PRINTED = {
     "docs/environments.md": "return 71.5307, 25.1",
     "docs/experiments.md": "5 runs at 3 sizes",
     "docs/planning.md": "repair",
+    "docs/raw-columns.md": "age >= 50 and region in {east, north, west}",
     "docs/scaling.md": "better",
     "docs/verdict.md": "Verdict: better",
     "docs/your-log.md": "treat",

@@ -122,8 +122,13 @@ def _policy(modelled: ModelledLog, learned: ByStage) -> Policy:
             actions=schedule[0], schedule=schedule if (schedule != schedule[0]).any() else None,
             state_labels=log.state_labels, action_labels=log.action_labels,
         )  # fmt: skip
-    codings = modelled.design.codings
-    by_stage = [merged(each.leaves(codings)) for each in learned if isinstance(each, Node)]
+    codings, trees = modelled.design.codings, [each for each in learned if isinstance(each, Node)]
+    by_stage = [
+        merged(
+            tree.leaves([c._replace(has_gaps=has) for c, has in zip(codings, gaps, strict=True)])
+        )
+        for tree, gaps in zip(trees, modelled.gaps_by_stage, strict=True)
+    ]
     leaves = by_stage[0]
     if any(each != leaves for each in by_stage):
         leaves = [

@@ -237,7 +237,7 @@ def _sharpened(cut: _Cut, codes: Bytes, lead: Floats) -> _Cut:
 
 def _conditions(coding: Coding, goes_left: Mask) -> tuple[Condition, Condition]:
     """Return what a cut asks of the raw column, on its left and on its right."""
-    name, has_gaps = coding.name, bool(coding.shares[0])
+    name, has_gaps = coding.name, coding.has_gaps and bool(coding.shares[0])
     gaps = has_gaps and bool(goes_left[0]), has_gaps and not goes_left[0]
     if (edges := coding.edges) is not None:
         below = np.count_nonzero(goes_left[1:])

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from rltab.core.arrays import Codes, Counts
 from rltab.core.columns import RawColumn
 from rltab.core.policy import Policy
-from rltab.ope.assumptions.association import association
-from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.association import association, bonferroni
+from rltab.ope.assumptions.check import LEVEL, Check
 from rltab.ope.assumptions.collection import (
     cutoff_check,
     decisions_at_risk,
@@ -22,6 +23,7 @@ from rltab.ope.crossfit.rows import Rows
 from rltab.ope.estimators.row_scores import Followed, follow, states_of
 
 ADJUSTED = ("state", "next", "adjust", "binned")
+BALANCE_ROWS = 20_000  # more would refute propensities that are only rounded
 PAST_COLUMNS = 20  # of the state, whose previous values are tested
 
 
@@ -46,19 +48,42 @@ def modelled_checks(modelled: ModelledLog, policy: Policy) -> tuple[Check, ...]:
     checks = column_checks(summary, rows, columns, u, found.residual)
     if summary.has_propensity:
         by_unit, sizes = modelled.sum(partial(weight_sums, classes, modelled.n_units))
-        checks.append(mean_weight_check(by_unit, sizes, classes, log.action_labels))
+        overall = mean_weight_check(by_unit, sizes, classes, log.action_labels)
+        is_tested = overall.passed and modelled.knows_chances
+        checks.append(_balance_check(modelled, classes, overall) if is_tested else overall)
     if summary.cut[: modelled.steps].any() or summary.n_unfinished:
         checks.append(_cutoff_check(rows, found, classes, modelled.steps))
     return tuple(checks)
 
 
-def _previous(column: RawColumn, firsts: np.ndarray) -> RawColumn:
+def _balance_check(modelled: ModelledLog, classes: Codes, overall: Check) -> Check:
+    """Test that, given its logged chance, no column predicts an action."""
+    sample, design = modelled.sample, modelled.design
+    some = slice(None, None, -(-len(sample.step) // BALANCE_ROWS))
+    rows, actions = sample.episodes.take(some), np.flatnonzero(classes < COMMON)
+    terms = np.ascontiguousarray(design.matrix(rows.rows.codes).T, np.float32)
+    surprise = (rows.rows.action[:, None] == actions) - sample.held_out[0].chances[some, actions]
+    (p,) = association(terms, np.ascontiguousarray(surprise), rows.stage, sample.unit[some])
+    if (p_value := bonferroni(p)) is None or p_value >= LEVEL:
+        return overall
+    term, action = np.unravel_index(np.nanargmin(p), p.shape)
+    return Check.of(
+        overall.name, overall.assumption, p_value,
+        f"Action {sample.log.action_labels[int(actions[action])]!r} goes with "
+        f"{design.codings[design.term_columns[term]].name.strip()!r} in a way that the "
+        "propensities do not allow for.",
+        "Give the chance with which each logged action was taken, or have it modelled with "
+        "propensity='' (--propensity '').",
+    )  # fmt: skip
+
+
+def _previous(column: RawColumn, firsts: Counts) -> RawColumn:
     values = np.roll(column.values, 1)
     values[firsts] = column.gap
     return column._replace(values=values, role="past")
 
 
-def _cutoff_check(rows: Rows, found: Followed, classes: np.ndarray, steps: int) -> Check:
+def _cutoff_check(rows: Rows, found: Followed, classes: Codes, steps: int) -> Check:
     """Cut-offs are allowed for by step alone, so what a row promises must not predict them."""
     _, action, step, unit, is_cut, at_risk = decisions_at_risk(rows, steps)
     taken = (classes[action, None] == np.arange(COMMON)).astype(np.float32)

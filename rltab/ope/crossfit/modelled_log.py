@@ -29,7 +29,14 @@ from rltab.ope.crossfit.folds import MOST_UNITS, deal_units, units_of
 from rltab.ope.estimand import Estimand
 from rltab.ope.log_summary import LogSummary, Source
 from rltab.ope.nuisance.design import Coding, Design
-from rltab.ope.nuisance.models import Examples, OutcomeModel, OwnModel, PropensityModel, one_thread
+from rltab.ope.nuisance.models import (
+    Examples,
+    OutcomeModel,
+    OwnModel,
+    PropensityModel,
+    one_thread,
+    warnings_held,
+)
 from rltab.ope.nuisance.values import (
     MOST_STAGES,
     ByStage,
@@ -40,8 +47,8 @@ from rltab.ope.nuisance.values import (
     iterated_values,
 )
 
-LEARNING_ROWS, LEARNING_CELLS = 400_000, 4_000_000  # at most, of rows and of rows × actions
-SCORING_ROWS = 100_000  # at a time
+LEARNING_ROWS, LEARNING_CELLS = 250_000, 2_500_000  # at most, of rows and of rows × actions
+SCORING_ROWS = 50_000  # at a time
 REPEATS = {3_000: 4, 20_000: 2}  # by the most rows: one deal of a small log would be a lottery
 MOST_ACTIONS = 100
 LEAST_UNITS = 2 * FOLDS
@@ -116,6 +123,7 @@ class ModelledLog:
     """
 
     n_folds = FOLDS
+    knows_chances: bool  # whether the logged propensities give those of the other actions too
 
     def __init__(
         self, source: Source, summary: LogSummary, estimand: Estimand, seed: int, model: Any = None
@@ -139,11 +147,12 @@ class ModelledLog:
         self.design, self.n_own = Design.of(codings), len(own)
         reader = replace(reader, design=self.design)
         rows = reader.rows(log)
-        self._reader = replace(reader, models=self._fit(rows, model))
+        self._reader = replace(reader, models=(fitted := self._fit(rows, model)))
         # What each fold's models say of every row of the sample, by split.
-        self.by_fold: list[Predicted] = parallel_map(
-            lambda models: models.predict(rows.episodes, log.propensity), self._reader.models
-        )
+        with warnings_held():
+            self.by_fold: list[Predicted] = parallel_map(
+                lambda models: models.predict(rows.episodes, log.propensity), fitted
+            )
         self.sample = replace(rows, held_out=_held_out(rows.fold, lambda k, _: self.by_fold[k]))
 
     @property
@@ -160,6 +169,12 @@ class ModelledLog:
         taken = np.zeros((self.n_stages, self.source.n_actions), bool)
         taken[self.sample.episodes.stage, self.sample.log.action] = True
         return taken
+
+    @cached_property
+    def gaps_by_stage(self) -> list[list[bool]]:
+        """Which columns have a gap, at each stage."""
+        codes, stage = self.sample.episodes.rows.codes, self.sample.episodes.stage
+        return [(codes == 0).any(axis=1, where=stage == k).tolist() for k in range(self.n_stages)]
 
     def map(self, function: Callable[[ModelledRows], Answer]) -> Iterator[Answer]:
         """Yield a function's answer for each piece."""
@@ -202,7 +217,9 @@ class ModelledLog:
             stop_if_abandoned()
             return fit(self.design, examples, y, n_actions)
 
-        found = parallel_map(task, range(self.n_splits * (1 + (shares is None))))
+        self.knows_chances = shares is not None
+        with warnings_held():
+            found = parallel_map(task, range(self.n_splits * (1 + (shares is None))))
         behaviour = found[self.n_splits :] or [shares] * self.n_splits
         return [_FoldModels(*each) for each in zip(found, behaviour, strict=False)]
 
@@ -306,7 +323,7 @@ def _designed_shares(rows: ModelledRows, n_stages: int) -> Floats | None:
     low, high = np.ones((n_stages, rows.log.n_actions)), np.zeros((n_stages, rows.log.n_actions))
     np.minimum.at(low, place, logged)
     np.maximum.at(high, place, logged)
-    is_fixed = (high - low < 1e-6).all(axis=1) & (high.sum(axis=1) > 0.98)
+    is_fixed = (high - low < 1e-6).all(axis=1) & (np.abs(high.sum(axis=1) - 1) < 0.02)
     if not (is_fixed | (np.count_nonzero(high, axis=1) <= 2)).all():
         return None
     return np.where(is_fixed[:, None] | (high == 0), high, np.nan)

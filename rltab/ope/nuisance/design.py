@@ -33,6 +33,7 @@ class Coding(NamedTuple):
     levels: NDArray[Any] | None = None
     level_codes: Bytes | None = None
     pools: bool = False
+    has_gaps: bool = True  # if not, its rules need not speak of them
 
     @classmethod
     def of(cls, name: str, column: RawColumn) -> "Coding":

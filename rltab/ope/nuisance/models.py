@@ -6,6 +6,7 @@ as far as those units bear them out.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -59,6 +60,21 @@ def one_thread() -> Iterator[None]:
     """Keep BLAS and OpenMP to one thread, so that no sum depends on how many there are."""
     with _thread_pools().limit(limits=1):
         yield
+
+
+@contextmanager
+def warnings_held() -> Iterator[None]:
+    """Pass on the warnings of threads that run scikit-learn, once they are done.
+
+    It swaps the process's warning filters as it works. Threads can leave them muddled, and it then
+    warns of that.
+    """
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        yield
+    for message in {str(each.message): each.message for each in caught}.values():
+        if "sklearn.utils.parallel" not in str(message):
+            warnings.warn(message, stacklevel=3)
 
 
 @cache

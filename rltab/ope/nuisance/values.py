@@ -30,7 +30,7 @@ class Episodes(NamedTuple):
     onward: Floats
     stage: Codes
 
-    def take(self, rows: Mask | Counts) -> Episodes:
+    def take(self, rows: Mask | Counts | slice) -> Episodes:
         return Episodes(self.rows.take(rows), *(each[rows] for each in self[1:]))
 
     def returns(self, Q: Floats | None = None, trace: float = 1.0) -> Floats:

@@ -219,3 +219,49 @@ def test_a_small_table_never_imports_the_boosting_library():
         "'r': list(n)}, state='x,y', one_step=True); sys.exit('sklearn' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_one_feature_of_four_gets_its_rule():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.integers(0, 5, (2000, 4)), columns=["x1", "x2", "x3", "x4"])
+    table["action"] = rng.integers(0, 2, 2000)
+    table["reward"] = table.action * np.where(table.x1 >= 2, 0.5, -0.5) + rng.normal(size=2000)
+    log = rltab.read_log(table, state="x*", propensity=0.5)
+    found = rltab.fit(log)
+    assert found.policy.rules().split() == ["0", "if", "x1", "<", "2", "1", "if", "x1", ">=", "2"]
+    assert found.verdict == "better"
+    assert holds(rltab.evaluate(log, found.policy), 0.3)
+
+
+def test_public_trials_claim_nothing_that_they_cannot_prove(shared_data):
+    smart = rltab.fit(
+        shared_data / "real/ctn0030_smart.csv", state="age,is_male,job,prev_arm,prev_clean",
+        episode="who", step="stage", action="arm", reward="clean_urines", gamma=1,
+    )  # fmt: skip
+    stroke = rltab.fit(
+        shared_data / "real/stroke_trial.csv.gz", state="*", action="RXASP", cost="ID14",
+        cluster="HOSPNUM", ignore="FDEAD,RXHEP", propensity=0.5, one_step=True,
+    )  # fmt: skip
+    assert smart.verdict == stroke.verdict == "cannot tell"
+    assert smart.baseline.value == pytest.approx(2.8714, abs=1e-4)
+    assert abs(stroke.effects[0].value) == pytest.approx(0.0936 - 0.0897, abs=0.002)
+
+
+def test_a_trial_whose_second_actions_depend_on_the_response():
+    rng, n = np.random.default_rng(0), 1500
+    age, responds, first = rng.normal(50, 9, n), rng.integers(0, 2, n), rng.choice(["A", "B"], n)
+    second = np.where(responds, rng.choice(["keep", "stop"], n), rng.choice(["add", "swap"], n))
+    y = (second == "add") * np.sign(age - 50) + (first == "A") / 2 + rng.normal(size=n)
+    table = {"age": age, "responds": responds, "arm1": first, "arm2": second, "y": y}
+    how = {"state": ["age", "responds{2}"], "action": "arm{}", "reward": "y", "gamma": 1}
+    found = rltab.fit(table, propensity=0.5, **how)
+    assert (found.verdict, holds(found.gain, 0.5)) == ("better", True)
+    rows = {"stage": [2] * 3, "previous_action": ["A"] * 3, "age": [40, 60, 60]}
+    *others, last = found.policy.apply(rows | {"responds": [0, 0, 1]}).action
+    assert (others, last in ("keep", "stop")) == (["swap", "add"], True)
+    assert "'responds'" in rltab.fit(table, propensity="uniform", **how).reason
+
+
+def test_a_confounded_log_that_is_passed_off_as_randomised():
+    found = fit(customers(effect=0), propensity=0.5)
+    assert (found.verdict, "'risk'" in found.reason) == ("cannot tell", True)

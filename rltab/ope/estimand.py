@@ -98,6 +98,8 @@ class Estimand:
             is_projection=is_projection,
             is_asked_for=is_asked_for,
         )
+        if log.time_limit and found.horizon != log.time_limit:  # so last steps are like any other
+            found = replace(found, going_on=found.ending)
         return found._within_reach()
 
     @classmethod

@@ -146,7 +146,7 @@ def _estimates(analysis: Analysis, choice: Choice, is_single: bool) -> Estimates
             shorter = FoldedLog(folded.source, folded.summary, estimand, folded.seed)
         within = replace(analysis, folded=shorter)
         over_log = appraise(within, few, within.cross_fit(few))
-    elif folded.estimand.horizon == folded.summary.longest and folded.summary.cut.any():
+    elif found.value.horizon == folded.summary.longest and folded.summary.cut.any():
         over_log = found
     if analysis.weighs:
         return Estimates(found, replace(found.value, method="dr"), over_log)

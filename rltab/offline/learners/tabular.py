@@ -15,7 +15,9 @@ from rltab.ope.crossfit.rows import Rows
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
 from rltab.ope.pair_model import PairModel
 
-ROUNDS = 3  # on a noisy log, further rounds only move near ties
+# On a noisy log, further rounds only move near ties. The splits, which are many, stop sooner: that
+# can only make an estimate cautious.
+ROUNDS, SPLIT_ROUNDS = 6, 3
 WEIGHTED_ROUNDS = 10  # each settles a step, and weights seldom reach further back
 EXACT_ROUNDS = 50  # where nothing is shrunk, this is policy iteration, which ends far sooner
 
@@ -40,7 +42,7 @@ def learn(folded: FoldedLog, weighs: bool, split: int | None = None) -> Candidat
     elif estimand.horizon is not None and not folded.by_step:
         choices = _backward_induction(folded, shrinkage, estimand.horizon)
     else:
-        choices = _policy_iteration(folded, shrinkage)
+        choices = _policy_iteration(folded, shrinkage, ROUNDS if split is None else SPLIT_ROUNDS)
     single = best_single_action(folded, model, shrinkage.Q, shrinkage.variances)
     return Candidates(table_policy(folded, model, choices), single, shrinkage.Q)
 
@@ -66,13 +68,13 @@ def table_policy(folded: FoldedLog, model: PairModel, choices: Counts) -> Policy
     return folded.policy(model, actions)
 
 
-def _policy_iteration(folded: FoldedLog, shrinkage: Shrinkage) -> Counts:
+def _policy_iteration(folded: FoldedLog, shrinkage: Shrinkage, rounds: int) -> Counts:
     model, estimand, chances = shrinkage.model, folded.estimand, None
     for done in range(1, EXACT_ROUNDS + 1):
         before, V = shrinkage.choice, PolicyEvaluation(model, chances, estimand).V[0]
         shrinkage.choose(*model.moments(V, estimand.gamma))
         settled = done > 1 and np.array_equal(before, shrinkage.choice)
-        if settled or folded.summary.is_single_step or (done >= ROUNDS and shrinkage.is_noisy):
+        if settled or folded.summary.is_single_step or (done >= rounds and shrinkage.is_noisy):
             break
         chances = shrinkage.chances
     return (_without_idling(shrinkage) if estimand.seen_to_end else shrinkage.choice)[None]

@@ -117,7 +117,10 @@ def score_units(folded: Folded, target: RowScorer, behaviour: RowScorer) -> Pair
     is_blind = folded.estimand.going_on is None or np.ptp(folded.summary.reward_range) == 0
     low, high = folded.estimand.ending if is_blind else (0.0, 0.0)
     unseen = np.array([low - high, high - low])
-    tilts = (cubes + unseen**3) / np.maximum(squares + unseen**2, 1e-300)
+    spread = np.maximum(squares + unseen**2, 1e-200)
+    tilts = (
+        np.clip(cubes + unseen**3, -(spread**1.5), spread**1.5) / spread
+    )  # past that is rounding
 
     def unit_scores(scores: Floats, total: float, squares: float, cubes: float) -> UnitScores:
         """Tilting the outcomes changes the variance by Σw³·κ₃ / (Σw²·κ₂) per unit of the mean.

@@ -54,7 +54,7 @@ def _reach(z: float, variance: float, max_influence: float, room: float) -> floa
     The right side is the variance that the estimate would have if rare extreme outcomes put
     the truth t away. For a share of successes this is Wilson's interval.
     """
-    if room <= 0 or not math.isfinite(variance):
+    if not room > 1e-12 * math.sqrt(variance):  # so the reach is all the room, to rounding
         return max(room, 0.0)
     a, b = 1 + z * z * max_influence / room, z * z * (max_influence - variance / room)
     return (b + math.sqrt(b * b + 4 * a * z * z * variance)) / (2 * a)

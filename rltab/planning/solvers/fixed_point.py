@@ -28,6 +28,7 @@ from rltab.planning.solvers.strategies import (
 from rltab.planning.solvers.undiscounted import ShortestPath
 
 MOST_DOUBT = 256
+STALL = 100  # iterations with no progress, which a contraction only shows through rounding
 
 
 class Accuracy(NamedTuple):
@@ -165,7 +166,9 @@ def _discounted(
         rounding = iterate.rounding + iterate.unit * abs(tail * middle)
         bound = tail * residual + (1 + tail) * rounding
         goal = accuracy.goal(iterate.problem, iterate.scale)
-        if bound <= goal or _is_rounding(iterate, change, history):
+        # Values that cancel to about 0 set a goal that the rewards' rounding puts out of reach.
+        is_stalled = len(history) > STALL and residual >= history[-STALL] and bound <= accuracy.tol
+        if bound <= goal or is_stalled or _is_rounding(iterate, change, history):
             return iterate.TV + tail * middle, bound
         accuracy.allow_another(history, usual_limit)
         iterate.tick()

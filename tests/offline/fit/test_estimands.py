@@ -49,6 +49,14 @@ def test_endings_that_fall_by_chance_are_no_time_limit():
     assert rltab.fit(rltab.simulate(models.lake(), episodes=3000, seed=0)).horizon is None
 
 
+def test_a_projection_from_a_tiny_log_is_coherent():
+    table = {name: column[:90] for name, column in COINS.items()} | {"done": STEP[:90] == 29}
+    for gamma in (0, 0.5):
+        found = rltab.fit(table | {"reward": 1.0 * table["done"]}, gamma=gamma, horizon=math.inf)
+        assert found.value.low <= found.value.value <= found.value.high
+        assert "nan" not in repr(found)
+
+
 def test_one_unfinished_episode_makes_no_horizon():
     rows = rltab.simulate(models.lake(), episodes=300, seed=0).to_frame()
     assert rltab.fit(rows[: rows.step.idxmax()].drop(columns="truncated")).horizon is None

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 import scipy.sparse as sp
 from scipy.stats import norm, poisson
@@ -66,7 +67,7 @@ def savings(n_assets, n_incomes=7):
     """Choose next period's assets, with persistent income and CRRA utility."""
     assets, (log_income, chain) = np.linspace(0, 20, n_assets), tauchen(n_incomes, 0.9, 0.1)
     cash = (1.01 * assets[:, None] + np.exp(log_income)).ravel()
-    state, action = np.nonzero(cash[:, None] > assets)
+    state, action = np.nonzero(cash[:, None] > assets + 1e-3)
     target = action[:, None] * n_incomes + np.arange(n_incomes)
     return listed(
         state, action, target, chain[state % n_incomes], -1 / (cash[state] - assets[action])
@@ -181,4 +182,49 @@ TUNED = {
         },
     ),
 }
-UNTUNED = {}
+
+
+# These were written once tuning had stopped, and nothing was changed for them.
+
+
+def job_search(n_wages):
+    """McCall's model, with persistent wage offers and jobs that end. Action 1 accepts or stays."""
+    (log_wage, chain), eye = tauchen(n_wages, 0.9, 0.2), np.eye(n_wages)
+    P = np.zeros((2, n_wages, 2, 2, n_wages))  # out of work, and then in work
+    P[0, :, 0, 0] = chain
+    P[:, :, 1, 0], P[:, :, 1, 1] = 0.05 * chain, 0.95 * eye
+    R = np.stack(np.broadcast_arrays([[0.0], [-np.inf]], log_wage), axis=2).reshape(-1, 2)
+    state, action = map(np.ascontiguousarray, np.nonzero(R > -np.inf))
+    rows = P.reshape(2 * n_wages, 2, -1)[state, action]
+    return Arrays(state, action, sp.csr_matrix(rows), R[state, action])
+
+
+def bus_engines(n):
+    """Rust's engine replacement, with the costs fitted to his fourth group, on n mileage bins."""
+    state, action = np.indices((n, 2)).reshape(2, -1)
+    target = np.minimum((state * (1 - action))[:, None] + np.arange(3), n - 1)
+    cost = np.where(action, 10.075, 0.002293 * state * 90 / n)
+    return listed(state, action, target, np.array([1682, 2555, 55]) / 4292, -cost)
+
+
+def gambler(goal):
+    """Sutton and Barto's example 4.3. A gambler who is ruined or has won can only stake 0."""
+    most = np.minimum(np.arange(goal + 1), goal - np.arange(goal + 1))[:, None]
+    stakes = np.arange(goal // 2 + 1)
+    state, action = np.nonzero((stakes <= most) & ((stakes > 0) | (most == 0)))
+    target = np.column_stack((state + action, state - action))
+    wins = (action > 0) & (target[:, 0] == goal)
+    return listed(state, action, target, np.array([0.4, 0.6]), 0.4 * wins)
+
+
+def taxi(is_rainy):
+    """Dietterich's taxi, as Gymnasium has it."""
+    return of_model(rltab.envs.from_gymnasium(gymnasium.make("Taxi-v4", is_rainy=is_rainy)))
+
+
+UNTUNED = {
+    "job search": (0.96, {"100": lambda: job_search(100), "500": lambda: job_search(500)}),
+    "bus engines": (0.9999, {"90": lambda: bus_engines(90), "5,000": lambda: bus_engines(5000)}),
+    "gambler": (0.99, {"100": lambda: gambler(100), "1,500": lambda: gambler(1500)}),
+    "taxi": (0.99, {"dry": lambda: taxi(False), "rainy": lambda: taxi(True)}),
+}

@@ -21,6 +21,7 @@ from rltab.core.threads import parallel_map, weighted_spans
 ROUNDED_SUM = 4.5e-16  # a sum this near 1 is left as it is, since dividing would do no better
 NEARLY_FULL = 0.01  # less missing mass than this is more likely a slip than an ending
 FORBID = "only a reward of -inf, or a cost of inf, marks an action as not available"
+THREADED_COPY = 900_000  # entries; fewer are copied before a pool could start
 BLOCK = 4096  # entries, which stay in the cache from their copy to their sum
 
 
@@ -65,7 +66,7 @@ def plain_pairs(given: GivenRows) -> Pairs | None:
     read = given.indptr, given.columns, given.prob, given.row_reward, n_states, given.slack
     found = parallel_map(
         lambda span: _copy_plain(span[0], span[1], *read, indptr, target, prob, rewards),
-        weighted_spans(given.indptr),
+        weighted_spans(given.indptr, THREADED_COPY),
     )
     if min(found)[0] <= 0 or given.indptr[0] or given.indptr[-1] != size:
         return None
@@ -107,7 +108,7 @@ def checked_pairs(
     mass, sizes = np.zeros(len(rows)), np.zeros(len(rows), np.int64)
     read = rows, is_live, indptr, given.columns, given.prob, given.reward
     stop = 2 * n_states + 1 if given.has_endings else n_states
-    tasks = weighted_spans(np.append(0, np.cumsum(indptr[rows + 1] - indptr[rows])))
+    tasks = weighted_spans(np.append(0, np.cumsum(indptr[rows + 1] - indptr[rows])), THREADED_COPY)
     parallel_map(lambda span: _measure(span[0], span[1], *read, stop, mass, sizes), tasks)
     if np.isnan(mass).any():
         pair = np.isnan(mass).argmax()
@@ -132,7 +133,7 @@ def checked_pairs(
         _write(*span, rows, *read[2:], mass, is_short, terminal, *table[:4])
         sum_pairs(*span, n_states, *table[:6])
 
-    parallel_map(write, weighted_spans(bounds))
+    parallel_map(write, weighted_spans(bounds, THREADED_COPY))
     first = np.searchsorted(state, np.arange(n_states + 1, dtype=np.int32)).astype(np.uint32)
     action = NO_CODES if len(rows) == n_states * given.n_actions else action
     return Pairs(first, action, table.freeze(), given.n_actions), int((is_short & is_live).sum())
@@ -304,11 +305,20 @@ def _write(
     new_prob: Floats,
     new_reward: Floats,
 ) -> None:
-    n_states = terminal.size
+    n_states, is_open = terminal.size, not reward.size
+    for ended in terminal:
+        is_open &= not ended
     for pair in range(first_pair, stop_pair):
         at, end = unsigned(new_indptr[pair]), unsigned(new_indptr[pair + 1] - is_short[pair])
         k = first = unsigned(indptr[rows[pair]])
         total = 1.0 if is_short[pair] else mass[pair]
+        if (
+            is_open and end - at == unsigned(indptr[rows[pair] + 1]) - first
+        ):  # so the loop vectorises
+            for step in range(end - at):
+                new_target[at + step] = signed(step if columns is None else columns[first + step])
+                new_prob[at + step] = prob[first + step] / total
+            at = end
         while at < end:
             if prob[k] > 0:
                 arrival = signed(k - first) if columns is None else signed(columns[k])

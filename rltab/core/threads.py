@@ -3,6 +3,7 @@
 import operator
 import os
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 Runner = Callable[..., list[Any]]  # `together` or `in_turn`
 
+SHARING_PAYS = 3e-4  # seconds of work, against which handing tasks to a pool is cheap
 THREADS_PAY = 300_000  # entries of a sparse matrix, in one pass
 
 _chosen: int | None = None
@@ -65,6 +67,7 @@ class Workers:
 
     def __init__(self) -> None:
         self._pool: ThreadPoolExecutor | None = None
+        self._seconds: dict[Any, float] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -93,6 +96,22 @@ class Workers:
             )
         return self._pool
 
+    def paced(
+        self, job: Any, function: Callable[[Task], Answer], tasks: list[Task]
+    ) -> list[Answer]:
+        """Do as `map`, but stay on this thread if the same `job` was short last time."""
+        if len(tasks) == 1:
+            return [function(tasks[0])]
+
+        def timed(task: Task) -> tuple[Answer, float]:
+            started = time.perf_counter()
+            return function(task), time.perf_counter() - started
+
+        is_long = self._seconds[job] > SHARING_PAYS if job in self._seconds else len(tasks) > 2
+        found = self.map(timed, tasks) if is_long else list(map(timed, tasks))
+        self._seconds[job] = sum(seconds for _, seconds in found)
+        return [answer for answer, _ in found]
+
 
 def _join(closing: threading.Event) -> None:
     _this_thread.pooled, _this_thread.closing = True, closing
@@ -120,10 +139,10 @@ def spans(length: int, parts: int) -> list[tuple[int, int]]:
     return [(length * part // parts, length * (part + 1) // parts) for part in range(parts)]
 
 
-def weighted_spans(bounds: NDArray[Any]) -> list[tuple[int, int]]:
-    """Cut rows with these CSR bounds into tasks of like size, or one if threads would not pay."""
+def weighted_spans(bounds: NDArray[Any], least: int = THREADS_PAY) -> list[tuple[int, int]]:
+    """Cut rows with these CSR bounds into tasks of like size, or one if under `least` entries."""
     length, entries = len(bounds) - 1, int(bounds[-1])
-    if entries < THREADS_PAY:
+    if entries < least:
         return [(0, length)]
     parts = task_count(entries)
     marks = (np.arange(1, parts) * entries // parts).astype(bounds.dtype)

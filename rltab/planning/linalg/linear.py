@@ -82,12 +82,7 @@ class LinearSolver:
         pair[0] = x if guess is None else guess
         while True:
             self.tick()
-            if len(tasks) == 1:
-                rest = *self.matrix, self.ending, b, pair, 0, shift, BATCH, target, self.unit
-                first, last, goal, side, shift, _, _ = _sweeps(0, self.n, *rest)
-            else:
-                found = self._threaded_sweeps(tasks, b, pair, shift, target)
-                first, last, goal, side, shift = found
+            first, last, goal, side, shift = self._batch(tasks, b, pair, shift, target)
             if last <= goal:
                 x[:] = pair[side]
                 return True
@@ -101,9 +96,25 @@ class LinearSolver:
                 return False
             previous = last
 
-    def _threaded_sweeps(
+    def sweep(self, b: Floats, x: Floats, guess: Floats, batches: int) -> None:
+        """Make x the result of so many batches of sweeps from `guess`, however near that is."""
+        tasks = spans(self.n, task_count(int(self.indptr[-1])))
+        pair, shift = np.empty((2, self.n)), 0.0
+        pair[0] = guess
+        for _ in range(batches):
+            self.tick()
+            _, last, goal, side, shift = self._batch(tasks, b, pair, shift, 0.0)
+            if last <= goal:
+                break
+        x[:] = pair[side]
+
+    def _batch(
         self, tasks: list[tuple[int, int]], b: Floats, pair: Floats, shift: float, target: float
     ) -> tuple[float, float, float, int, float]:
+        """Return the first and last residuals of a batch, its goal, and the new side and shift."""
+        if len(tasks) == 1:
+            rest = *self.matrix, self.ending, b, pair, 0, shift, BATCH, target, self.unit
+            return _sweeps(0, self.n, *rest)[:5]
         residuals, side = [], 0
 
         def sweep(span: tuple[int, int]) -> tuple[float, ...]:
@@ -112,7 +123,7 @@ class LinearSolver:
 
         for _ in range(BATCH):
             _, lasts, goals, _, _, changes, leaks = zip(
-                *self.workers.map(sweep, tasks), strict=True
+                *self.workers.paced(_sweeps, sweep, tasks), strict=True
             )
             residuals.append(max(lasts))
             side, shift = 1 - side, _shift(sum(changes), sum(leaks), self.n)

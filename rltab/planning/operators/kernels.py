@@ -178,6 +178,7 @@ def follow(
     rows: Rows,
     first_pair: Indices,
     floor: Floats,
+    folded: Mask,
     v: Floats,
     policy: Codes,
     copied: Codes,
@@ -186,9 +187,10 @@ def follow(
 ) -> None:
     """Write the tangent at v of the policy's backup, as a compact chain and each state's income.
 
-    `copied` holds the actions whose rows are in the chain already.
+    `copied` holds the actions whose rows are in the chain already. Entering a state marked in
+    `folded`, which may be empty, becomes an ending that pays the state's floor.
     """
-    row_ptr, _, _, ending = chain
+    row_ptr, columns, weights, ending = chain
     size = unsigned(0)
     for state in range(unsigned(floor.size)):
         action = policy[state]
@@ -202,6 +204,11 @@ def follow(
             first, stop = unsigned(first_pair[state]), unsigned(first_pair[state + ONE])
             choice, ending[state] = (state, first, stop, first + unsigned(action)), 0.0
             size, income[state] = _tangent(operator, rows, choice, v, chain, size)
+            for k in range(unsigned(row_ptr[state]), size if folded.size else unsigned(0)):
+                if folded[columns[k]]:
+                    income[state] += rows[4] * weights[k] * floor[columns[k]]
+                    ending[state] += weights[k]
+                    columns[k], weights[k] = state, 0.0
     row_ptr[floor.size] = size
 
 

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen, unsigned
+from rltab.core.arrays import Codes, Counts, Floats, Indices, Mask, frozen, signed, unsigned
 from rltab.core.counting import estimate_model
 from rltab.core.errors import InfiniteValueError, InputError
 from rltab.core.estimated import EstimatedMDP
@@ -76,6 +76,23 @@ class Problem:
     def less(self, amounts: Floats) -> Self:
         """Return the problem with an amount taken off each pair's reward."""
         return replace(self, mdp=self.mdp.with_pairs(self.mdp.pairs.less(amounts)))
+
+    def absorbing_pinned(self) -> Self:
+        """Return the problem with each state that is never left pinned at its value.
+
+        Models that have no endings stand in for them so, and sweeps would only creep to it.
+        """
+        pairs = self.mdp.pairs
+        if not self.is_linear or self.gamma == 1:
+            return self
+        table = pairs.outcomes
+        found = _absorbing(pairs.first, pairs.state_ptr, table.target, table.pair_reward)
+        if not len(found):
+            return self
+        floor, pinned = self.floor.copy(), self.pinned.copy()
+        values = pairs.outcomes.pair_reward[pairs.first[found]] / (1 - self.gamma)
+        floor[found], pinned[found] = np.maximum(floor[found], values), True
+        return replace(self, floor=floor, pinned=frozen(pinned))
 
     def tabulated(self) -> Self:
         """Return the problem with all S·A pairs listed, so that a policy holds action codes."""
@@ -179,6 +196,25 @@ def padded(V: Floats) -> Floats:
     v = np.zeros(2 * len(V) + 1)
     v[: len(V)] = V
     return v
+
+
+@kernel
+def _absorbing(
+    first_pair: Indices, state_ptr: Indices, target: Indices, pair_reward: Floats
+) -> Counts:
+    """Return the states in which each pair has one outcome, which stays, and all pay the same."""
+    found, size = np.empty(first_pair.size - 1, np.int64), 0
+    for state in range(found.size):
+        pair, k = signed(first_pair[state]), signed(state_ptr[state])
+        count, step = signed(first_pair[state + 1]) - pair, 0
+        if count and signed(state_ptr[state + 1]) - k == count:
+            while step < count and target[k + step] == state:
+                if pair_reward[pair + step] != pair_reward[pair]:
+                    break
+                step += 1
+            found[size] = state
+            size += step == count
+    return found[:size]
 
 
 @kernel

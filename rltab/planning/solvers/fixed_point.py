@@ -125,7 +125,7 @@ def _iterated(
         guess = guess[np.argsort(code)]
     with Workers() as workers, Progress("solving") as progress:
         if problem.gamma < 1:
-            iterate = Iterate(inner, workers, progress.advance)
+            iterate = Iterate(inner := inner.absorbing_pinned(), workers, progress.advance)
             if guess is not None:
                 iterate.V[:] = guess
                 iterate.confine()

@@ -19,7 +19,9 @@ from rltab.planning.operators import kernels
 from rltab.planning.operators.expectation import Rows
 from rltab.planning.operators.kernels import STOP
 from rltab.planning.operators.problem import Problem
+from rltab.planning.solvers import climbing
 
+MANY_ACTIONS = 28  # for each state
 SKIPPING_PAYS = 64  # outcomes for each state
 
 
@@ -46,7 +48,9 @@ class Iterate:
         longest, _, self.least_ending, self.most_ending = pairs.extremes
         if problem.floor.max() > -np.inf:  # stopping is an ending
             self.most_ending = 1.0
-        level = _usual_level(*self.arguments[1:], table.pair_ending)
+        level, votes = _usual_level(*self.arguments[1:], table.pair_ending)
+        if votes < 8 and not pairs.extremes.most_ending and problem.pinned.any():
+            level = float(problem.floor[problem.pinned].mean())  # where all states are headed
         self.v, self.TV = np.zeros(2 * n + 1), np.empty(n)
         self.V = self.v[:n]
         self.V.fill(level)
@@ -65,7 +69,7 @@ class Iterate:
 
     def each_span(self, kernel: Callable[..., Any], *rest: Any) -> list[Any]:
         """Run a kernel over the states, on threads if there are enough."""
-        return self.workers.map(lambda span: kernel(*span, *rest), self.pairs.tasks)
+        return self.workers.paced(kernel, lambda span: kernel(*span, *rest), self.pairs.tasks)
 
     @cached_property
     def chain(self) -> Chain:
@@ -73,6 +77,9 @@ class Iterate:
         n, room = len(self.V), len(self.pairs.outcomes.prob)
         if self.traits.is_greedy:  # a tangent has one pair's outcomes, and at most one more
             room = min(room, n * self.pairs.extremes.longest_row) + n
+        # Sweeps remove a constant error well only if each row shows its own chance of ending.
+        pinned, terminal = self.problem.pinned, self.problem.mdp.terminal
+        self._folded = pinned[: n * (self.problem.gamma < 1 and pinned is not terminal)]
         self.income, self._copied = np.empty(n), np.full(n, STOP, np.int32)
         return Chain(
             np.zeros(n + 1, np.uint32), np.empty(room, np.uint32), np.empty(room), np.empty(n)
@@ -109,11 +116,31 @@ class Iterate:
             rise = self.problem.gamma * rise + self.rounding
         rest = (*self.arguments, self.v, rise, self.margin, near, self.q, self.policy, self.TV)
         self.problem.operator.refresh(self.v)
-        lows, highs, sizes, counts = zip(*self.each_span(kernels.backup, *rest), strict=True)
+        return self._change(self.each_span(kernels.backup, *rest))
+
+    def climbing_pays(self) -> bool:
+        """Tell whether trying only nearby actions would now gain most of what a backup would."""
+        is_plain = self.traits.is_linear and self.problem.gamma < 1
+        if not is_plain or self.pairs.size < MANY_ACTIONS * len(self.V):
+            return False
+        climbed, possible = climbing.sampled_gains(*self.arguments[:3], self.v, self.policy)
+        return climbed >= 0.7 * possible > 0
+
+    def climb(self) -> Change:
+        """Do as `backup` over nearby actions only, which leaves `q` stale and proves nothing."""
+        rest = *self.arguments, self.v, self.margin, self.policy, self.TV
+        return self._change(self.each_span(climbing.climb, *rest))
+
+    def _change(self, parts: list[tuple[float, float, float, int]]) -> Change:
+        lows, highs, sizes, counts = zip(*parts, strict=True)
         low, high, size, switches = min(lows), max(highs), max(sizes), sum(counts)
         check_size(size if math.isfinite(low + high) else math.inf)
         self.scale = max(size, self.problem.operator.scale)
         return Change(low, high, switches)
+
+    def residual(self, change: Change) -> float:
+        """Return a change's size, or its span where nothing ends and a constant does not count."""
+        return change.size if self.most_ending else change.high - change.low
 
     def follow(self) -> None:
         """Make `chain` and `income` those of the policy."""
@@ -121,7 +148,9 @@ class Iterate:
         if not self.traits.is_linear:
             self.problem.operator.refresh(self.v)
             self._copied.fill(STOP)
-        kernels.follow(*self.arguments[:4], self.v, self.policy, self._copied, chain, self.income)
+        kernels.follow(
+            *self.arguments[:4], self._folded, self.v, self.policy, self._copied, chain, self.income
+        )
 
     def evaluate(self, target: float = 0.0) -> None:
         """Make V the policy's value, to a residual of `target`."""
@@ -148,10 +177,10 @@ def _rise(V: Floats, before: Floats) -> float:
 @lean_kernel
 def _usual_level(
     rows: Rows, first_pair: Indices, floor: Floats, pinned: Mask, pair_ending: Floats
-) -> float:
+) -> tuple[float, int]:
     """Return a constant to start from: what most states would be worth if all were like them.
 
-    That is already right wherever no news arrives.
+    That is already right wherever no news arrives. Also return its lead in a sample's vote.
     """
     indptr, _, _, pair_reward, gamma = rows
     level, votes = 0.0, 0
@@ -162,7 +191,7 @@ def _usual_level(
                 alone = max(alone, pair_reward[pair] / (1 - gamma * (1 - pair_ending[pair])))
         level = level if votes else alone  # Boyer and Moore's majority vote
         votes += 1 if alone == level else -1
-    return level
+    return level, votes
 
 
 @lean_kernel

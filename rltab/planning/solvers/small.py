@@ -64,7 +64,7 @@ def dense_policy_iteration(
             break
         for state in range(n):
             actions[state] = STOP  # so that every row is copied
-        follow(operator, rows, first_pair, floor, v, policy, actions, chain, V)
+        follow(operator, rows, first_pair, floor, pinned[:0], v, policy, actions, chain, V)
         solve_densely(chain, gamma, V, v)
     near = max(tie, 4 * unit) * size
     greedy_actions(q, V, first_pair, action, indptr, counts, pinned, least_q, near, actions)

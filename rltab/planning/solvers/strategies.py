@@ -5,6 +5,8 @@ import math
 from rltab.planning.solvers.iterate import Change, Iterate
 from rltab.planning.solvers.wavefront import Wavefront, share_changing
 
+ROUGH_BATCHES = 3  # of sweeps, in place of an evaluation
+CLIMBS = 30  # rounds between full backups
 FORCING = 0.1  # while the policy still changes, evaluate only until the residual falls by this
 
 
@@ -59,6 +61,7 @@ class AdaptivePolicyIteration(ValueIteration):
         self.evaluations = 0
         self.wavefront: Wavefront | None = None
         self.has_just_spread = self.has_crossed = self.is_stuck = False
+        self.stalls, self.rough_residual = 0, math.inf
         self.effort = 1.0  # grows for as long as sweeps do not settle
 
     def advance(self, iterate: Iterate, change: Change, target: float) -> None:
@@ -72,6 +75,22 @@ class AdaptivePolicyIteration(ValueIteration):
             self._spread(iterate, threshold, 3)
         else:
             self._evaluate(iterate, change, target, threshold)
+            if not (self.has_just_spread or self.is_stuck) and iterate.climbing_pays():
+                self._climb(iterate, target, threshold)
+
+    def _climb(self, iterate: Iterate, target: float, threshold: float) -> None:
+        """Go on improving and evaluating without full backups, until the policy settles."""
+        for _ in range(CLIMBS):
+            change = iterate.climb()
+            if iterate.residual(change) <= threshold:
+                break
+            iterate.tick()
+            self._evaluate(iterate, change, target, threshold)
+            if self.has_just_spread or self.is_stuck or not change.switches:
+                break
+        else:
+            return
+        self.evaluations = 1  # it has settled, so these rounds are no sign that news is slow
 
     def _is_spreading(self, iterate: Iterate, change: Change, threshold: float) -> bool:
         """Tell whether news seems to be travelling from a few states."""
@@ -87,13 +106,17 @@ class AdaptivePolicyIteration(ValueIteration):
         problem, solver, V, income = iterate.problem, iterate.solver, iterate.V, iterate.income
         self.evaluations += 1
         if change.switches or not problem.is_linear or self.evaluations == 1:
-            residual = change.size if iterate.most_ending else change.high - change.low
+            residual = iterate.residual(change)
             # With the policy settled, only the tangent is off, and by the residual squared.
             forcing = change.switches / len(V) or residual / (iterate.scale or 1.0)
             target = max(target, residual * min(forcing, FORCING))
         if problem.gamma == 1:  # an overshoot could pass for a loop that gains
             target = 0.0
         if not solver.quickly(income, V, target, iterate.TV):
+            if self._rough_values_serve(iterate, change):
+                solver.sweep(income, V, iterate.TV, ROUGH_BATCHES)
+                self.evaluations = 1
+                return
             if solver.is_local and not self.has_crossed:
                 self._cross(iterate, threshold)
                 return
@@ -105,6 +128,20 @@ class AdaptivePolicyIteration(ValueIteration):
         for _ in range(0 if problem.is_linear else self.evaluations // 8):
             iterate.confine()
             iterate.evaluate(target)
+
+    def _rough_values_serve(self, iterate: Iterate, change: Change) -> bool:
+        """Tell whether a few sweeps of the policy will do, as in modified policy iteration.
+
+        They do while the policy is changing all over the model and the residual keeps falling.
+        """
+        if self.wavefront or not iterate.solver.is_local or iterate.problem.gamma == 1:
+            return False
+        residual = iterate.residual(change)
+        self.stalls += residual > 0.9 * self.rough_residual
+        self.rough_residual = residual
+        is_settling = change.switches <= len(iterate.V) / 1000
+        self.has_crossed |= is_settling and self.stalls < 4  # no news is left to carry
+        return self.stalls < 4 and not is_settling
 
     def _cross(self, iterate: Iterate, threshold: float) -> None:
         """Sweep for about as long as news takes to cross a square grid."""

@@ -239,3 +239,36 @@ def test_the_bound_holds_for_a_poor_action_that_dwarfs_the_values(solver, gamma,
     error = abs(Fraction(found.Q[0, 1]) - (-(10**15) + Fraction(gamma) * Fraction(0.3)))
     assert 0.01 < error <= found.error_bound < 1
     assert found.V.tolist() == pytest.approx([gamma * 0.3, 0.3])
+
+
+@pytest.mark.parametrize("peaks", [1, 3])
+def test_many_actions_with_one_peak_or_several(peaks):
+    """Growth on a grid. With several peaks, climbing from the held action misses the best."""
+    capital = np.linspace(0.01, 2, 200)
+    spent = capital[:, None] ** 0.65 - capital
+    R = np.where(spent > 0, np.log(spent.clip(1e-9)), -np.inf)
+    R += 0.02 * (peaks > 1) * np.sin(np.arange(200) * peaks / 5)
+    state, action = np.nonzero(spent > 0)
+    found = solve(MDP.from_pairs(state, action, np.eye(200)[action], R[state, action]), gamma=0.9)
+    V = np.zeros(200)
+    for _ in range(300):
+        V = (R + 0.9 * V).max(axis=1)
+    assert_allclose(found.V, V, atol=found.error_bound + 1e-12, rtol=0)
+    assert (found.policy.actions == (R + 0.9 * V).argmax(axis=1)).all()
+
+
+def test_absorbing_states_and_rows_whose_columns_only_seem_consecutive():
+    rng = np.random.default_rng(0)
+    state, action, target = np.indices((150, 2, 40)).reshape(3, -1)
+    target += np.repeat(rng.integers(110, size=300), 40)
+    target[5::80], target[6::80] = target[6::80].copy(), target[5::80].copy()
+    chance, R = rng.dirichlet(np.ones(40), 300).ravel(), rng.random((150, 2))
+    kept = (state >= 3) | (np.arange(len(state)) % 40 == 0)
+    target[state < 3], chance[state < 3], R[:2] = state[state < 3], 1, [[1, 1], [-2, -2]]
+    rows = (column[kept] for column in (state, action, target, chance, R[state, action]))
+    found = solve(mdp := MDP.from_outcomes(*rows), gamma=0.9)
+    P, V = mdp.to_dense(), np.zeros(150)
+    for _ in range(300):
+        V = (R + 0.9 * P @ V).max(axis=1)
+    assert_allclose(found.V, V, atol=found.error_bound + 1e-12, rtol=0)
+    assert found.policy(2) == R[2].argmax()

@@ -194,7 +194,7 @@ def job_search(n_wages):
     P[0, :, 0, 0] = chain
     P[:, :, 1, 0], P[:, :, 1, 1] = 0.05 * chain, 0.95 * eye
     R = np.stack(np.broadcast_arrays([[0.0], [-np.inf]], log_wage), axis=2).reshape(-1, 2)
-    state, action = map(np.ascontiguousarray, np.nonzero(R > -np.inf))
+    state, action = map(np.ascontiguousarray, np.nonzero(-np.inf < R))
     rows = P.reshape(2 * n_wages, 2, -1)[state, action]
     return Arrays(state, action, sp.csr_matrix(rows), R[state, action])
 

@@ -103,6 +103,7 @@ def main():
     parser.add_argument("--logs", type=int, default=100, help="in each cell")
     parser.add_argument("--peers", type=int, default=0, metavar="LOGS", help="race on so many")
     parser.add_argument("--seed", type=int, default=0, help="of the first log")
+    parser.add_argument("--small", action="store_true", help="run each kind's smaller size only")
     args, started = parser.parse_args(), time.process_time()
     for half, kinds in (("held-out", HELD_OUT), ("settling", SETTLING)):
         if args.half not in (None, half):
@@ -110,7 +111,7 @@ def main():
         print(f"\n### {half.capitalize()} kinds\n\n{HEADER}\n|---|{'--:|' * 11}")
         cells = {}
         for kind in (k for k in kinds if any(word in k.name for word in args.kinds or [""])):
-            for episodes in kind.sizes:
+            for episodes in kind.sizes[: 1 if args.small else None]:
                 found = run_cell(kind, episodes, args.logs, args.peers, args.seed)
                 shares = (f"{found[k]:.0%}" for k in ("better", "wrongly", "covered", "holds"))
                 sizes = (f"{found[k]:.3f}" for k in ("width", "gain", "regret", "single"))

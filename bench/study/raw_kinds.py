@@ -184,6 +184,12 @@ SETTLING = [
         ONE, randomised=False,
     ),
     RawKind(
+        "no effect, confounded by a product and a wave", normal(10),
+        lambda s, t: arms(s["x0"] * s["x1"] + np.sin(3 * s["x2"]), 0.0),
+        lambda s, t: coin(expit(0.8 * s["x0"] * s["x1"] + np.sin(3 * s["x2"]))), ONE,
+        randomised=False,
+    ),
+    RawKind(
         "one action suits all, 20 columns", normal(20),
         lambda s, t: arms(s["x0"] * s["x1"], 0.2 + 0.1 * np.tanh(s["x2"])), equal(2), ONE,
     ),

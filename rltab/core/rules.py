@@ -74,6 +74,24 @@ class Condition(NamedTuple):
         levels = first.levels - second.levels if second.negated else first.levels & second.levels
         return first._replace(levels=levels, gaps=gaps)
 
+    def either(self, other: "Condition") -> "Condition":
+        """Return the narrowest condition on the column that both this and another imply."""
+        gaps = self.gaps or other.gaps
+        if self.levels is None or other.levels is None:
+            ranges = [each for each in (self, other) if each.low < each.high] or [self]
+            low, high = min(each.low for each in ranges), max(each.high for each in ranges)
+            return Condition(self.column, low, high, gaps=gaps)
+        neither = self._replace(negated=not self.negated).both(
+            other._replace(negated=not other.negated)
+        )
+        return neither._replace(negated=not neither.negated, gaps=gaps)
+
+    @property
+    def is_empty(self) -> bool:
+        """Say if nothing meets the condition."""
+        has_values = self.low < self.high if self.levels is None else self.levels or self.negated
+        return not (has_values or self.gaps)
+
     def __str__(self) -> str:
         name, low, high = _quoted(self.column), spelling(self.low), spelling(self.high)
         is_open = self.low == -math.inf and self.high == math.inf

@@ -1,5 +1,7 @@
 """A fit, an estimate, a curve of scores and a log's coverage, as figures."""
 
+from textwrap import fill
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -47,14 +49,14 @@ def plot_curve(curve: ScoreCurve, *, ax: Axes | None = None) -> Picture:
     ax.plot(*chosen, "o", color=BLUE, markersize=10)
     ax.annotate("chosen", chosen, (0, 9), textcoords="offset points", ha="center", color=BLUE)
     names = [
-        NAMES.get(name, name) if cb is None else f"{cb:g}"
+        fill(NAMES.get(name, name), 12) if cb is None else f"{cb:g}"
         for name, cb in zip(curve.candidates, curve.cbs, strict=True)
     ]
     ax.set_xticks(places, names, fontsize=8, rotation=30 * (len(names) > 8))
     if count:
         ax.set_xlabel("cb, the weight of pessimism" + "; other methods" * (count < len(names)))
     ax.set_title("Held-out score of each candidate", fontsize=10, loc="left")
-    ax.margins(0.05 if count else 0.5, 0.14)
+    ax.margins(0.05 if count else 1 / len(names), 0.14)
     tidy(ax, "y")
     return figure
 

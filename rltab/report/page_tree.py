@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
-from rltab.core.rules import Rule, rule_text
+from rltab.core.rules import Condition, Rule, rule_text
 from rltab.report.page_charts import Scale
 
 if TYPE_CHECKING:
     from rltab.offline.fit.result import Fit
 
+Leaf = tuple[int, Rule]
 NOTICED = 0.02  # the share of decisions from which a leaf's interval sets the chart's scale
 
 
@@ -38,27 +39,39 @@ def tree_chart(fit: Fit) -> TreeChart | None:
     rules = fit.policy.state_labels.rules
     if not rules or fit.states.effect is None:
         return None
-    branches = list(_branches(fit, list(enumerate(rules)), None))
+    branches = list(_branches(fit, list(enumerate(rules)), frozenset(), None))
     ends = (end for b in branches if b.effect and b.share >= NOTICED for end in b.effect)
     return TreeChart("saving" if fit.value.is_cost else "gain", branches, Scale.around([0, *ends]))
 
 
 def _branches(
-    fit: Fit, leaves: list[tuple[int, Rule]], guides: tuple[str, ...] | None
+    fit: Fit, leaves: list[Leaf], known: frozenset[Condition], guides: tuple[str, ...] | None
 ) -> Iterator[Branch]:
-    """Neighbouring leaves whose rules begin alike hang from a line with that beginning."""
-    states, policy = fit.states, fit.policy
-    groups = [list(group) for _, group in groupby(leaves, lambda leaf: leaf[1][:1] or leaf[0])]
-    for place, group in enumerate(groups):
-        is_last, (leaf, rule) = place == len(groups) - 1, group[0]
+    """Yield the lines below a node, of which some conditions are `known`."""
+    states, policy, parts = fit.states, fit.policy, _parts(leaves)
+    for place, (condition, part) in enumerate(parts):
+        is_last, (leaf, rule) = place == len(parts) - 1, part[0]
         own = () if guides is None else (*guides, "corner" if is_last else "tee")
-        share = float(sum(states.visits[code] for code, _ in group) / states.visits.sum())
-        if len(group) > 1:
-            yield Branch(own, rule_text(rule[:1]), share)
+        share = float(sum(states.visits[code] for code, _ in part) / states.visits.sum())
+        if condition is not None and len(part) > 1:
+            yield Branch(own, str(condition), share)
             below = () if guides is None else (*guides, "blank" if is_last else "through")
-            yield from _branches(fit, [(code, rest[1:]) for code, rest in group], below)
+            yield from _branches(fit, part, known | {condition}, below)
             continue
         effect = tuple(float(each[leaf]) for each in states[-3:] if each is not None)
         action = str(policy.action_labels[int(policy.actions[leaf])])
+        text = rule_text(tuple(each for each in rule if each not in known))
         shown = effect if all(map(math.isfinite, effect)) else None
-        yield Branch(own, rule_text(rule), share, action, shown, not policy.informed[leaf])
+        yield Branch(own, text, share, action, shown, not policy.informed[leaf])
+
+
+def _parts(leaves: list[Leaf]) -> Sequence[tuple[Condition | None, list[Leaf]]]:
+    """Find again the cut that parts a run of leaves, since a rule keeps only their sum."""
+    for column in (each.column for each in leaves[0][1]):
+        found = [next((c for c in rule if c.column == column), None) for _, rule in leaves]
+        conditions = [each for each in found if each is not None]
+        for cut in range(1, len(leaves)) if len(conditions) == len(leaves) else ():
+            one, other = (reduce(Condition.either, c) for c in (conditions[:cut], conditions[cut:]))
+            if one.both(other).is_empty:
+                return [(one, leaves[:cut]), (other, leaves[cut:])]
+    return [(None, [leaf]) for leaf in leaves]

@@ -6,7 +6,7 @@ import pytest
 from rltab.core.columns import RawColumn
 from rltab.ope.nuisance.design import Coding, Design
 from rltab.ope.nuisance.linear import fit_linear
-from rltab.ope.nuisance.screening import telling_columns
+from rltab.ope.nuisance.screening import screen
 
 
 def test_the_sparse_model_is_least_squares_on_the_terms_that_matter():
@@ -28,6 +28,7 @@ def test_screening_keeps_what_tells_alone_or_in_a_pair():
     residual = 0.1 * np.cos(3 * x[2]) + 0.1 * np.sign(x[5] * x[11]) + rng.normal(size=20_000)
     columns = {str(j): RawColumn(values, "state") for j, values in enumerate(x)}
     design = Design.of([Coding.of(*each) for each in columns.items()])
-    kept = telling_columns(design, design.codes(columns), residual[:, None])
+    richer, kept = screen(design, design.codes(columns), residual[:, None])
     assert {2, 5, 11} <= set(kept)
     assert len(kept) < 10
+    assert {tuple(richer.term_columns[list(pair)]) for pair in richer.products} == {(5, 11)}

@@ -10,6 +10,7 @@ import numpy as np
 from rltab.core.arrays import Floats
 from rltab.core.policy import Policy
 from rltab.offline.fit.state_table import Effect, StateTable
+from rltab.ope.assumptions.leftover import leftover_bias
 from rltab.ope.crossfit.modelled_log import ModelledLog, ModelledRows
 from rltab.ope.crossfit.scores import UnitScores
 from rltab.ope.estimators.row_scores import action_scores, follow, row_chances, states_of
@@ -53,6 +54,9 @@ def action_effects(modelled: ModelledLog) -> tuple[Effect, ...]:
         return ()
     usual, effects = int(np.bincount(sample.log.action).argmax()), []
     supported = sample.supported(sample.held_out[0].chances).mean(axis=0) >= 0.95
+    taken, predicted = sample.log.action, sample.held_out[0]
+    chance = sample.propensity(predicted.chances)
+    residual = sample.returns - predicted.control[np.arange(len(taken)), taken]
     sizes, totals = modelled.sum(partial(_action_sums, modelled.n_units))
     z, n = NormalDist().inv_cdf(1 - estimand.delta / 2), sizes.sum()
     for action in np.flatnonzero(supported & supported[usual] & (np.arange(len(labels)) != usual)):
@@ -60,7 +64,10 @@ def action_effects(modelled: ModelledLog) -> tuple[Effect, ...]:
         value = estimand.objective.shown(found.value)
         reach = z * math.sqrt(math.prod(found.variance(estimand.delta)))
         names = str(labels[int(action)]), str(labels[usual])
-        effects.append(Effect(*names, value, value - reach, value + reach))
+        contrast = (1.0 * (taken == action) - (taken == usual)) / chance
+        bias = estimand.objective.shown(leftover_bias(modelled, contrast, residual))
+        low, high = value - reach - max(bias, 0), value + reach - min(bias, 0)
+        effects.append(Effect(*names, value, low, high))
     return tuple(effects)
 
 

@@ -19,7 +19,8 @@ from rltab.offline.trees.candidates import SINGLE, TABLE, TREES
 from rltab.offline.trees.choosing import learn_policies
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.estimand import NOTICEABLE
-from rltab.ope.estimators.modelled import judge, modelled_log
+from rltab.ope.estimate import figure
+from rltab.ope.estimators.modelled import Judgement, judge, modelled_log
 from rltab.ope.estimators.row_scores import states_of
 from rltab.ope.log_summary import Source
 from rltab.ope.nuisance.models import one_thread
@@ -68,7 +69,7 @@ def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **set
         n_episodes=summary.n_episodes,
         n_pairs=_pairs_seen(modelled, policy),
         seed=seed,
-        notes=modelled.source.notes + _notes(modelled, found.window) + estimand.notes,
+        notes=modelled.source.notes + _notes(modelled, found) + estimand.notes,
         checks=found.checks,
         evidence=RANDOMISED if summary.has_propensity else OBSERVATIONAL,
         estimator="weights" if found.window >= modelled.steps else "recent weights",
@@ -103,7 +104,7 @@ def _pairs_seen(modelled: ModelledLog, policy: Policy) -> int:
     return int(np.count_nonzero(np.bincount(pairs)))
 
 
-def _notes(modelled: ModelledLog, window: int) -> tuple[str, ...]:
+def _notes(modelled: ModelledLog, found: Judgement) -> tuple[str, ...]:
     rows, summary, log = modelled.sample, modelled.summary, modelled.sample.log
     columns = len(state_features(log)) + sum(c.role == "adjust" for c in log.columns.values())
     what = "Outcomes are" if summary.has_propensity else "Outcomes and propensities are"
@@ -120,7 +121,13 @@ def _notes(modelled: ModelledLog, window: int) -> tuple[str, ...]:
         )
     if modelled.is_sampled:
         notes.append(f"The policy was learned from {len(log):,} rows, and judged on all.")
-    if window < modelled.steps:
+    if abs(found.leftover) > found.gain.standard_error / 2:
+        notes.append(
+            "The models miss some of how the columns sway both the action and the outcome, so the "
+            f"gain may be too {'high' if found.leftover > 0 else 'low'} by up to "
+            f"{figure(abs(found.leftover))}. Its interval allows for that."
+        )
+    if (window := found.window) < modelled.steps:
         notes.append(f"Episodes are long, so each row is weighted by its last {window + 1} steps.")
     if summary.cluster_name:
         notes.append(f"Splits and errors follow the clusters in {summary.cluster_name!r}.")

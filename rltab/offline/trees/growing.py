@@ -131,6 +131,8 @@ def grow(
                 one, other = (scores[rows, side.actions(codes, rows)] for side in sides)
                 cut = cuts[number] = _sharpened(cut, codes[cut.column, rows], one - other)
         left = (marks := _goes_left(cut))[codes[cut.column, rows]]
+        if min(left.sum(), (~left).sum()) < LEAST_LEAF / 2:  # as a cut above it has moved
+            return built(2 * number + int(2 * left.sum() < len(rows)), rows, sharpen)
         children = (
             built(2 * number, rows[left], sharpen),
             built(2 * number + 1, rows[~left], sharpen),

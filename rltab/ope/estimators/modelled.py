@@ -11,6 +11,7 @@ from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.result import counted
 from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.leftover import leftover_bias
 from rltab.ope.assumptions.modelled import modelled_checks
 from rltab.ope.assumptions.window import choose_window
 from rltab.ope.crossfit.folds import needs_blocks
@@ -18,7 +19,7 @@ from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.crossfit.scores import Support, UnitScores
 from rltab.ope.estimand import Estimand, Range
 from rltab.ope.estimate import Estimate
-from rltab.ope.estimators.row_scores import cross_fit, support_of
+from rltab.ope.estimators.row_scores import cross_fit, follow, support_of
 from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, SMALL_ESS, RawEstimate
 from rltab.ope.log_summary import LogSummary, Source, summarise
 
@@ -35,6 +36,7 @@ class Judgement(NamedTuple):
     gain: Estimate
     checks: tuple[Check, ...]
     window: int
+    leftover: float  # by which confounding that the models miss seems to raise the gain
 
 
 def modelled_log(source: Source, seed: int, model: Any = None, **settings: Any) -> ModelledLog:
@@ -81,6 +83,9 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
         scores = cross_fit(modelled, policies, window.steps)
         luck = SHARED_LUCK
     ahead = own.value.value - scores.value.value
+    found = next(follow(policies or [policy], window.steps, modelled.sample))
+    surprise = modelled.sample.presence * found.before * (found.ratio - 1)
+    leftover = leftover_bias(modelled, surprise, found.residual)
     doubts = tuple(check.message for check in checks if check.withholds)
     possible = estimand.returns(modelled.steps, may_end=True)
     least, most = possible = estimand.value_range or possible
@@ -98,7 +103,7 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
         low, high = low + min(ahead, 0), high + max(ahead, 0)
         if policies and (strict := delta / _rivals(modelled, policy)) < delta:
             low = min(low, own[place].error_terms(support, strict).interval(strict, possible)[0])
-        low, high = low - window.bias, high + window.bias
+        low, high = low - window.bias - max(leftover, 0), high + window.bias - min(leftover, 0)
         if is_gain and support.uncovered > MUCH_UNCOVERED:
             # Its sign must outlast the worst and the best that could follow off the log.
             down, up = (support.uncovered * abs(end) for end in possible)
@@ -119,6 +124,7 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
         delivered(2, (least - usual_high, most - usual_low)),
         checks,
         window.steps,
+        leftover,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ CODES = 255  # of a column, with 0 for a gap: as many as the boosting library te
 EDGE_ROWS = 20_000  # from which quantiles are taken
 RARE = 5  # rows, below which a category joins the others that are rare
 MOST_INDICATORS = 30  # of a column's categories in a linear model
+WAVES = 12
 SKEWED = 0.9  # a column's correlation with its ranks, below which both are offered
 
 
@@ -87,11 +89,15 @@ class Coding(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """The codings of some columns, and the terms that linear models make of them."""
+    """The codings of some columns, and the terms that linear models make of them.
+
+    After the terms of single columns come the `products` of some pairs of those terms.
+    """
 
     codings: Sequence[Coding]
     term_columns: Counts
     term_values: Floats  # (terms, codes)
+    products: tuple[tuple[int, int], ...] = ()
 
     @classmethod
     def of(cls, codings: Sequence[Coding], *, curved: bool = True) -> Self:
@@ -99,24 +105,56 @@ class Design:
         values = np.array([term for _, term in terms]).reshape(len(terms), CODES)
         return cls(codings, np.array([j for j, _ in terms], np.int64), values)
 
+    def extended(self, wavy: Sequence[int], pairs: Sequence[tuple[int, int]]) -> "Design":
+        """Add cosines of the ranks of the `wavy` columns, and the products of some pairs."""
+        terms = list(zip(self.term_columns.tolist(), self.term_values, strict=True))
+        for column in wavy:
+            shares = self.codings[column].shares
+            waves = np.cos(
+                np.pi * np.arange(1, WAVES + 1)[:, None] * (shares.cumsum() - shares / 2)
+            )
+            terms += [(column, np.pad(_standard(w, shares), (0, CODES - len(w)))) for w in waves]
+        own = [
+            np.flatnonzero(self.term_columns == j)[:3].tolist() for j in range(len(self.codings))
+        ]
+        products = tuple(both for one, other in pairs for both in product(own[one], own[other]))
+        columns, values = (np.array(each) for each in zip(*terms, strict=True))
+        return Design(self.codings, columns, values, products)
+
     def codes(self, columns: Mapping[str, RawColumn]) -> Bytes:
         """Return the codes of some rows, as (columns, rows)."""
         return np.array([each.codes(columns[each.name]) for each in self.codings])
 
+    def binned(self, codes: Bytes, bins: int) -> Bytes:
+        """Join each column's codes into at most so many bins of near-equal shares."""
+        tables = (
+            ((c.shares.cumsum() - c.shares / 2) * bins).clip(0, bins - 1) for c in self.codings
+        )
+        both = zip(tables, codes, strict=True)
+        return np.array([table.astype(np.uint8).take(row, mode="clip") for table, row in both])
+
     def matrix(self, codes: Bytes) -> Floats:
         """Return the linear terms of some rows, as (terms, rows)."""
-        matrix = np.empty((len(self.term_columns), codes.shape[1]))
-        for row, column, values in zip(matrix, self.term_columns, self.term_values, strict=True):
+        matrix = np.empty((len(self.term_columns) + len(self.products), codes.shape[1]))
+        for row, column, values in zip(matrix, self.term_columns, self.term_values, strict=False):
             values.take(codes[column], out=row, mode="clip")
+        for place, (one, other) in enumerate(self.products, len(self.term_columns)):
+            matrix[place] = matrix[one] * matrix[other]
         return matrix
 
     def combine(self, codes: Bytes, weights: Floats) -> Floats:
         """Return `weights @ matrix(codes)` as (rows, outputs), without making the matrix."""
+        weights, paired = np.split(weights, [len(self.term_columns)], axis=1)
         tables = np.zeros((len(self.codings), CODES, len(weights)))
         np.add.at(tables, self.term_columns, self.term_values[:, :, None] * weights.T[:, None, :])
         total = np.zeros((codes.shape[1], len(weights)))
         for column in np.flatnonzero(tables.any(axis=(1, 2))):
             total += tables[column].take(codes[column], axis=0)
+        for place in np.flatnonzero(paired.any(axis=0)):
+            one, other = (
+                self.term_values[t][codes[self.term_columns[t]]] for t in self.products[place]
+            )
+            total += (one * other)[:, None] * paired[:, place]
         return total
 
 

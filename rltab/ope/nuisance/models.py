@@ -19,7 +19,7 @@ from rltab.core.arrays import Codes, Counts, Floats, Mask
 from rltab.core.errors import InputError
 from rltab.ope.nuisance.design import Bytes, Design
 from rltab.ope.nuisance.linear import Linear, fit_each, fit_linear
-from rltab.ope.nuisance.screening import telling_columns
+from rltab.ope.nuisance.screening import screen
 
 LEAST_BOOSTED = 200  # rows, below which trees find nothing that a line does not
 BOOSTING = {
@@ -100,16 +100,21 @@ class OutcomeModel:
     def fit(cls, design: Design, rows: Examples, y: Floats, n_actions: int) -> OutcomeModel:
         from sklearn.ensemble import HistGradientBoostingRegressor
 
-        linear = fit_linear(design.matrix(rows.codes), y, rows.action, n_actions)
-        model = cls(design, linear, (y.min(), y.max()))
-        residual = y - model.predict(rows.codes)[np.arange(len(y)), rows.action]
-        if not rows.can_boost or (scale := residual.std()) <= 1e-9 * y.std():
+        def straight(design: Design) -> tuple[OutcomeModel, Floats]:
+            linear = fit_linear(design.matrix(rows.codes), y, rows.action, n_actions)
+            model = cls(design, linear, (y.min(), y.max()))
+            return model, y - model.predict(rows.codes)[np.arange(len(y)), rows.action]
+
+        model, residual = straight(design)
+        if not rows.can_boost or residual.std() <= 1e-9 * y.std():
+            return model
+        by_action = residual[:, None] * (_indicators(rows.action) - 0.5)[:, 1:]
+        richer, used = screen(design, rows.codes, np.column_stack((residual, by_action)))
+        if richer is not design:
+            model, residual = straight(richer)
+        if not len(used) or (scale := residual.std()) <= 1e-9 * y.std():
             return model
         held, residual = rows.held, residual / scale
-        by_action = residual[:, None] * (_indicators(rows.action) - 0.5)[:, 1:]
-        used = telling_columns(design, rows.codes, np.column_stack((residual, by_action)))
-        if not len(used):
-            return model
         x = _table(rows.codes[used], rows.action[:, None])
         trees = HistGradientBoostingRegressor(**_settings(design, used, len(y), [n_actions > 4]))
         trees.fit(x[~held], residual[~held], X_val=x[held], y_val=residual[held])
@@ -199,32 +204,36 @@ class PropensityModel:
         return replace(model, bans=(tree, banned)) if banned.any() else model
 
     @classmethod
-    def _smooth(cls, design: Design, rows: Examples, n_actions: int) -> PropensityModel:
-        from sklearn.ensemble import HistGradientBoostingClassifier
+    def _logistic(cls, design: Design, rows: Examples, n_actions: int) -> PropensityModel:
         from sklearn.linear_model import LogisticRegression
 
-        action, held = rows.action, rows.held
-        model = cls(design, np.bincount(action, minlength=n_actions) / len(action))
+        model = cls(design, np.bincount(rows.action, minlength=n_actions) / len(rows.action))
         if len(taken := np.flatnonzero(model.shares)) < 2:
             return model
         scored = taken[1:] if len(taken) == 2 else taken
-        linear = fit_each(design.matrix(rows.codes), 1.0 * (action[:, None] == scored))
-        if len(varied := np.flatnonzero(linear.slopes.any(axis=1))):
-            shares = model.shares[scored[varied]]  # by which a chance's slope becomes a logit's
-            slopes = linear.slopes[varied] / (shares * (1 - shares))[:, None]
-            model = replace(model, linear=Linear(np.zeros(len(varied)), slopes))
-            logistic = LogisticRegression(C=10, max_iter=1000).fit(
-                model._scores(rows.codes), action
-            )
-            model = replace(model, logistic=logistic)
-        seen = np.bincount(action[~held], minlength=n_actions) > 0
-        held = held & seen[action]
+        linear = fit_each(design.matrix(rows.codes), 1.0 * (rows.action[:, None] == scored))
+        if not len(varied := np.flatnonzero(linear.slopes.any(axis=1))):
+            return model
+        shares = model.shares[scored[varied]]  # by which a chance's slope becomes a logit's
+        slopes = linear.slopes[varied] / (shares * (1 - shares))[:, None]
+        model = replace(model, linear=Linear(np.zeros(len(varied)), slopes))
+        logistic = LogisticRegression(C=10, max_iter=1000)
+        return replace(model, logistic=logistic.fit(model._scores(rows.codes), rows.action))
+
+    @classmethod
+    def _smooth(cls, design: Design, rows: Examples, n_actions: int) -> PropensityModel:
+        from sklearn.ensemble import HistGradientBoostingClassifier
+
+        model, action = cls._logistic(design, rows, n_actions), rows.action
+        seen = np.bincount(action[~rows.held], minlength=n_actions) > 0
+        held = rows.held & seen[action]
         if not (rows.can_boost and 1 < seen.sum() <= MOST_BOOSTED_ACTIONS and held.any()):
             return model
-        surprises = ((action[:, None] == np.arange(n_actions)) - model.predict(rows.codes))[
-            :, scored
-        ]
-        if not len(used := telling_columns(design, rows.codes, surprises)):
+        surprises = (action[:, None] == np.arange(n_actions)) - model.predict(rows.codes)
+        richer, used = screen(design, rows.codes, surprises[:, np.flatnonzero(seen)[1:]])
+        if richer is not design:
+            model = cls._logistic(richer, rows, n_actions)
+        if not len(used):
             return model
         x, kept = _table(rows.codes[used], scores := model._scores(rows.codes)), ~rows.held
         settings = _settings(design, used, len(action), [False] * scores.shape[1])

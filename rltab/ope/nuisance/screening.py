@@ -1,49 +1,60 @@
-"""Leaving out of boosting the columns in which a large log shows nothing, alone or in pairs.
+"""Looking in a linear model's residuals for what it misses, in single columns and in pairs.
 
-Boosting pays for every column at every tree. With many rows a lenient test misses only what is too
-faint to matter, and the linear model still sees every column.
+What is plain gets terms of its own, since trees need many rows to learn a wave or a product. And in
+a large log, boosting leaves out the columns that show nothing, since each costs at every tree.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats
 from rltab.core.jit import kernel
-from rltab.ope.nuisance.design import CODES, Bytes, Design
+from rltab.ope.nuisance.design import Bytes, Design
 
-LEAST_ROWS = 10_000
-LEVEL = 0.05  # the chance of keeping a column of noise, for each of the two tests
-ALONE, PAIRED = 32, 4  # bins
+MANY_ROWS = 10_000  # from which a lenient test misses only what is too faint to matter
+LEVEL = 0.05  # of keeping a given column of noise, and of giving terms to any
+PAIRED = 4  # bins
 PAIR_WORK = 1e8  # additions, past which pairs are tested on fewer rows
+MOST_FOUND = 6  # columns, and pairs, that get terms
 
 
-def telling_columns(design: Design, codes: Bytes, residuals: Floats) -> Counts:
-    """Return the columns whose bins predict any of some residuals (rows, k), by χ² tests.
+class Screened(NamedTuple):
+    """The design with more terms, or else the same one, and the columns that are worth boosting."""
 
-    Categories are always kept, since their order gives no bins.
+    design: Design
+    columns: Counts
+
+
+def screen(design: Design, codes: Bytes, residuals: Floats) -> Screened:
+    """Test if the bins of each column and pair predict any of some residuals (rows, k), by χ².
+
+    Categories are always worth boosting, since their order gives no bins.
     """
     from scipy.special import chdtrc
 
-    everything = np.arange(len(codes))
-    if codes.shape[1] < LEAST_ROWS:
-        return everything
+    everything, rows = np.arange(len(codes)), codes.shape[1]
     residuals = residuals - residuals.mean(axis=0)
     residuals = np.ascontiguousarray(residuals / residuals.std(axis=0).clip(1e-300))
-    shares = np.array([np.pad(c.shares, (0, CODES - len(c.shares))) for c in design.codings])
-    ranks = (shares.cumsum(axis=1) - shares / 2).clip(0, 0.999)
 
     def p_values(first: Counts, second: Counts, bins: int, every: int) -> Floats:
-        tables = (ranks * bins).astype(np.uint8)
-        binned = np.array([table[row[::every]] for table, row in zip(tables, codes, strict=True)])
+        binned = design.binned(codes[:, ::every], bins)
         squares, cells = _between(binned, first, second, bins, residuals[::every].copy())
         return chdtrc(np.maximum(cells - 1, 1)[:, None], squares).min(axis=1) * squares.shape[1]
 
-    kept = p_values(everything, everything, ALONE, 1) < LEVEL
-    kept |= np.array([each.edges is None for each in design.codings])
+    def plainest(p: Floats) -> Counts:
+        return np.argsort(p, kind="stable")[: min(np.count_nonzero(p * len(p) < LEVEL), MOST_FOUND)]
+
+    is_category = np.array([each.edges is None for each in design.codings])
+    alone = p_values(everything, everything, 12 if rows < MANY_ROWS else 32, 1)
     first, second = np.triu_indices(len(codes), 1)
     every = int(np.ceil(max(len(first), 1) * residuals.size / PAIR_WORK))
-    found = p_values(first, second, PAIRED, every) < LEVEL / len(codes)
+    paired = p_values(first, second, PAIRED, every)
+    kept, found = (alone < LEVEL) | is_category | (rows < MANY_ROWS), paired < LEVEL / len(codes)
     kept[first[found]] = kept[second[found]] = True
-    return everything[kept]
+    wavy = plainest(np.where(is_category, 1.0, alone)).tolist()
+    pairs = [(int(first[k]), int(second[k])) for k in plainest(paired)]
+    return Screened(design.extended(wavy, pairs) if wavy or pairs else design, everything[kept])
 
 
 @kernel

@@ -11,9 +11,11 @@ from scipy.special import expit
 import rltab
 from bench.study.raw_kinds import GAMMA, HELD_OUT, SETTLING
 from rltab.io.partitioned import plan
+from rltab.ope.assumptions.leftover import COARSENESS, leftover_bias
 from rltab.ope.crossfit import modelled_log as modelling
 from rltab.ope.estimators.modelled import modelled_log
 from rltab.ope.estimators.row_scores import follow
+from rltab.report.page_tree import tree_chart
 
 STATE = ["age", "spend", "region"]
 KINDS = {kind.name: kind for kind in SETTLING + HELD_OUT}
@@ -265,3 +267,31 @@ def test_a_trial_whose_second_actions_depend_on_the_response():
 def test_a_confounded_log_that_is_passed_off_as_randomised():
     found = fit(customers(effect=0), propensity=0.5)
     assert (found.verdict, "'risk'" in found.reason) == ("cannot tell", True)
+
+
+def test_the_report_draws_the_tree_behind_the_rules():
+    table = customers()
+    pays = (table.age >= 30) & (table.age < 50) & table.region.isin(["a", "b", "c"])
+    found = fit(table.assign(reward=(table.action == "call") * np.where(pays, 1, -1)))
+    lines = tree_chart(found).branches
+    leaves = [line for line in lines if line.action]
+    assert len(lines) == 2 * len(leaves) - 2 == 6
+    assert all(" and " not in line.text for line in lines)
+    assert sum(leaf.share for leaf in leaves if leaf.action == "call") == pytest.approx(pays.mean())
+
+
+def test_confounding_by_a_product_and_a_wave():
+    table, how = KINDS["no effect, confounded by a product and a wave"].table(2000, 0)
+    found = rltab.fit(table, **how)
+    assert holds(found.gain, 0)
+    assert holds(found.effects[0], 0)
+
+
+def test_a_pattern_in_both_residuals_is_measured_and_a_true_effect_is_not():
+    table, how = KINDS["no effect, 10 columns, confounded"].table(4000, 0)
+    modelled = modelled_log(rltab.read_log(table, **how), 0, **ASKED)
+    u, e = np.random.default_rng(0).normal(size=(2, 4000))
+    pattern = np.sign(table.x4 * table.x7).to_numpy()
+    found = leftover_bias(modelled, u + 0.5 * pattern, e - 0.6 * pattern)
+    assert found / COARSENESS == pytest.approx(-0.3, abs=0.04)
+    assert leftover_bias(modelled, u, e + u) == 0

@@ -36,12 +36,13 @@ def run(args: argparse.Namespace) -> None:
     episodes = usual if args.episodes is None else args.episodes
     mdp, logger = _world(args.problem, gamma)
     log = rltab.simulate(mdp, logger, episodes=episodes, seed=args.seed)
-    found = rltab.fit(log, gamma=gamma, reward_range=(0, 1), seed=args.seed)
+    found = rltab.fit(log, method="table", gamma=gamma, reward_range=(0, 1), seed=args.seed)
 
     def worth(policy: Policy) -> float:
         V = rltab.evaluate_policy(mdp, policy, gamma=gamma)
         return float((mdp.start * V).sum())
 
+    assert found.naive_policy is not None
     value, baseline = worth(found.policy), worth(logger)
     truth = {
         "value": value,

@@ -315,7 +315,7 @@ def as_policy(policy: Policy | ArrayLike, problem: Log | MDP) -> Policy:
         known &= ~policy.terminal[source]
     fallback = ~known if policy.fallback is None else ~known | policy.fallback[source]
     if policy.state_labels.edges and states.names == policy.state_labels.names:
-        for state in np.flatnonzero(source < 0):  # as a call would
+        for state in np.flatnonzero(source < 0).tolist():  # as a call would
             source[state] = policy.state_labels.nearest(states[state], policy.informed)
             known[state] = True
     steps = (policy.actions[None] if policy.schedule is None else policy.schedule)[:, source]

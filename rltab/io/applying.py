@@ -54,8 +54,8 @@ def apply_policy(
     if others:
         loaded, _ = load_columns(source, sorted({*wanted, *others}))
     else:
-        cells = source.load(wanted, (), False)
-        loaded = {p: Column(source, p, column) for p, column in zip(wanted, cells, strict=True)}
+        arrays = source.load(wanted, (), False)
+        loaded = {p: Column(source, p, column) for p, column in zip(wanted, arrays, strict=True)}
     if not (size := len(loaded[wanted[0]])):
         raise source.error("there are no rows to apply the policy to")
     columns = {name: loaded[place] for name, place in places.items()}
@@ -98,7 +98,7 @@ def _states(policy: Policy, columns: dict[str, Column], options: Options) -> _Pl
     unknown, taken = np.flatnonzero(found < 0), policy.actions[informed]
     notes[unknown] = NEAREST_NOTE if known.edges else UNKNOWN_NOTE
     if known.edges:
-        found[unknown] = [known.nearest(given[code], policy.informed) for code in unknown]
+        found[unknown] = [known.nearest(given[code], policy.informed) for code in unknown.tolist()]
     else:
         found[unknown] = informed[(taken == np.bincount(taken).argmax()).argmax()]
     cells = {name: _at(part.labels.tolist(), part.codes[0]) for name, part in parts.items()}

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from rltab.core.arrays import Codes, Counts
-from rltab.core.columns import NEXT, RawColumn, Role
+from rltab.core.columns import NEXT, Role
 from rltab.core.labels import Labels
 from rltab.io.coding import (
     code_fields,
@@ -90,7 +90,11 @@ def code_chunk(source: Source, plan: Plan) -> Chunk:
     arrays |= {RAW + name: column.values for name, column in raw.items()}
     labels = {"action": actions} | ({} if roles.is_raw else {"state": states.labels})
     labels |= {"cluster": clusters} if clusters else {}
-    labels |= {RAW + n: Labels({n: c.levels}) for n, c in raw.items() if _has_levels(c)}
+    labels |= {
+        RAW + n: Labels({n: c.levels})
+        for n, c in raw.items()
+        if c.levels is not None and c.role != "next"
+    }  # which shares its state's
     ids, id_labels = read_ids(columns["episode"], options)
     last = _stops(rows, steps, roles, plan) if ids is None else last_of_runs(ids)
     closed, last[-1] = bool(last[-1]), True
@@ -103,10 +107,6 @@ def code_chunk(source: Source, plan: Plan) -> Chunk:
         {name: column.role for name, column in raw.items()},
         np.diff(np.flatnonzero(last), prepend=-1), run_ids, table, closed, notes,
     )  # fmt: skip
-
-
-def _has_levels(column: RawColumn) -> bool:
-    return column.levels is not None and column.role != "next"  # which shares its state's
 
 
 def _stops(rows: Rows, steps: Steps, roles: Roles, plan: Plan) -> NDArray[np.bool_]:

@@ -5,16 +5,15 @@ import numpy as np
 from rltab.core.columns import has_role
 from rltab.core.labels import GAP, Labels
 from rltab.core.log import Log
-from rltab.ope.crossfit.folds import needs_blocks
+from rltab.ope.crossfit.folds import MOST_ACTIONS, needs_blocks
 from rltab.ope.log_summary import Source
 
 LEAST_ROWS = 200  # with fewer, a model of the columns knows no more than a table does
 FEW_STATES = 24  # a table of these is read as easily as a tree
-MOST_ACTIONS = 100
 SHORT = 5  # steps
 # The mean rows of a state and action, below which a table is thin. Over many steps a table's model
 # passes values from state to state, so it makes do with far fewer.
-THICK_PAIR, THICK_STATE_WHEN_LONG = 50, 3
+THICK_PAIR, THICK_PAIR_WHEN_SHORT, THICK_STATE_WHEN_LONG = 50, 10, 3
 
 
 def needs_models(source: Source) -> bool:
@@ -27,7 +26,8 @@ def needs_models(source: Source) -> bool:
     if not is_binned and (states <= FEW_STATES or not _has_structure(source.state_labels)):
         return False
     if rows <= SHORT * source.n_episodes:
-        is_thin = rows < THICK_PAIR * states * source.n_actions
+        thick = THICK_PAIR if rows == source.n_episodes else THICK_PAIR_WHEN_SHORT
+        is_thin = rows < thick * states * source.n_actions
     else:
         is_thin = rows < THICK_STATE_WHEN_LONG * states
     if not (is_binned or is_thin):

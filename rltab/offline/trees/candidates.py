@@ -52,7 +52,7 @@ class Scores(NamedTuple):
         return cls(robust, Q, supported)
 
     def take(self, rows: Counts) -> Scores:
-        return Scores(*(each[rows] for each in self))
+        return Scores(self.robust[rows], self.modelled[rows], self.supported[rows])
 
     def held_to_practice(self, scores: Floats) -> Floats:
         """Score an action with no support below the others, by about a return's noise."""

@@ -49,8 +49,8 @@ def learn_policies(modelled: ModelledLog, names: Sequence[str], max_leaves: int)
     def trial(split: int) -> Floats:
         """Return, by candidate and unit, the scores of what one fold learns by itself."""
         is_own = rows.fold[split // n_folds] == split % n_folds
-        found, worth = learn(names, is_own, scores[split]), scores[split]
-        worth = worth.held_to_practice(worth.robust) * rows.presence[:, None]
+        found = learn(names, is_own, own := scores[split])
+        worth = own.held_to_practice(own.robust) * rows.presence[:, None]
         return np.array([_unit_totals(modelled, found[name], ~is_own, worth) for name in names])
 
     trials = parallel_map(trial, range(modelled.n_splits))

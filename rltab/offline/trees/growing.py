@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -103,7 +102,8 @@ def grow(
     `noise` is the spread of the noise in a difference of scores, and sets what a cut among many
     categories must gain.
     """
-    sums, cuts, queue, order = channels(scores), dict[int, _Cut](), [], itertools.count()
+    sums, cuts = channels(scores), dict[int, _Cut]()  # by node: n has the children 2n and 2n + 1
+    queue: list[tuple[float, int, Counts, _Cut]] = []
 
     def consider(number: int, rows: Counts) -> None:
         if len(rows) >= 2 * LEAST_LEAF and len(cuts) + 1 < max_leaves and len(codes):
@@ -113,7 +113,7 @@ def grow(
             own = (codes, sums) if number == 1 else (codes.take(rows, axis=1), sums[rows])
             room = max_leaves - len(cuts) - 1
             if cut := _best_cut(*own, codings, width, penalty, noise, room):
-                heapq.heappush(queue, (-cut.gain, next(order), number, rows, cut))
+                heapq.heappush(queue, (-cut.gain, number, rows, cut))
 
     consider(1, everything := np.arange(len(scores)))
     while queue and len(cuts) + 1 < max_leaves:
@@ -242,7 +242,7 @@ def _conditions(coding: Coding, goes_left: Mask) -> tuple[Condition, Condition]:
     name, has_gaps = coding.name, coding.has_gaps and bool(coding.shares[0])
     gaps = has_gaps and bool(goes_left[0]), has_gaps and not goes_left[0]
     if (edges := coding.edges) is not None:
-        below = np.count_nonzero(goes_left[1:])
+        below = int(goes_left[1:].sum())
         edge = float(np.concatenate(([-np.inf], edges, [np.inf]))[min(below, len(edges) + 1)])
         left, right = Condition(name, high=edge), Condition(name, low=edge)
         if below == 1 and coding.means is not None and coding.means[1:].tolist() == [0, 1]:

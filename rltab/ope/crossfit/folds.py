@@ -11,6 +11,7 @@ FEW_EPISODES = 10  # fewer cannot fill the folds
 BLOCKS = 100  # enough for a variance to a seventh, while each stays long
 # Further units are joined to earlier ones. A variance from this many is good to half a percent.
 MOST_UNITS = 1 << 16
+MOST_ACTIONS = 100  # of a log whose folds get models, each of which predicts every action
 
 
 def units_of(log: Log) -> Codes:

@@ -25,7 +25,7 @@ from rltab.core.log import Log
 from rltab.core.partitioned import sample_of
 from rltab.core.threads import parallel_map, spans, stop_if_abandoned
 from rltab.ope.crossfit.folded_log import FOLDS
-from rltab.ope.crossfit.folds import MOST_UNITS, deal_units, units_of
+from rltab.ope.crossfit.folds import MOST_ACTIONS, MOST_UNITS, deal_units, units_of
 from rltab.ope.estimand import Estimand
 from rltab.ope.log_summary import LogSummary, Source
 from rltab.ope.nuisance.design import Coding, Design
@@ -50,7 +50,6 @@ from rltab.ope.nuisance.values import (
 LEARNING_ROWS, LEARNING_CELLS = 250_000, 2_500_000  # at most, of rows and of rows × actions
 SCORING_ROWS = 50_000  # at a time
 REPEATS = {3_000: 4, 20_000: 2}  # by the most rows: one deal of a small log would be a lottery
-MOST_ACTIONS = 100
 LEAST_UNITS = 2 * FOLDS
 HELD_BACK = 6  # one unit in so many tells boosting when to stop
 # An action has no support in a row if its chance there is under this part of an equal share.

@@ -10,6 +10,7 @@ from rltab.core.arrays import Floats
 from rltab.ope.crossfit.rows import Rows
 from rltab.ope.estimand import Estimand, Range
 from rltab.ope.intervals.analytic import ErrorTerms, dot, student_factor
+from rltab.ope.log_summary import LogSummary
 
 # The score interval reaches z², about 4, times as far as the influence that it is given.
 ONE_OBSERVATION = 0.25
@@ -19,6 +20,7 @@ class Folded(Protocol):
     """A log in folds. Its pieces give each row's `unit`, and say which rows are `starting`."""
 
     estimand: Estimand
+    summary: LogSummary
 
     @property
     def n_units(self) -> int: ...

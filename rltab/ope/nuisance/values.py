@@ -31,7 +31,9 @@ class Episodes(NamedTuple):
     stage: Codes
 
     def take(self, rows: Mask | Counts | slice) -> Episodes:
-        return Episodes(self.rows.take(rows), *(each[rows] for each in self[1:]))
+        return Episodes(
+            self.rows.take(rows), self.reward[rows], self.onward[rows], self.stage[rows]
+        )
 
     def returns(self, Q: Floats | None = None, trace: float = 1.0) -> Floats:
         """Return each row's logged return, or given Q an estimate of it under the best play:

@@ -76,7 +76,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Learner:
+class Proposer:
     """Learns each of the `names` for one stage. A policy may use the first `n_own` columns."""
 
     design: Design

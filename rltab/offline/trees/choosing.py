@@ -19,7 +19,7 @@ from rltab.core.labels import Labels
 from rltab.core.policy import Policy
 from rltab.core.rules import RULE, Condition, Rule, merged, rule_text, simplified
 from rltab.core.threads import parallel_map, stop_if_abandoned
-from rltab.offline.trees.candidates import Learner, Scores, Table, actions_of
+from rltab.offline.trees.candidates import Proposer, Scores, Table, actions_of
 from rltab.offline.trees.growing import Node
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.nuisance.models import one_thread
@@ -42,8 +42,8 @@ def learn_policies(modelled: ModelledLog, names: Sequence[str], max_leaves: int)
     """Choose among candidates, which are named from the simplest, and learn the choice."""
     rows, n_folds = modelled.sample, modelled.n_folds
     leaves = max(max_leaves // modelled.n_stages, 1)
-    learner = Learner(modelled.design, modelled.n_own, modelled.source.n_states, leaves)
-    learn = partial(_learn, modelled, learner)
+    proposer = Proposer(modelled.design, modelled.n_own, modelled.source.n_states, leaves)
+    learn = partial(_learn, modelled, proposer)
     scores = parallel_map(lambda each: Scores.of(rows, each, modelled.is_long), modelled.by_fold)
 
     def trial(split: int) -> Floats:
@@ -91,7 +91,7 @@ def _stages(modelled: ModelledLog, rows: Mask) -> list[Counts]:
 
 
 def _learn(
-    modelled: ModelledLog, learner: Learner, names: Sequence[str], rows: Mask, scores: Scores
+    modelled: ModelledLog, proposer: Proposer, names: Sequence[str], rows: Mask, scores: Scores
 ) -> dict[str, ByStage]:
     sample, found = modelled.sample, []
     for own in _stages(modelled, rows):
@@ -102,7 +102,7 @@ def _learn(
             part = part._replace(robust=part.robust * weight, modelled=part.modelled * weight)
         codes = sample.episodes.rows.codes.take(own, axis=1)
         with one_thread():
-            found.append(learner.learn(names, codes, sample.log.state[own], part))
+            found.append(proposer.learn(names, codes, sample.log.state[own], part))
     return {name: [each[name] for each in found] for name in names}
 
 

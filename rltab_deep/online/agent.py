@@ -68,14 +68,18 @@ class Agent(Tabular):
             env = named_environment(**self.recipe)
         elif env_settings:
             raise InputError("env_settings go with an environment's name, not with an object")
-        self.env, self.settings = with_step_limit(env), settings.resolved()
+        self.env = with_step_limit(env)
         device = choose_device(settings.device)
         self.learner = LEARNERS[settings.algorithm](
-            self.settings, Encoder(env.observation_space), int(env.action_space.n),
+            settings.resolved(), Encoder(env.observation_space), int(env.action_space.n),
             np.random.default_rng(settings.seed), device,
         )  # fmt: skip
         self.curve: list[list[float]] = []
         self._record = provenance({}, ["torch", "gymnasium"])
+
+    @property
+    def settings(self) -> Online:
+        return self.learner.settings
 
     @property
     def steps(self) -> int:

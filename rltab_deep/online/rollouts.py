@@ -1,6 +1,7 @@
 """The rollouts, advantages and critic that PPO, TRPO and natural policy gradient share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,8 +68,6 @@ class PolicyGradient(DeepLearner):
         for part in self.actor.layers[-1]:
             part.mul_(FIRST_LOGIT_SCALE)
         self.critic = self.network(1)
-        for part in self.critic.layers[-1]:
-            part.zero_()  # so that, until something is earned, no action has an advantage
         self.critic_optimiser = Optimiser(
             self.critic, settings.learning_rate, settings.gradient_clip_norm
         )
@@ -90,6 +89,8 @@ class PolicyGradient(DeepLearner):
         n = steps.action.size
         # Until penalties count, a rollout with no reward has only the critic's errors for
         # advantages. Normalised, those would teach the actor to hide from every ending.
+        if self.penalty_weight and not self._squares[0]:  # there is no find to protect
+            self.settings = replace(settings, penalty_steps=0)
         if self.penalty_weight or (steps.reward > 0).any():
             self._learn_from_rollout(self._batcher(steps), n)
         self.steps += n
@@ -160,6 +161,8 @@ class PolicyGradient(DeepLearner):
             leak = np.mean(1 - gamma * ~steps.terminated)  # reward / leak has no mean TD error
             level = reward.mean() / leak if leak else returns.mean()
             self.critic.layers[-1][1].fill_(level / unit)
+            if not self.penalty_weight:  # or its random slopes would drown a lone reward
+                self.critic.layers[-1][0].zero_()
         V, V_next = (
             self._outputs(self.critic, part).cpu().double().numpy().reshape(reward.shape)
             for part in (seen, steps.arrival.reshape(seen.shape))

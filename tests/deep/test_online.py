@@ -116,10 +116,11 @@ def test_penalties_are_phased_in():
 
 
 def test_a_rollout_that_earns_nothing_teaches_nothing_until_penalties_count():
-    agent = train_online("cliff", penalty_steps=1024, **quick("ppo", 256) | {"tests": 0})
+    agent = train_online("cliff", penalty_steps=1200, **quick("ppo", 256) | {"tests": 0})
     before = agent.learner.actor.flat.clone()
     assert torch.equal(agent.learn(256).learner.actor.flat, before)
     assert not torch.equal(agent.learn(512).learner.actor.flat, before)
+    assert agent.learner.penalty_weight == 1  # with nothing found, they count in full at once
 
 
 def test_dqn_looks_ahead_within_the_episode_and_the_record():

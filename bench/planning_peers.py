@@ -107,9 +107,9 @@ def storm_methods(arrays, gamma):
 
     def solve(model, method):
         setting = stormpy.Environment()
-        solver = setting.solver_environment
-        solver.force_soundness, solver.min_max.method = False, method
-        for part in (solver.min_max, solver.native):
+        solver = setting.solver()
+        solver.force_soundness, solver.min_max().method = False, method
+        for part in (solver.min_max(), solver.native()):
             part.precision = stormpy.Rational(TOL * (1 - (gamma or 0.5)))
             part.relative_termination_criterion = False
         return stormpy.model_checking(model, question, environment=setting)

@@ -219,7 +219,7 @@ def gambler(goal):
 
 def taxi(is_rainy):
     """Dietterich's taxi, as Gymnasium has it."""
-    return of_model(rltab.envs.from_gymnasium(gymnasium.make("Taxi-v4", is_rainy=is_rainy)))
+    return of_model(rltab.envs.from_gymnasium(gymnasium.make("Taxi-v4", is_rainy=is_rainy)).mdp)
 
 
 UNTUNED = {

@@ -211,3 +211,20 @@ def test_a_penalty_of_ones_own(seed, horizon):
 
         own = rltab.lcb_vi(log, penalty=bernstein, gamma=0.8)
         assert_allclose(own.V, rltab.lcb_vi(log, cb=0.01, gamma=0.8).V, atol=1e-5)
+
+
+def test_storm_agrees_on_a_model_with_several_gains():
+    for name in ("stormpy", "mdpsolver"):
+        pytest.importorskip(name)
+    from bench.planning_models import of_model
+    from bench.planning_peers import storm_methods
+
+    rng = np.random.default_rng(0)
+    P = rng.random((90, 2, 90)) * (np.arange(90)[:, None, None] // 30 == np.arange(90) // 30)
+    P[:30, 1, 30], P[:10, 0, 60] = 1, 1  # the first third can leave for either of the others
+    R = rng.random((90, 2)) + (np.arange(90) // 30)[:, None]
+    mdp = MDP(P / P.sum(axis=2, keepdims=True), R)
+    ((_, build, solve, read),) = storm_methods(of_model(mdp), None)
+    gain = rltab.solve_average(mdp).gain
+    assert np.ptp(gain) > 0.5
+    assert_allclose(gain, read(None, solve(build())), atol=1e-5)

@@ -160,7 +160,7 @@ class MDP(Storable):
         rows = model_arrays.by_outcome(origin, taken, target, ends, chance, reward, shape, sign)
         del origin, taken, target
         is_terminal = terminal_mask(settings.get("terminal"), states) | (np.diff(rows.first) == 0)
-        settings.update(terminal=is_terminal, state_labels=states, action_labels=actions)
+        settings |= {"terminal": is_terminal, "state_labels": states, "action_labels": actions}
         model = MDP.__new__(MDP)._build(rows, minimise, **settings)
         if reward_std is not None:
             pairs = model.pairs

@@ -80,7 +80,8 @@ def by_pair(
             )
         P, R = ((part.tocsr() if _is_sparse(part) else part)[order] for part in (P, R))
     rows = _entries(P, n_rows)
-    return GivenRows(*found, *rows, *_rewards(R, R.ndim == 1, rows, n_states, sign))
+    row_reward, reward = _rewards(R, R.ndim == 1, rows, n_states, sign)
+    return GivenRows(found[0], found[1], found[2], *rows, row_reward, reward)
 
 
 def by_outcome(
@@ -121,7 +122,7 @@ def _is_sparse(matrix: Any) -> bool:
 
 
 def _is_square_matrix(item: Any) -> bool:
-    shape = getattr(item, "shape", ())
+    shape: Any = getattr(item, "shape", ())
     return _is_sparse(item) or (len(shape) == 2 and shape[0] == shape[1])
 
 

@@ -130,8 +130,8 @@ def checked_pairs(
     )  # fmt: skip
 
     def write(span: tuple[int, int]) -> None:
-        _write(*span, rows, *read[2:], mass, is_short, terminal, *table[:4])
-        sum_pairs(*span, n_states, *table[:6])
+        _write(span[0], span[1], rows, *read[2:], mass, is_short, terminal, *table[:4])
+        sum_pairs(span[0], span[1], n_states, *table[:6])
 
     parallel_map(write, weighted_spans(bounds, THREADED_COPY))
     first = np.searchsorted(state, np.arange(n_states + 1, dtype=np.int32)).astype(np.uint32)

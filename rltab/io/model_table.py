@@ -102,7 +102,9 @@ def read_values(source: Any, states: Labels) -> Floats:
     if (found < 0).any() or len(given) < len(codes):
         row = int(((found < 0) | (np.bincount(codes)[codes] > 1)).argmax())
         raise columns[0].error(row, "the state is not the model's, or is in the table twice")
-    return np.bincount(found, _numbers(columns[values[0]], None), len(states))
+    worth = np.zeros(len(states))
+    worth[found] = _numbers(columns[values[0]], None)
+    return worth
 
 
 def _usual(table: Source, role: str) -> list[int]:

@@ -39,10 +39,10 @@ def board_model(
     indptr = np.zeros(4 * n_states + 1, np.uint32)
     rows = np.empty(room, np.uint32), np.empty(room), np.empty(room)
     _list_outcomes(board.moves(), slip, by_kind[kinds], landing, terminal, indptr, *rows)
-    target, prob, reward = (array[: indptr[-1]] for array in rows)
+    used: list[Any] = [array[: indptr[-1]] for array in rows]
     names = board.directions if named_actions else None
     return MDP.trusting(
-        outcomes=Outcomes.of_rows(indptr, target, prob, reward, n_states),
+        outcomes=Outcomes.of_rows(indptr, used[0], used[1], used[2], n_states),
         available=np.ones((n_states, 4), bool),
         terminal=terminal,
         start=start / start.sum(),

@@ -14,8 +14,6 @@ from rltab.planning.operators.expectation import (
     Tangent,
     Traits,
     append,
-    greatest,
-    unchanged,
 )
 
 
@@ -78,7 +76,11 @@ class Bernstein(NamedTuple):
         moved = self.reward[outcomes], self.noise[pairs], self.counts[pairs]
         return Bernstein(frozen(moved[0]), frozen(moved[1]), frozen(moved[2]), *self[3:])
 
-    state_value, refresh = greatest, unchanged  # type: ignore[misc]
+    def state_value(self, q: Floats, first: int, stop: int, best: float) -> float:
+        return best
+
+    def refresh(self, v: Floats) -> None:
+        pass
 
 
 @lean_kernel

@@ -7,7 +7,7 @@ monotone and a contraction, and never values a pair above its expectation.
 `v` has length 2S + 1 and is zero from S on (see `Outcomes`).
 """
 
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -54,16 +54,6 @@ class Operator(Protocol):
         """Return the operator of a renumbered model, given each pair's and outcome's old place."""
 
 
-def greatest(self: Any, q: Floats, first: int, stop: int, best: float) -> float:
-    """The `state_value` of a greedy operator."""
-    return best
-
-
-def unchanged(self: Any, *_: Any) -> Any:
-    """The `refresh` or `reordered` of an operator that needs none."""
-    return self
-
-
 @lean_kernel
 def append(chain: Links, at: int, state: int, target: int, weight: float) -> float:
     """Write one entry of a state's row. An ending has no weight there, and is returned."""
@@ -99,7 +89,14 @@ class Expectation(NamedTuple):
         state, _, _, pair = choice
         return append_pair(rows, pair, 1.0, chain, at, state), rows[3][pair]
 
-    state_value, refresh, reordered = greatest, unchanged, unchanged  # type: ignore[misc]
+    def state_value(self, q: Floats, first: int, stop: int, best: float) -> float:
+        return best
+
+    def refresh(self, v: Floats) -> None:
+        pass
+
+    def reordered(self, pairs: Counts, outcomes: Indices) -> Self:
+        return self
 
 
 LINEAR, EXPECTATION = Traits(is_linear=True), Expectation()

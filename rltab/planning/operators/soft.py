@@ -1,19 +1,17 @@
 """The soft backup of logit choice (Rust, Econometrica 55(5), 1987)."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from rltab.core.arrays import Floats
+from rltab.core.arrays import Counts, Floats, Indices
 from rltab.planning.linalg.products import ONE, Links, dot
 from rltab.planning.operators.expectation import (
     Choice,
-    Expectation,
     Rows,
     Tangent,
     Traits,
     append_pair,
-    unchanged,
 )
 
 NEGLIGIBLE = 1e-18  # a share that is lost in rounding, and is left out of the chain
@@ -57,4 +55,11 @@ class SoftMaximum(NamedTuple):
                     at = append_pair(rows, pair, share, chain, at, state)
         return at, earned
 
-    pair_value, refresh, reordered = Expectation.pair_value, unchanged, unchanged  # type: ignore[misc]
+    def pair_value(self, rows: Rows, pair: int, v: Floats, future: float, cutoff: float) -> float:
+        return rows[3][pair] + rows[4] * future
+
+    def refresh(self, v: Floats) -> None:
+        pass
+
+    def reordered(self, pairs: Counts, outcomes: Indices) -> Self:
+        return self

@@ -7,7 +7,7 @@ import numpy as np
 from rltab.core.arrays import Counts, Floats, Indices, frozen
 from rltab.core.jit import lean_kernel
 from rltab.planning.linalg.products import ONE, Links
-from rltab.planning.operators.expectation import Choice, Rows, Tangent, Traits, append, greatest
+from rltab.planning.operators.expectation import Choice, Rows, Tangent, Traits, append
 
 
 class WorstCase(NamedTuple):
@@ -63,7 +63,8 @@ class WorstCase(NamedTuple):
     def reordered(self, pairs: Counts, outcomes: Indices) -> "WorstCase":
         return WorstCase(frozen(self.reward[outcomes]), frozen(self.moved[pairs]), *self[2:])
 
-    state_value = greatest  # type: ignore[misc]
+    def state_value(self, q: Floats, first: int, stop: int, best: float) -> float:
+        return best
 
 
 @lean_kernel

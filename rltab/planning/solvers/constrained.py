@@ -3,10 +3,10 @@
 See Altman, Constrained Markov Decision Processes (1999), chapter 3.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -93,10 +93,10 @@ def solve_constrained(
     gamma, model = checks.check_gamma(gamma), as_model(mdp)
     given = np.atleast_1d(checks.numeric("budget", budget))
     budgets = checks.finite_floats("budget", given, (max(len(given), 1),))
-    listed = [cost] if np.ndim(budget) == 0 else cost
-    if isinstance(listed, Mapping) or not np.iterable(listed) or len(listed) != len(budgets):
+    listed: Any = [cost] if np.ndim(budget) == 0 else cost
+    if isinstance(listed, Mapping) or not isinstance(listed, Sized) or len(listed) != len(budgets):
         raise InputError(f"with {len(budgets)} budgets in a list, cost must list as many costs")
-    tables = np.array([_cost_table(model, each) for each in listed])
+    tables = np.array([_cost_table(model, each) for each in cast(Any, listed)])
     problem = Problem.naive(model, gamma).tabulated()
     is_live = model.available & ~problem.pinned[:, None]
     if not len(rows := np.flatnonzero(is_live)):

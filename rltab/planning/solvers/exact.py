@@ -120,7 +120,7 @@ def modified_policy_iteration(
 
 
 def _optimise(
-    source: Models,
+    source: Any,
     gamma: float,
     tol: float,
     horizon: int | None,

@@ -35,7 +35,7 @@ def renumbered(problem: Problem) -> tuple[Problem, Counts] | None:
     order = _breadth_first(listed.state_ptr, old.target, root, met, n)[0]
     code = np.empty(n, np.int64)
     code[order] = np.arange(n)
-    sizes = np.diff(listed.first.astype(np.int64))[order]
+    sizes = np.diff(listed.first)[order].astype(np.int64)
     first = np.append(0, np.cumsum(sizes))
     pairs = np.arange(listed.size) + np.repeat(listed.first[order] - first[:-1], sizes)
     indptr, source, target = _move_rows(old.indptr, old.target, pairs, code)

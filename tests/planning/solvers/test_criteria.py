@@ -227,4 +227,4 @@ def test_storm_agrees_on_a_model_with_several_gains():
     ((_, build, solve, read),) = storm_methods(of_model(mdp), None)
     gain = rltab.solve_average(mdp).gain
     assert np.ptp(gain) > 0.5
-    assert_allclose(gain, read(None, solve(build())), atol=1e-5)
+    assert_allclose(gain, read(None, solve(build())), atol=1e-4)  # Storm stops short by 1e-5

@@ -27,7 +27,7 @@ def lock():
     """Actions 0, 1, 0 pay 1. A wrong one ends the episode, and action 2 is never available."""
     P, R = np.zeros((3, 3, 3)), np.zeros((3, 3))
     P[0, 0, 1] = P[1, 1, 2] = R[2, 0] = 1
-    return ModelEnv(MDP(P, R, start=0, available=[[1, 1, 0]] * 3), strict=True)
+    return ModelEnv(MDP(P, R, start=0, available=[[1, 1, 0]] * 3, empty_rows="end"), strict=True)
 
 
 def test_advantages_by_hand():

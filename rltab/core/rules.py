@@ -148,7 +148,7 @@ def rule_text(rule: Rule) -> str:
 
 def parse_rule(text: str) -> Rule | None:
     """Return the rule that some text spells, or None if it spells none."""
-    conditions, place = [], 0
+    conditions, place = list[Condition](), 0
     while text != ALWAYS and (place < len(text) or not conditions):
         if (found := _CONDITION.match(text, place)) is None:
             return None

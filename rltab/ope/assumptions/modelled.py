@@ -63,9 +63,7 @@ def _balance_check(modelled: ModelledLog, classes: Codes, overall: Check) -> Che
     rows, actions = sample.episodes.take(some), np.flatnonzero(classes < COMMON)
     terms = np.ascontiguousarray(design.matrix(rows.rows.codes).T, np.float32)
     surprise = (rows.rows.action[:, None] == actions) - sample.held_out[0].chances[some, actions]
-    (p,) = association(
-        terms, np.ascontiguousarray(surprise, np.float64), rows.stage, sample.unit[some]
-    )
+    (p,) = association(terms, surprise.astype(np.float64, "C"), rows.stage, sample.unit[some])
     if (p_value := bonferroni(p)) is None or p_value >= LEVEL:
         return overall
     term, action = np.unravel_index(np.nanargmin(p), p.shape)

@@ -70,7 +70,7 @@ def sparse_slopes(moments: Moments, *, dense: bool = True) -> Floats:
     contrasts = np.vstack((np.ones(groups), differences))
     fit, whole = (contrasts @ xy).ravel(), (contrasts**2 @ np.einsum("gjj->gj", xx)).ravel()
     spread, free = whole.copy(), rows.sum() - np.count_nonzero(rows)
-    threshold, chosen, factor = 2 * np.log(max(len(fit), 8)), [], np.zeros((0, len(fit)))
+    threshold, chosen, factor = 2 * np.log(max(len(fit), 8)), list[int](), np.zeros((0, len(fit)))
     parts: list[float] = []
     while terms and len(chosen) < min(MOST_TERMS, free / 10) and left > 1e-12 * moments.yy:
         explained = fit**2 / np.where(spread > COLLINEAR * whole + 1e-9, spread, np.inf)

@@ -51,7 +51,7 @@ class Examples(NamedTuple):
 
     @property
     def can_boost(self) -> bool:
-        held = np.count_nonzero(self.held)
+        held = int(self.held.sum())
         return len(self.held) >= LEAST_BOOSTED and 10 <= held <= len(self.held) / 2
 
 

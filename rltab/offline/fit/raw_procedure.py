@@ -15,7 +15,7 @@ from rltab.offline.fit.leaf_table import action_effects, leaf_table
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.verdict import OBSERVATIONAL, RANDOMISED, decide
 from rltab.offline.learners.score_curve import ScoreCurve
-from rltab.offline.trees.candidates import SINGLE, TABLE, TREES
+from rltab.offline.trees.candidates import SHARP, SINGLE, TABLE, TREES
 from rltab.offline.trees.choosing import learn_policies
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.estimand import NOTICEABLE
@@ -35,6 +35,9 @@ def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **set
         modelled = modelled_log(source, seed, model, **settings)
         progress.advance()
         names = _candidates(source, max_leaves)
+        if modelled.is_long:
+            # Hard pruning drops the rare states that the policy itself would then make common.
+            names = tuple(name for name in names if name not in SHARP)
         learned = learn_policies(modelled, names, max_leaves or MAX_LEAVES)
         policy = _described(modelled, learned.policy)
         progress.advance()

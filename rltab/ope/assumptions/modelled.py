@@ -89,7 +89,7 @@ def _cutoff_check(rows: Rows, found: Followed, classes: Codes, steps: int) -> Ch
     taken = (classes[action, None] == np.arange(COMMON)).astype(np.float32)
     p = association(taken, 1.0 * is_cut[:, None], step, unit, at_risk).ravel()
     promise = np.column_stack((found.predicted.control.max(axis=1), found.advantage, found.ratio))
-    goes_on, is_cut = ~rows.log.terminated, 1.0 * rows.log.truncated[:, None]
+    goes_on, is_cut = ~rows.log.terminated, rows.log.truncated[:, None].astype(np.float64)
     by_state = association(promise.astype(np.float32), is_cut, rows.step, rows.unit, goes_on)
     check = cutoff_check(np.append(p, by_state))
     if check.passed or not cutoff_check(p).passed:

@@ -5,8 +5,12 @@ The names in `__init__.pyi` load on first use, so that importing the package cos
 
 import lazy_loader
 
-from rltab import envs as envs  # registers the environments with Gymnasium
-from rltab.api import registry as _registry  # noqa: F401
+from rltab.core.sources import watch as _watch
+
+_watch(__name__, __file__)
+
+from rltab import envs as envs  # noqa: E402  # registers the environments with Gymnasium
+from rltab.api import registry as _registry  # noqa: E402, F401
 
 __version__ = "0.1.0"
 

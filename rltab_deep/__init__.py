@@ -6,7 +6,10 @@ The names in `__init__.pyi` load on first use, so importing the package does not
 import lazy_loader
 
 from rltab import __version__ as __version__
+from rltab.core.sources import watch as _watch
 from rltab_deep.errors import NEEDS_TORCH
+
+_watch(__name__, __file__)
 
 _load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 

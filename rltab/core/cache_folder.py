@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from numba.core import config
+from numba import config
 
 
 def cache_for(function: Callable[..., Any], kind: Callable[[Any], Any]) -> Any:

@@ -28,7 +28,7 @@ def table_or_features(
     def pick(kind: Any) -> Callable[..., Any]:
         return on_table if isinstance(kind, types.Integer) else on_features
 
-    return _overloaded(chosen, pick, on_table.__module__)
+    return _overloaded(chosen, pick)
 
 
 def by_class(functions: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
@@ -37,17 +37,14 @@ def by_class(functions: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
     def chosen(*arguments: Any) -> Any:
         return functions[type(arguments[0])](*arguments)
 
-    module = next(iter(functions.values())).__module__
-    return _overloaded(chosen, lambda kind: functions[kind.instance_class], module)
+    return _overloaded(chosen, lambda kind: functions[kind.instance_class])
 
 
-def _overloaded(chosen: Function, pick: Callable[[Any], Any], module: str) -> Function:
+def _overloaded(chosen: Function, pick: Callable[[Any], Any]) -> Function:
     """Compile calls of `chosen` as the function that `pick` gives for the first argument's type."""
 
     @overload(chosen, jit_options=cast(Any, LEAN_OPTIONS), strict=False)
     def compiled(*arguments: Any) -> Any:
         return pick(arguments[0])
 
-    # So that the cache of a kernel that calls this watches the file of the functions.
-    chosen.__module__, vars(chosen)["is_kernel"] = module, True
     return chosen

@@ -13,6 +13,7 @@ from rltab.core.errors import InputError
 from rltab.core.estimated import EstimatedMDP
 from rltab.core.jit import compiling
 from rltab.core.limits import MAX_EPISODE_STEPS, check_dense, check_rows
+from rltab.core.numba_internals import counts_references
 from rltab.envs.instances import (
     ContinuousStates,
     DiscreteStates,
@@ -49,7 +50,7 @@ class Run:
         self.instance, self.rng = instance, rng
         self.world = _world(instance, learner, rng)
         self.agent = learner.start(self.world)
-        if getattr(self.agent.loop, "targetoptions", {"_nrt": False}).get("_nrt", True):
+        if counts_references(self.agent.loop):
             raise InputError("a learner's loop must be decorated with @rltab.online.loop")
         overhead = PYTHON_OVERHEAD if isinstance(instance, SteppedInstance) else STEP_OVERHEAD
         self.stretch = 1 + FIRST_WORK // (self.agent.actor.weights.size + overhead)

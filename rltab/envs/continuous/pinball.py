@@ -7,12 +7,12 @@ import math
 from functools import cache
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.random import Generator
 
 from rltab.core import checks
 from rltab.core.arrays import Floats, frozen, signed, unsigned
 from rltab.core.jit import lean_kernel
+from rltab.core.numba_internals import trailing_zeros
 from rltab.envs.instances import BuiltIn, ContinuousInstance
 
 START, TARGET = (0.2, 0.9), (0.9, 0.2)
@@ -131,7 +131,7 @@ def _bounce(
     """Return the velocity after any collision, and whether just one polygon was hit."""
     first = last = -1
     while near:
-        edge = signed(trailing_zeros(near))  # type: ignore[call-arg]
+        edge = signed(trailing_zeros(near))
         near &= near - unsigned(1)
         dx, dy = _toward(parameters, edge, x, y)
         square, closing = dx * dx + dy * dy, dx * vx + dy * vy

@@ -1,0 +1,129 @@
+"""Every use of Numba's private parts. pyproject.toml admits only releases that were tested.
+
+Numba's own disk cache watches only a kernel's own file, trusts an index to name the right data,
+and raises on a damaged file. This one keeps its folders and files, and mends those three.
+"""
+
+import pickle
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.ccallback import CFunc
+from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
+from numba.cpython.unsafe import numbers
+
+from rltab.core import sources
+from rltab.core.cache_folder import cache_for
+
+NO_COUNTING: dict[str, Any] = {"_nrt": False}  # the option that turns off reference counting
+trailing_zeros: Callable[[Any], int] = numbers.trailing_zeros  # type: ignore[assignment]
+
+
+def counts_references(function: Any) -> bool:
+    """Whether a function was compiled, and without `NO_COUNTING`."""
+    return bool(getattr(function, "targetoptions", NO_COUNTING).get("_nrt", True))
+
+
+def give_cache(compiled: Any, function: Callable[..., Any]) -> None:
+    """Keep on disk what a dispatcher or C function compiles."""
+    with suppress(RuntimeError):  # no folder to cache in, so each process compiles anew
+        compiled._cache = cache_for(function, _KernelCache)
+
+
+def cached_cfunc(function: Callable[..., Any], signature: Any, options: dict[str, Any]) -> Any:
+    """Return what `numba.cfunc` does, but through our cache."""
+    import_module("numba.experimental.function_type")  # which an unrefreshed context lacks
+    compiled = CFunc(function, (signature.args, signature.return_type), {}, options)
+    give_cache(compiled, function)
+    compiled.compile()
+    return compiled
+
+
+class _KernelCache(FunctionCache):
+    """A kernel's entries for the source that this process runs, whose fingerprint names them.
+
+    Numba's compiler lock is held around both methods.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        if not self._open(sources.fingerprint(self._py_func.__module__)):
+            return None
+        rtsys.initialize(target_context)
+        return super().load_overload(sig, _Unrefreshed(target_context))
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        module = self._py_func.__module__
+        if self._open(fingerprint := sources.fingerprint(module, thorough=True)):
+            with suppress(OSError):  # a full disk costs only the time to compile again
+                if module.partition(".")[0] in sources.WATCHED:  # so the folder is all ours
+                    _remove_stale(self.cache_path, fingerprint)
+                super().save_overload(sig, data)
+
+    def _open(self, fingerprint: str | None) -> bool:
+        if fingerprint is not None and not isinstance(self._cache_file, _CheckedFiles):
+            # Outside the package, only Numba's stamp follows the kernel's own file.
+            is_watched = self._py_func.__module__.partition(".")[0] in sources.WATCHED
+            own = None if is_watched else self._cache_file._source_stamp
+            stamp = fingerprint, own, numba.__version__, np.__version__
+            name = f"{self._impl.filename_base}.{fingerprint}"
+            self._cache_file = _CheckedFiles(self.cache_path, name, stamp)
+        return fingerprint is not None
+
+
+class _CheckedFiles(IndexDataCacheFile):
+    """Data says which entry it is, under a checksum. Whatever is amiss reads as absent.
+
+    The index is written first, so after a full disk or a race it may name another entry's data.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        payload = dumps((self._source_stamp, key, data))
+        super().save(key, (zlib.crc32(payload), payload))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # unpickling a damaged file can raise anything
+            checksum, payload = super().load(key)
+            if zlib.crc32(payload) == checksum:
+                stamp, own_key, data = pickle.loads(payload)
+                return data if (stamp, own_key) == (self._source_stamp, key) else None
+        return None
+
+    def _load_index(self) -> Any:
+        with suppress(Exception):
+            return dict(super()._load_index())
+        return {}
+
+
+@cache
+def _remove_stale(folder: str, fingerprint: str) -> None:
+    """Remove, once in a process, what other versions of the source left in a folder."""
+    for file in Path(folder).glob("*.nb[ci]*"):
+        if f".{fingerprint}." not in file.name:
+            with suppress(OSError):
+                file.unlink()
+
+
+class _Unrefreshed:
+    """A context that loads a kernel without starting up the compiler.
+
+    That start imports all of Numba's NumPy support and SciPy's BLAS, which takes as long as
+    everything else in a short run. Machine code needs only the runtime.
+    """
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def refresh(self) -> None:
+        pass

@@ -65,7 +65,7 @@ def test_a_faulty_challenge_is_refused(example_data, tmp_path, column, value, me
 
 def test_without_torch_the_command_names_the_extra():
     program = (
-        "import sys; sys.modules['torch'] = None; import rltab.offline.diagnostics.agreement\n"
+        "import sys; sys.modules['torch'] = None; import rltab.offline.agreement\n"
         "from rltab_deep.cli.main import main; sys.exit(main(['train', 'log.csv']))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

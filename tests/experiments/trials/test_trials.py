@@ -118,7 +118,7 @@ def test_a_folder_is_extended_without_running_anything_twice(tmp_path, calls):
     same(rltab.load(tmp_path / "out"), rltab.trials(*PAIR, trials=25))
     table = pd.read_csv(tmp_path / "out" / "trials.csv", dtype={"score": str})
     assert list(map(float, table.score)) == longer.to_frame().score.tolist()
-    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert {path.name for path in tmp_path.iterdir()} - {".rltab-lock"} == {"out"}
 
 
 @pytest.mark.parametrize(

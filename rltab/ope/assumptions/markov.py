@@ -104,10 +104,12 @@ def behaviour_check(folded: FoldedLog) -> Check:
         remedy, level = "Give each action's chance given all that came before it.", REPEATING_LEVEL
     else:
         features = _features(folded, None)[1][:, :REPEAT].copy()
+    # An action that is both an outcome and a feature in one state would mimic memory, as for THICK.
+    used = rows.step > 0 if folded.by_step else rows.step % 2 == 1
     return Check.of(
         "behaviour",
         "the past did not sway the logged actions",
-        bonferroni(association(features, 1.0 * outcomes, rows.state, rows.unit, rows.step > 0)),
+        bonferroni(association(features, 1.0 * outcomes, rows.state, rows.unit, used)),
         "The logged actions depend on more of the past than the state holds.",
         remedy,
         level,

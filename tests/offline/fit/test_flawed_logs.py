@@ -113,3 +113,16 @@ def test_a_saved_fit_keeps_its_checks(tmp_path):
     found = rltab.fit(table, **settings)
     assert rltab.load(found.save(tmp_path / "fit")).checks == found.checks
     assert "predicts both the action" in (tmp_path / "fit/report.html").read_text("utf-8")
+
+
+def test_a_fair_logger_is_not_accused_where_episodes_linger_in_thin_states():
+    rng, steps, episodes = np.random.default_rng(0), 12, 600
+    episode = np.repeat(np.arange(episodes), steps)
+    table = {
+        "episode": episode,
+        "state": episode % 400,
+        "action": rng.integers(2, size=len(episode)),
+        "reward": rng.normal(size=len(episode)),
+    }
+    found = rltab.fit(table, propensity=0.5)
+    assert [check.passed for check in found.checks if check.name == "behaviour"] == [True]

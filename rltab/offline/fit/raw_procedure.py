@@ -127,8 +127,8 @@ def _notes(modelled: ModelledLog, found: Judgement) -> tuple[str, ...]:
     if abs(found.leftover) > found.gain.standard_error / 2:
         notes.append(
             "The models miss some of how the columns sway both the action and the outcome, so the "
-            f"gain may be too {'high' if found.leftover > 0 else 'low'} by up to "
-            f"{figure(abs(found.leftover))}. Its interval allows for that."
+            f"gain is probably too {'high' if found.leftover > 0 else 'low'}. Its interval was "
+            f"widened by {figure(abs(found.leftover))} for that."
         )
     if (window := found.window) < modelled.steps:
         notes.append(f"Episodes are long, so each row is weighted by its last {window + 1} steps.")

@@ -1,4 +1,4 @@
-"""The confounding that both models miss, as far as one column or two can show it.
+"""The confounding that both models miss, as far as up to three columns can show it.
 
 With modelled propensities, the doubly robust estimate is off by E[ū(x)·ē(x)], where ū is the error
 in the importance ratio and ē the error in the outcome model. Within the cells of a grouping, the
@@ -9,15 +9,18 @@ products of different rows' residuals estimate that without bias:
 It is the second-order term of Robins, Li, Tchetgen and van der Vaart (IMS Collections 2, 2008).
 """
 
+from itertools import combinations
+
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats
 from rltab.core.jit import kernel
 from rltab.ope.crossfit.modelled_log import ModelledLog
-from rltab.ope.nuisance.design import CODES, Bytes
+from rltab.ope.nuisance.design import CODES, Bytes, Design
 
-ALONE, PAIRED = 16, 4  # bins
-MOST_ROWS, PAIR_WORK = 30_000, 5e7
+ALONE, JOINED = 16, 4  # bins of a number
+MOST_ROWS, WORK = 30_000, 5e7
+MOST_FOR_TRIPLES = 20  # columns, whose triples fit in that work
 MOST_GROUPINGS = 6
 PLAIN = 5.0  # standard errors, which the best of thousands of groupings seldom passes by chance
 COARSENESS = 2.0  # cells show only part of a smooth function
@@ -31,26 +34,34 @@ def leftover_bias(modelled: ModelledLog, u: Floats, e: Floats) -> float:
     if modelled.summary.has_propensity:
         return 0.0
     sample, design = modelled.sample, modelled.design
-    columns = np.arange(len(design.codings))
-    pairs = np.triu_indices(len(columns), 1)
-    every = int(np.ceil(len(u) / min(MOST_ROWS, PAIR_WORK / max(len(pairs[0]), 1))))
+    n = len(design.codings)
+    # Rows of `bins`: each column finely, each coarsely, and zeros to stand for no column.
+    coarse, none = range(n, 2 * n), 2 * n
+    listed = [(column, none, none) for column in range(n)]
+    listed += [(*pair, none) for pair in combinations(coarse, 2)]
+    if n <= MOST_FOR_TRIPLES:
+        listed += combinations(coarse, 3)
+    every = int(np.ceil(len(u) / min(MOST_ROWS, WORK / len(listed))))
     codes, step = sample.episodes.rows.codes[:, ::every], sample.step[::every]
-    fine = design.binned(codes, ALONE)
-    is_category = np.array([each.edges is None for each in design.codings])
-    fine[is_category] = codes[is_category]
-    # A column by itself is paired with a row of zeros.
-    bins = np.vstack((fine, design.binned(codes, PAIRED), np.zeros((1, len(step)), np.uint8)))
-    first = np.append(np.full(len(columns), len(bins) - 1), pairs[0] + len(columns))
-    second = np.append(columns, pairs[1] + len(columns))
+    zeros = np.zeros((1, len(step)), np.uint8)
+    bins = np.vstack((_bins(design, codes, ALONE), _bins(design, codes, JOINED), zeros))
+    sizes, groupings = bins.max(axis=1).astype(np.int64) + 1, np.array(listed)
+    groupings = groupings[sizes[groupings].prod(axis=1) <= max(len(step), CODES + 1)]
     u, e, total = _centred(u[::every], step), _centred(e[::every], step), 0.0
     for _ in range(MOST_GROUPINGS):
-        sums, variances = _products(bins, first, second, u, e)
+        sums, variances = _products(bins, sizes, groupings, u, e)
         z = np.abs(sums) / np.sqrt(variances + 1e-300)
         if not z[best := z.argmax()] > PLAIN:
             break
-        cell = PAIRED * bins[first[best]].astype(np.int64) + bins[second[best]]
+        cell = np.ravel_multi_index(tuple(bins[groupings[best]]), sizes[groupings[best]])
         u, e, total = _centred(u, cell), _centred(e, cell), total + sums[best]
     return float(COARSENESS * total / len(step) * len(sample.step) / len(sample.firsts))
+
+
+def _bins(design: Design, codes: Bytes, bins: int) -> Bytes:
+    """Bin the numbers. Gaps and categories stay apart, since opposite errors would cancel."""
+    is_category = np.array([[each.edges is None] for each in design.codings])
+    return np.where(is_category | (codes == 0), codes, design.binned(codes, bins) + 1)
 
 
 def _centred(values: Floats, group: Counts) -> Floats:
@@ -59,21 +70,24 @@ def _centred(values: Floats, group: Counts) -> Floats:
 
 @kernel
 def _products(
-    bins: Bytes, first: Counts, second: Counts, u: Floats, e: Floats
+    bins: Bytes, sizes: Counts, groupings: Counts, u: Floats, e: Floats
 ) -> tuple[Floats, Floats]:
     """Return B for each grouping, and its variance if neither residual has a mean in any cell."""
-    sums, variances = np.zeros(len(first)), np.zeros(len(first))
-    for grouping in range(len(first)):
-        one, other, cells = bins[first[grouping]], bins[second[grouping]], np.zeros((CODES, 6))
+    sums, variances = np.zeros(len(groupings)), np.zeros(len(groupings))
+    for grouping in range(len(groupings)):
+        i, j, k = groupings[grouping, 0], groupings[grouping, 1], groupings[grouping, 2]
+        first, second, third, middle, inner = bins[i], bins[j], bins[k], sizes[j], sizes[k]
+        cells = np.zeros((sizes[i] * middle * inner, 6))
         for row in range(len(u)):
-            cell, x, y = PAIRED * np.int64(one[row]) + np.int64(other[row]), u[row], e[row]
+            cell = (first[row] * middle + second[row]) * inner + third[row]
+            x, y = u[row], e[row]
             cells[cell, 0] += 1
             cells[cell, 1] += x
             cells[cell, 2] += y
             cells[cell, 3] += x * y
             cells[cell, 4] += x * x
             cells[cell, 5] += y * y
-        for c in range(CODES):
+        for c in range(len(cells)):
             others = cells[c, 0] - 1
             if others > 0:
                 sums[grouping] += (cells[c, 1] * cells[c, 2] - cells[c, 3]) / others

@@ -295,3 +295,19 @@ def test_a_pattern_in_both_residuals_is_measured_and_a_true_effect_is_not():
     found = leftover_bias(modelled, u + 0.5 * pattern, e - 0.6 * pattern)
     assert found / COARSENESS == pytest.approx(-0.3, abs=0.04)
     assert leftover_bias(modelled, u, e + u) == 0
+
+
+@pytest.mark.parametrize(("levels", "third_column"), [(25, False), (4, True)])
+def test_confounding_whose_sign_differs_by_category_is_not_called_a_gain(levels, third_column):
+    rng, rows = np.random.default_rng(0), 2000
+    (u, v), town = rng.normal(size=(2, rows)), rng.integers(levels, size=rows)
+    need = np.where(town % 2, 1, -1) * np.tanh(2 * u * (v if third_column else 1))
+    table = {
+        "u": u,
+        "v": v,
+        "town": [f"town {number}" for number in town],
+        "action": 1 * (rng.logistic(size=rows) < 1.8 * need),
+        "reward": 1.5 * need + rng.normal(size=rows),  # whatever the action
+    }
+    found = rltab.fit(table, state=["u", "v", "town"], one_step=True)
+    assert found.gain.low < 0 < found.gain.high

@@ -1,4 +1,4 @@
-"""Imports run one way, down the table of docs/architecture.md."""
+"""Imports run one way, down the table of CONTRIBUTING.md."""
 
 import ast
 import re
@@ -14,7 +14,7 @@ import rltab
 from rltab.core import hooks
 
 ROOT = Path(__file__).parents[1]
-TABLE = (ROOT / "docs/architecture.md").read_text("utf-8")
+TABLE = (ROOT / "CONTRIBUTING.md").read_text("utf-8")
 LAYERS = [n.replace("/", ".") for n in re.findall(r"^\| `(rltab[/_][\w/]+)` \|", TABLE, re.M)]
 SOURCES = [*ROOT.glob("rltab/*/**/*.py"), *ROOT.glob("rltab_deep/**/*.py")]
 

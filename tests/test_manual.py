@@ -15,7 +15,9 @@ from rltab_deep.cli import main as deep
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted(
-    str(path.relative_to(ROOT)) for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    path.relative_to(ROOT).as_posix()
+    for pattern in ("*.md", "docs/**/*.md", "bench/**/*.md")
+    for path in ROOT.glob(pattern)
 )
 PROGRAMS = {"rltab": tabular, "rltab-deep": deep}
 PACKAGES = [
@@ -28,17 +30,17 @@ PACKAGES = [
 ]
 # A block that cannot run here says why in a comment above it. Its commands are still parsed.
 BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n+)?```(python|sh)\n(.*?)^```", re.M | re.S)
-EXTRAS = {"docs/scaling.md": "dask.dataframe", "docs/deep.md": "torch"}
+EXTRAS = {"docs/how-to/large-logs.md": "dask.dataframe", "docs/how-to/deep-learners.md": "torch"}
 PRINTED = {
     "README.md": "better",
-    "docs/architecture.md": "10,000 transitions",
-    "docs/environments.md": "return 71.5307, 25.1",
-    "docs/experiments.md": "5 runs at 3 sizes",
-    "docs/planning.md": "repair",
-    "docs/raw-columns.md": "age >= 50 and region in {east, north, west}",
-    "docs/scaling.md": "better",
-    "docs/verdict.md": "Verdict: better",
-    "docs/your-log.md": "treat",
+    "CONTRIBUTING.md": "10,000 transitions",
+    "docs/reference/environments.md": "return 71.5307, 25.1",
+    "docs/how-to/sweep.md": "5 runs at 3 sizes",
+    "docs/reference/solvers.md": "repair",
+    "docs/reference/policies.md": "age >= 50 and region in {east, north, west}",
+    "docs/how-to/large-logs.md": "better",
+    "docs/how-to/read-the-verdict.md": "Verdict: better",
+    "docs/reference/log-columns.md": "treat",
 }
 
 
@@ -109,9 +111,12 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target.read_text("utf-8")), link
 
 
-def test_the_readme_lists_every_page_and_notebook():
-    for path in [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.ipynb")]:
-        assert f"({path.relative_to(ROOT).as_posix()})" in text_of("README.md")
+def test_the_contents_list_every_page_and_notebook_once():
+    contents = ROOT / "docs/README.md"
+    links = re.findall(r"\]\(([^)#]+)", contents.read_text("utf-8"))
+    targets = [(contents.parent / link).resolve() for link in links]
+    for path in {*ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*.ipynb")} - {contents}:
+        assert targets.count(path.resolve()) == 1, path
 
 
 def test_the_checks_run_the_readmes_test_command():
@@ -125,7 +130,9 @@ def test_the_citation_has_the_version():
 
 def listed(heading):
     """Return the code in the first column of the tables under a heading of the API page."""
-    section = text_of("docs/api.md").partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    section = (
+        text_of("docs/reference/api.md").partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
+    )
     return re.findall(r"`([^`]+)`", " ".join(re.findall(r"^\|([^|]+)", section, re.M)))
 
 

@@ -1,4 +1,4 @@
-"""How what a learner learned is stored, as docs/stored-formats.md lays out."""
+"""How what a learner learned is stored, as docs/reference/stored-formats.md lays out."""
 
 from collections.abc import Mapping
 from typing import Any

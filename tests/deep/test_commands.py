@@ -87,6 +87,6 @@ def test_ctrl_c_saves_the_agent(run, monkeypatch):
 
 
 def test_the_manuals_examples_run(run):
-    page = (Path(__file__).parents[2] / "docs" / "deep.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/how-to/deep-learners.md").read_text("utf-8")
     exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), found := {})
     assert found["agent"].steps > 0

@@ -304,7 +304,7 @@ def storable_ids(ids: NDArray[Any]) -> NDArray[Any]:
 
 
 def labels_to_json(labels: Labels) -> dict[str, Any]:
-    """Return labels as docs/stored-formats.md lays them out."""
+    """Return labels as docs/reference/stored-formats.md lays them out."""
     if labels.is_range:
         return {"name": labels.names[0], "count": len(labels)}
     columns = labels.columns().items()

@@ -1,4 +1,4 @@
-"""How logs, models, policies and solutions are stored, as docs/stored-formats.md lays out."""
+"""How logs, models, policies and solutions are stored: see docs/reference/stored-formats.md."""
 
 from dataclasses import replace
 from typing import Any

@@ -22,8 +22,8 @@ LEAN_OPTIONS = {**OPTIONS, **NO_COUNTING, "forceinline": True}
 def kernel(function: Function) -> Function:
     """Compile a serial loop that releases the GIL, and cache it on disk.
 
-    A kernel checks no bounds. It may use any file's kernels and constants, since a change to any
-    file of the package renews the whole cache.
+    A kernel checks no bounds. It may use other files' kernels and constants, since a change to
+    any file that its own imports, directly or not, renews its cache.
     """
     return _cached(njit(**OPTIONS)(function))
 

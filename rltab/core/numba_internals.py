@@ -6,7 +6,7 @@ and raises on a damaged file. This one keeps its folders and files, and mends th
 
 import pickle
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
@@ -65,8 +65,13 @@ class _KernelCache(FunctionCache):
         if self._open(fingerprint := sources.fingerprint(module, thorough=True)):
             with suppress(OSError):  # a full disk costs only the time to compile again
                 if module.partition(".")[0] in sources.WATCHED:  # so the folder is all ours
-                    _remove_stale(self.cache_path, fingerprint)
+                    _remove_stale(self.cache_path, self._py_func.__code__.co_filename, fingerprint)
                 super().save_overload(sig, data)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # An argument brings its class's methods, from a module that the kernel need not import.
+        modules = sorted(set(_class_modules(getattr(sig, "args", sig))))
+        return super()._index_key(sig, codegen), tuple(map(sources.fingerprint, modules))
 
     def _open(self, fingerprint: str | None) -> bool:
         if fingerprint is not None and not isinstance(self._cache_file, _CheckedFiles):
@@ -77,6 +82,14 @@ class _KernelCache(FunctionCache):
             name = f"{self._impl.filename_base}.{fingerprint}"
             self._cache_file = _CheckedFiles(self.cache_path, name, stamp)
         return fingerprint is not None
+
+
+def _class_modules(kinds: Iterable[Any]) -> Iterator[str]:
+    for kind in kinds:
+        if isinstance(kind, numba.types.BaseNamedTuple):
+            yield kind.instance_class.__module__
+        if isinstance(kind, numba.types.BaseTuple):
+            yield from _class_modules(kind.types)
 
 
 class _CheckedFiles(IndexDataCacheFile):
@@ -104,10 +117,11 @@ class _CheckedFiles(IndexDataCacheFile):
 
 
 @cache
-def _remove_stale(folder: str, fingerprint: str) -> None:
-    """Remove, once in a process, what other versions of the source left in a folder."""
+def _remove_stale(folder: str, source: str, fingerprint: str) -> None:
+    """Remove, once in a process, what other versions of a file left, and files that are gone."""
     for file in Path(folder).glob("*.nb[ci]*"):
-        if f".{fingerprint}." not in file.name:
+        owner = Path(source).with_name(file.name.partition(".")[0] + ".py")
+        if f".{fingerprint}." not in file.name if owner == Path(source) else not owner.exists():
             with suppress(OSError):
                 file.unlink()
 

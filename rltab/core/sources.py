@@ -1,17 +1,24 @@
 """Which source a process is running, so that it shares compiled kernels only with its like.
 
+A module's fingerprint covers its own file and every file that it imports, directly or not. Those
+hold all the kernels, overloads and constants that its kernels can name.
+
 Modules load on first use, so after an upgrade an open process may hold some old ones and some
 new. Each package therefore notes its files as it is imported. Once they are found to differ, the
 process has no fingerprint, and neither reads nor writes the cache.
 """
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 
 Stamp = tuple[int, int, int]
+
+IMPORT = rb"\n[ \t]*(?:from +([\w.]+) +import *(\([^)]*|.*)|import +(.*))"
 
 
 def _stamp(path: str) -> Stamp | None:
@@ -37,33 +44,32 @@ class Package:
     def __init__(self, name: str, folder: str) -> None:
         self.prefix, self.folder = f"{name}.", folder
         self.stamps = {path: _stamp(path) for path in _python_files(folder)}
-        self.has_changed = not self.stamps
-        self._digest = b""
+        self._has_changed = not self.stamps
         self._checked: dict[str, object] = {}  # each module's spec, which a reload replaces
 
-    def digest(self, *, thorough: bool) -> bytes | None:
-        """Return a hash of the files' names and contents, or None once they have changed.
-
-        Unless `thorough`, it looks only at the modules that were imported since it last looked.
-        """
-        is_first, digest = not self._digest, self._digest or self._read()
-        paths = chain(self.stamps if thorough or is_first else (), self._newly_imported())
+    def is_unchanged(self, *, thorough: bool) -> bool:
+        """Unless `thorough`, look only at the modules that were imported since the last look."""
+        paths = chain(self.stamps if thorough else (), self._newly_imported())
         if any(_stamp(path) != self.stamps.get(path, "new") for path in paths):
-            self.has_changed = True
-        self._digest = digest
-        return None if self.has_changed else digest
+            self._has_changed = True
+        return not self._has_changed
 
-    def _read(self) -> bytes:
-        import hashlib  # here, since `rltab --help` has no use for it
+    def path_of(self, module: str) -> str | None:
+        base = os.path.join(self.folder, *module.split(".")[1:])
+        paths = f"{base}.py", os.path.join(base, "__init__.py")
+        return next((path for path in paths if path in self.stamps), None)
 
-        digest = hashlib.sha256()
-        for path in sorted(self.stamps):
-            try:
-                with open(path, "rb", buffering=0) as file:
-                    digest.update(repr(path.removeprefix(self.folder)).encode() + file.readall())
-            except OSError:
-                self.has_changed = True
-        return digest.digest()
+    def modules(self) -> list[str]:
+        names = (os.path.relpath(path, self.folder)[:-3] for path in self.stamps)
+        return [self.prefix + name.replace(os.sep, ".") for name in names]
+
+    def read(self, path: str) -> bytes:
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            text = file.readall()
+            if _stamp(path) == self.stamps[path]:
+                return text
+        self._has_changed = True
+        return b""
 
     def _newly_imported(self) -> Iterator[str]:
         for name, module in sys.modules.copy().items():
@@ -82,9 +88,63 @@ def watch(name: str, file: str) -> None:
 
 
 def fingerprint(module: str, *, thorough: bool = False) -> str | None:
-    """Return a hash of rltab and of the module's own package, or None if either has changed."""
-    names = sorted({"rltab", module.partition(".")[0]} & set(WATCHED))
-    digests = [WATCHED[name].digest(thorough=thorough) for name in names]
-    if not digests or None in digests:
-        return None
-    return "".join(digest.hex()[:16] for digest in digests if digest)
+    """Return a hash of what a module's kernels are made from, or None once any file has changed.
+
+    For a module outside the packages, that is all of rltab.
+    """
+    digest = _digest(module)
+    is_current = WATCHED and all(p.is_unchanged(thorough=thorough) for p in WATCHED.values())
+    return digest if is_current else None
+
+
+def dependencies(module: str) -> set[str]:
+    """Return a module and all that it imports from the packages, directly or not."""
+    waiting = [module] if _path_of(module) else WATCHED["rltab"].modules() if WATCHED else []
+    found: set[str] = set()
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found.add(name)
+            waiting += _summary(name)[1]
+    return found
+
+
+@cache
+def _digest(module: str) -> str:
+    from hashlib import sha256  # here, since `rltab --help` has no use for it
+
+    parts = (name.encode() + _summary(name)[0] for name in sorted(dependencies(module)))
+    return sha256(b"".join(parts)).hexdigest()[:16]
+
+
+@cache
+def _summary(module: str) -> tuple[bytes, list[str]]:
+    """Return a hash of a module's file, and the modules of the packages that it imports."""
+    from hashlib import sha256
+
+    package = WATCHED[module.partition(".")[0]]
+    text = package.read(package.path_of(module) or "")
+    imported: list[str] = []
+    for source, names, plain in re.findall(IMPORT, b"\n" + text):
+        if source.startswith(b"."):
+            imported += package.modules()
+        elif (source or plain).startswith(b"rltab") or b" rltab" in plain:
+            words = re.findall(r"[\w.]+", re.sub(r"#.*|\bas +\w+", "", (names or plain).decode()))
+            for word in words:
+                imported += _providers(source.decode(), word)
+    return sha256(text).digest(), imported
+
+
+def _providers(source: str, name: str) -> list[str]:
+    """Return the modules that `from source import name`, or else `import name`, may draw on."""
+    package = WATCHED.get((source or name).partition(".")[0])
+    if package is None:
+        return []
+    for module in (source, f"{source}.{name}") if source else ():
+        if (path := package.path_of(module)) and not path.endswith("__init__.py"):
+            return [module]
+    return package.modules()  # a package's names load lazily, from anywhere in it
+
+
+def _path_of(module: str) -> str | None:
+    package = WATCHED.get(module.partition(".")[0])
+    return package.path_of(module) if package else None

@@ -1,5 +1,6 @@
 """The kernel cache never runs old code. Each test edits a small copy of the package."""
 
+import ast
 import os
 import re
 import shutil
@@ -22,6 +23,23 @@ def scaled(x):
 CALL = """
 from rltab.scaling import scaled
 print(scaled(1), "loaded" if scaled.stats.cache_hits else "compiled")
+"""
+BY_METHOD = """
+from numba.extending import overload
+from rltab.core.jit import kernel
+
+def method(box): ...
+overload(method)(lambda box: box.instance_class.value)
+
+@kernel
+def scaled(box):
+    return method(box)
+"""
+BOX = """
+from typing import NamedTuple
+class Box(NamedTuple):
+    x: int
+    def value(box): return {} * box.x
 """
 UPGRADE = "open('rltab/constants.py', 'w').write('FACTOR = 30')\n"
 FULL_DISK = """
@@ -65,6 +83,41 @@ def test_an_imported_constant_changes(install):
     assert install.run() == "2 loaded"
     install.write("constants", "FACTOR = 3")
     assert [install.run(), install.run()] == ["3 compiled", "3 loaded"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from rltab.constants import (\n    FACTOR,\n)",
+        "from rltab import constants as c\nFACTOR = c.FACTOR",
+        "import os, rltab.constants\nFACTOR = rltab.constants.FACTOR",
+        "from .constants import FACTOR",
+    ],
+)
+def test_a_constant_changes_two_imports_away(install, line):
+    install.write("middle", line)
+    install.write("scaling", KERNEL.replace("rltab.constants", "rltab.middle"))
+    assert install.run() == "2 compiled"
+    install.write("constants", "FACTOR = 3")
+    assert install.run() == "3 compiled"
+
+
+def test_the_method_of_an_argument_changes(install):
+    install.write("scaling", BY_METHOD)
+    call = "from rltab.box import Box\n" + CALL.replace("scaled(1)", "scaled(Box(1))")
+    for factor, expected in (2, "2 compiled"), (2, "2 loaded"), (3, "3 compiled"):
+        install.write("box", BOX.format(factor))
+        assert install.run(call) == expected
+
+
+def test_a_file_that_the_kernel_does_not_import_costs_no_compiling(install):
+    install.write("other", KERNEL)
+    install.run(CALL.replace("scaling", "other"))
+    assert install.run() == "2 loaded"
+    (install.package / "other.py").unlink()
+    install.write("constants", "FACTOR = 3")
+    install.run()
+    assert not install.files("other.*")
 
 
 def test_stale_entries_do_not_pile_up(install):
@@ -129,9 +182,24 @@ def test_the_real_packages_are_watched_whole():
 
     for name, package in sources.WATCHED.items():
         assert set(map(Path, package.stamps)) == set((ROOT / name).rglob("*.py"))
-    ours, deep = sources.fingerprint("rltab.core"), sources.fingerprint(rltab_deep.__name__)
-    assert deep.startswith(ours)
-    assert deep != ours
+    deep = sources.dependencies(f"{rltab_deep.__name__}.offline.batches")
+    assert {"rltab_deep.offline.batches", "rltab.core.jit", "rltab.core.errors"} <= deep
+
+
+def test_dependencies_hold_every_import_that_the_parser_finds():
+    import rltab_deep  # noqa: F401
+    from rltab.core import sources
+
+    for package in sources.WATCHED.values():
+        for module in package.modules():
+            tree = ast.parse(Path(package.path_of(module)).read_text("utf-8"))
+            named = {
+                name
+                for node in ast.walk(tree)
+                if isinstance(node, ast.ImportFrom) and node.module.startswith(package.prefix)
+                for name in (node.module, *(f"{node.module}.{a.name}" for a in node.names))
+            }
+            assert named & set(package.modules()) <= sources.dependencies(module), module
 
 
 def test_private_parts_of_numba_and_torch_are_used_in_one_module_each():

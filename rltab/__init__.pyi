@@ -19,6 +19,7 @@ from .core.solution import AverageSolution as AverageSolution
 from .core.solution import ConstrainedSolution as ConstrainedSolution
 from .core.solution import Solution as Solution
 from .core.threads import set_threads as set_threads
+from .envs.subscribers import demo_table as demo_table
 from .envs.tabular.simulator import simulate as simulate
 from .experiments.compare.comparing import compare as compare
 from .experiments.sweep.sweeping import sweep as sweep

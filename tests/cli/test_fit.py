@@ -1,7 +1,9 @@
 """`rltab fit`, `rltab evaluate` and `rltab demo`."""
 
 import json
+import math
 
+import pandas as pd
 import pytest
 
 import rltab
@@ -68,12 +70,28 @@ def test_bad_input_exits_with_two(command, visits):
     assert "episodes" in command("demo", "--episodes", 0, status=2)
 
 
-def test_the_demo_sets_the_truth_beside_its_estimates(command):
-    found = command("demo", "--json")
+@pytest.mark.parametrize("problem", [[], ["lake"]])
+def test_the_demo_sets_the_truth_beside_its_estimates(command, problem):
+    found = command("demo", *problem, "--json")
     assert found["verdict"] == "better"
     for name in ("value", "baseline", "gain"):
         assert found[name]["low"] < found["truth"][name] < found[name]["high"]
-    assert f"{found['truth']['value']:.4g}" in command("demo")
+    assert f"{found['truth']['value']:.4g}" in command("demo", *problem)
+
+
+def test_the_demo_finds_the_rule_that_made_its_table(command, tmp_path):
+    table = tmp_path / "subscribers.csv"
+    found = command("demo", "--table", table, "--json")
+    assert {row["state"]: row["action"] for row in found["policy"]} == {
+        "days_inactive < 14": "no offer",
+        "days_inactive >= 14 and plan in {basic}": "discount",
+        "days_inactive >= 14 and plan in {premium}": "phone call",
+    }
+    lapsed = math.exp(-14 / 20)  # what logged practice loses on the rest, and misses on these
+    gain = (1 - lapsed) * (10 + 12) / 4 + lapsed * (0.6 * (12 - 8 / 4) + 0.4 * (20 - 22 / 4))
+    assert found["truth"]["gain"] == pytest.approx(gain, abs=0.03)
+    assert pd.read_csv(table).equals(rltab.demo_table())
+    assert "--overwrite" in command("demo", "--table", table, status=2)
 
 
 @pytest.mark.parametrize(

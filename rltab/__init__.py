@@ -12,6 +12,6 @@ _watch(__name__, __file__)
 from rltab import envs as envs  # noqa: E402  # registers the environments with Gymnasium
 from rltab.api import registry as _registry  # noqa: E402, F401
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

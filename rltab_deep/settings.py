@@ -16,7 +16,15 @@ Settings = TypeVar("Settings")
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """The table [training] of an offline run."""
+    """The table [training] of an offline run.
+
+    learning_rate: Adam's.
+    epsilon: of the policy under which expected SARSA takes its mean.
+    cql_alpha: the weight of CQL's penalty, in the units of the rewards.
+    target_update_interval: the updates between copies of the target network, by default 250. Each
+        copy carries value back one step, so a short run on raw columns makes about 120 copies, at
+        an interval of at least 10.
+    """
 
     algorithms: tuple[str, ...] = setting(listed(choice(*ALGORITHMS)), ALGORITHMS)
     seed: int = setting(SEED, 0)
@@ -88,7 +96,38 @@ _SCHEDULED = (
 
 @dataclass(frozen=True, kw_only=True)
 class Online:
-    """An online run. Steps count decisions. A key that is None takes its learner's default."""
+    """An online run. Steps count decisions, rounded up to whole rollouts.
+
+    A key that is None takes its learner's default from `ONLINE_DEFAULTS`.
+
+    All learners:
+        steps, envs: the budget, and the copies of the environment that are stepped together.
+        tests, test_episodes: the points of the learning curve, and the greedy episodes of each.
+        penalty_steps: a reward below 0 counts for nothing in the first half of these, and rises to
+            its full size in the second. It is 0 for a model in which no reward is above 0.
+        learning_rate: Adam's. DQN's falls in a straight line to a tenth of it. TRPO and NPG use it
+            for the critic only.
+    DQN, which has a squared error:
+        random_steps, exploration_steps, final_epsilon: it acts at random for the first, and
+            epsilon falls to the last over the second.
+        batch_size, update_interval: the rows of an update, and the steps between updates (16, or
+            down to 4 in a short run).
+        replay_size, target_update_interval: the transitions kept, and the steps between copies of
+            the target network.
+        lookahead: the rewards that a target sums before it bootstraps.
+    PPO, TRPO and NPG, which share a critic and normalised advantages:
+        rollout: the steps in each environment between updates.
+        epochs, minibatches: the passes over a rollout, and the parts of each. TRPO and NPG use
+            these for the critic only, and move the actor once, on the whole rollout.
+        gae_lambda, entropy: the lambda of generalised advantages, and the entropy bonus.
+        clip, gradient_clip_norm: PPO's limits on the ratio, and on each network's gradient.
+        kl_limit, conjugate_steps, damping: the trust region, and the conjugate gradients that find
+            the step. TRPO tries ten step lengths, each 0.9 of the last. NPG follows
+            mean(ln π · advantage), with one step length that aims at half the limit.
+
+    The critic starts at the constant that fits the first rollout with a reward, and works in units
+    of the returns' running size.
+    """
 
     algorithm: str = setting(choice(*ONLINE_ALGORITHMS), "ppo")
     seed: int = setting(SEED, 0)

@@ -104,10 +104,10 @@ def _spilled(
     from rltab.experiments.runner.tasks import cluster, stream_tasks
     from rltab.io.partitioned import partitions
     from rltab.io.partitioned.reading import read_partitioned
+    from rltab.io.partitioned.scratch import scratch_folder
 
-    folder = Path(
-        stack.enter_context(TemporaryDirectory(prefix="rltab-", ignore_cleanup_errors=True))
-    )
+    scratch = TemporaryDirectory(prefix="rltab-", dir=scratch_folder(), ignore_cleanup_errors=True)
+    folder = Path(stack.enter_context(scratch))
     client = stack.enter_context(cluster(scheduler)) or (None if spans else _current_client())
     threads = min(thread_count(), MOST_THREADS)
 

@@ -35,7 +35,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("reading (usual column names need no flag)").add_argument
     for name, meaning in COLUMNS.items():
         add(f"--{name}", metavar="COLUMN", help=meaning)
-    add("--lower-is-better", action="store_true", help="the score is a cost, so negate it")
+    add(
+        "--lower-is-better", action=argparse.BooleanOptionalAction,
+        help="whether the score is a cost, to be negated",
+    )  # fmt: skip
     add(
         "--exclude", action="extend", nargs="+", metavar="NAME",
         help="algorithms or environments to omit",

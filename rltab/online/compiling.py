@@ -13,8 +13,12 @@ from rltab.core.jit import LEAN_OPTIONS, Function
 
 
 def loop(function: Function) -> Function:
-    """Compile the loop of a learner of your own. It may allocate no array."""
-    return njit(**LEAN_OPTIONS)(function)
+    """Compile the loop of a learner of your own. It may allocate no array.
+
+    An index of its own that is out of range raises `IndexError`. The helpers that it calls, such
+    as `value` and `add`, trust their arguments.
+    """
+    return njit(**LEAN_OPTIONS, boundscheck=True)(function)
 
 
 def table_or_features(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -50,9 +51,15 @@ def train_online(
 
     `env` is a Gymnasium environment, its id, or a name that `rltab.envs.make` takes, along with
     its `env_settings`. `settings`, such as `steps` and `seed`, override the file `config`.
+    `rltab_deep.settings.Online` describes every setting.
     """
     chosen = with_keywords(Online, config, {"algorithm": algorithm, **settings})
     return Agent(env, chosen, env_settings).learn()
+
+
+def _never_pays(env: Any) -> bool:
+    """Does the environment have a model in which no outcome's reward is above 0?"""
+    return isinstance(env, ModelEnv) and not (env.move_model.outcomes.reward > 0).any()
 
 
 class Agent(Tabular):
@@ -69,6 +76,8 @@ class Agent(Tabular):
         elif env_settings:
             raise InputError("env_settings go with an environment's name, not with an object")
         self.env = with_step_limit(env)
+        if settings.penalty_steps is None and _never_pays(self.env):
+            settings = replace(settings, penalty_steps=0)  # there is no reward to find first
         device = choose_device(settings.device)
         self.learner = LEARNERS[settings.algorithm](
             settings.resolved(), Encoder(env.observation_space), int(env.action_space.n),

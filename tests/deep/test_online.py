@@ -115,6 +115,11 @@ def test_penalties_are_phased_in():
         assert learner.softened(np.array([-2.0, 3.0])).tolist() == [-2 * weight, 3]
 
 
+@pytest.mark.parametrize(("name", "share"), [("cliff", 0), ("small", 0.4)])
+def test_penalties_count_from_the_start_where_there_is_no_reward_to_find(name, share):
+    assert train_online(name, "dqn", **quick("dqn", 80)).settings.penalty_steps == share * 80
+
+
 def test_a_rollout_that_earns_nothing_teaches_nothing_until_penalties_count():
     agent = train_online("cliff", penalty_steps=1200, **quick("ppo", 256) | {"tests": 0})
     before = agent.learner.actor.flat.clone()

@@ -205,6 +205,15 @@ def test_a_loop_that_does_not_compile_is_named():
             rltab.learn(random_model(), Always(compiled=broken))
 
 
+def test_a_loop_that_indexes_past_an_array_raises():
+    @online.loop
+    def careless(world, actor, rng, action):
+        actor.weights[len(actor.weights), action] = 1.0
+
+    with pytest.raises(IndexError):
+        rltab.learn(random_model(), Always(compiled=careless))
+
+
 def test_greatest_is_over_the_allowed_actions():
     allowed, room = np.array([[True, False, True]]), (np.zeros(3), np.zeros((1, 3)))
     assert online.greatest(Actor(np.array([[-2.0, 5.0, -1.0]]), allowed, *room), 0) == -1

@@ -10,9 +10,10 @@ from rltab.experiments.compare.analysis import INTERVALS, Analysis, Settings
 from rltab.experiments.compare.assembly import gather
 from rltab.experiments.compare.distribution_bounds import TIE_SHARES
 from rltab.experiments.compare.notes import scale_notes
-from rltab.experiments.compare.reading import TableOptions, read_rows
+from rltab.experiments.compare.reading import ScoreRows, TableOptions, read_rows
 from rltab.experiments.compare.result import Comparison
-from rltab.io.schema.names import listed
+from rltab.io.schema.names import listed, sounds_costly
+from rltab.io.schema.options import option
 
 RESAMPLES, TAIL_RESAMPLES, LEAST_RESAMPLES = 2_000, 10_000, 100
 NANS = ("refuse", "drop", "worst")
@@ -25,7 +26,7 @@ def compare(
     delta: float = 0.05,
     bounds: Any = None,
     normalise: bool | None = None,
-    lower_is_better: bool = False,
+    lower_is_better: bool | None = None,
     nan: str = "refuse",
     exclude: str | Sequence[str] | None = None,
     ties: str = "half",
@@ -53,7 +54,8 @@ def compare(
         "observed" takes the extremes of the data for known bounds, as the paper does.
     normalise: whether the interquartile mean scales each environment's bounds to 0 and 1. By
         default it does if all are known and they differ.
-    lower_is_better: whether scores are costs. They are then negated, and shown so.
+    lower_is_better: whether scores are costs. They are then negated, and shown so. It must be
+        given if the column's name sounds like a cost, as `loss` and `regret` do.
     nan: what to do with a missing score: "refuse", "drop", or count it (and -inf) as the "worst".
     exclude: algorithms or environments to leave out.
     ties: a tie is "half" a win, or as in the paper a "full" one.
@@ -74,8 +76,11 @@ def compare(
         algorithm=algorithm, environment=environment, score=score, trial=trial,
         decimal=decimal, encoding=encoding, sheet=sheet,
     )  # fmt: skip
+    sources = read_rows(table, how)
+    if lower_is_better is None:
+        _ask_about_costs(sources)
     sign = -1 if lower_is_better else 1
-    scores, notes = gather(read_rows(table, how), listed(exclude), nan, bounds, sign)
+    scores, notes = gather(sources, listed(exclude), nan, bounds, sign)
     check_dense(resamples * scores.shape[0] ** 2, "the bootstrap", "use fewer resamples")
     observed = isinstance(bounds, str)
     if normalise is None:
@@ -87,6 +92,17 @@ def compare(
     for name in analysis.settings.intervals:
         analysis.part(name)
     return Comparison(analysis, tuple(notes))
+
+
+def _ask_about_costs(sources: Sequence[ScoreRows]) -> None:
+    """Refuse to guess, since a wrong guess turns the ranking upside down."""
+    for rows in sources:
+        if rows.column is not None and sounds_costly(rows.column.name):
+            raise rows.column.source.error(
+                f"higher scores rank first, but {rows.column.name!r} sounds like something to "
+                f"lower. If it is, add {option('lower_is_better', True)}; if more is better, add "
+                f"{option('lower_is_better', False)}"
+            )
 
 
 def check_settings(

@@ -7,7 +7,6 @@ sorted by episode number, so any range of episodes is one slice of each chunk.
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from tempfile import gettempdir
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +23,7 @@ from rltab.io.episodes.steps import last_of_runs
 from rltab.io.partitioned.chunks import CALENDAR, RAW, Arrays, Chunk, sharing_labels
 from rltab.io.partitioned.numbering import EpisodeNumbers, Vocabulary, recoded
 from rltab.io.partitioned.plan import Plan
+from rltab.io.partitioned.scratch import scratch_folder
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.raw_columns import MOST_LEVELS
 
@@ -44,7 +44,7 @@ class ArrayFile(NamedTuple):
                     file.write(np.ascontiguousarray(array).view(np.uint8).data)
         except OSError as error:
             raise InputError(
-                f"the log's rows cannot be kept in {gettempdir()} ({error.strerror}); set "
+                f"the log's rows cannot be kept in {scratch_folder()} ({error.strerror}); set "
                 "TMPDIR to a folder with room for about 50 bytes a row"
             ) from None
         return cls(path, layout)

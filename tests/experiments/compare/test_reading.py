@@ -202,3 +202,11 @@ def test_a_wide_or_empty_table_is_told_so(text, message, tmp_path):
     (tmp_path / "scores.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         compare(tmp_path / "scores.csv")
+
+
+def test_a_score_that_is_named_like_a_cost_is_asked_about(table):
+    losses = table.rename(columns={"score": "val_loss"})
+    with pytest.raises(InputError, match=r"'val_loss' sounds like.*--no-lower-is-better"):
+        compare(losses, score="val_loss")
+    assert_read(compare(losses, score="val_loss", lower_is_better=True), -CELLS)
+    assert_read(compare(losses, score="val_loss", lower_is_better=False), CELLS)

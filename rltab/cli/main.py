@@ -20,6 +20,7 @@ COMMANDS = {
     "inspect": "show how a log is read and what it covers",
     "fit": "find a better policy from a log, and say how much better it is",
     "evaluate": "estimate a policy's value from a log",
+    "apply": "give each row of a table the action of a fitted policy",
     "solve": "solve a map, a table of outcomes or a saved model exactly",
     "play": "walk a map in a window",
     "generate": "write simulated logs",

@@ -6,7 +6,7 @@ import argparse
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
@@ -66,9 +66,14 @@ def add_reading_arguments(parser: argparse.ArgumentParser, *, many: bool = False
         metavar="COLUMN=N",
         help="cut a column into N quantiles, or at edges (age=18,65); 0 keeps every value",
     )
+    add("--date-format", metavar="FORMAT", help="how dates are written, such as %%d/%%m/%%Y")
+    add_spelling_arguments(add)
+
+
+def add_spelling_arguments(add: Callable[..., Any]) -> None:
+    """Add the flags that say how any table spells its cells."""
     add("--labels", choices=LABELS, help="whether 1, 01 and 1.0 are three labels or one")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
-    add("--date-format", metavar="FORMAT", help="how dates are written, such as %%d/%%m/%%Y")
     add("--encoding", help="needed unless it is UTF-8, marked UTF-16 or Windows-1252")
     add("--sheet", help="the sheet of a workbook")
 

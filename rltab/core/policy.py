@@ -208,15 +208,30 @@ class Policy(Storable):
         return text if self.informed[state] else f"{text}  ({FALLBACK_NOTE})"
 
     def apply(
-        self, states: Any, *, state: str | Sequence[str] | None = None, step: int = 0, **how: Any
+        self,
+        states: Any,
+        *,
+        state: str | Sequence[str] | None = None,
+        step: int | str | None = None,
+        first_step: int | None = None,
+        seed: int | None = None,
+        **how: Any,
     ) -> pd.DataFrame:
-        """Return the state and action for each row of a table or file of states.
+        """Return a table or a file's rows, with all its columns and an `action` for every row.
 
-        `state` names the columns, if not as in the log. Measurements fall into the policy's bins.
-        Every row gets an action, with a note if the policy had to fall back. `how` takes
-        `read_log`'s `labels`, `decimal`, `encoding` and `sheet`.
+        A `note` says where the policy had to fall back. A random policy draws its action, and adds
+        that action's chance as `propensity`. A column that already has one of those two names is
+        kept as `original_action` or `original_propensity`.
+
+        state: the state's columns, if not named as in the log. Measurements fall into their bins.
+        step: the steps taken so far, or the column that holds them, for a policy that depends on
+            that. By default it is a column such as `steps_taken` or `step`, or else 0.
+        first_step: what that column holds at a first decision. It is asked for if no row holds 0.
+        seed: fixes the draws for this table. By default they are new each time.
+        how: `read_log`'s `labels`, `decimal`, `encoding` and `sheet`.
         """
-        return delegate("apply", self, states, state=state, step=step, **how)
+        how |= {"state": state, "step": step, "first_step": first_step, "seed": seed}
+        return delegate("apply", self, states, **how)
 
     def to_csv(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write a table that is safe to open in a spreadsheet. `read_policy` reads it back."""

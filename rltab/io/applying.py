@@ -1,185 +1,187 @@
-"""A policy's action for each row of a new table of states."""
+"""A policy's action for each row of a new table, beside the table's own columns."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from rltab.core.arrays import Codes
-from rltab.core.columns import RawColumn
-from rltab.core.features import PREVIOUS_ACTION, STEPS_TAKEN
-from rltab.core.labels import GAP, Labels
-from rltab.core.policy import NEAREST_NOTE, NO_RULE_NOTE, UNKNOWN_NOTE, Policy
-from rltab.core.result import table
-from rltab.core.rules import Rule, columns_of, route
+from rltab.core import checks
+from rltab.core.arrays import Codes, Floats, Mask
+from rltab.core.policy import FALLBACK_NOTE, TERMINAL_NOTE, Policy
+from rltab.core.result import counted, table
 from rltab.io.formats.sources import open_source
-from rltab.io.formats.table import Column, Source, is_number, load_columns
-from rltab.io.schema.labels import Coded, code_columns, combine, with_gaps
-from rltab.io.schema.names import USUAL, expected_keys, find, key, named, shown
+from rltab.io.formats.table import Column, Source
+from rltab.io.formats.write_cells import plain, typed
+from rltab.io.placing import (
+    Step,
+    header_keys,
+    place_rows,
+    read_steps,
+    state_places,
+    step_place,
+    varies_by_step,
+)
 from rltab.io.schema.options import Columns, Options, option
-from rltab.io.schema.raw_state import read_measurement
-from rltab.io.schema.states import less_gap_labels
-from rltab.io.schema.values import value_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
 
+NO_STEP_NOTE, LATE_NOTE = "no step: first step's action", "past the plan: last step's action"
+ORIGINAL = "original_"  # before the name of a column that gives way to one of ours
 
-def apply_policy(
+
+class Spread(NamedTuple):
+    """A column whose rows hold `values[codes]`."""
+
+    values: NDArray[Any]
+    codes: NDArray[Any]
+
+
+class Scored(NamedTuple):
+    """A table's `own` columns by place, those `added` by name, and what the user should know."""
+
+    source: Source
+    own: dict[int, pa.ChunkedArray]
+    added: dict[str, Spread]
+    remarks: list[str]
+
+
+def apply_policy(policy: Policy, rows: Any, **how: Any) -> pd.DataFrame:
+    """Do as `Policy.apply` describes."""
+    is_frame = hasattr(rows, "iloc") and hasattr(rows, "columns") and not hasattr(rows, "compute")
+    found = score(policy, rows, keep=not is_frame, **how)
+    if is_frame:
+        own, names = rows.copy(), list(rows.columns)
+    else:
+        columns = own_columns(found)
+        names = [name for name, _ in columns]
+        cells = [each if found.source.typed else typed(each) for _, each in columns]
+        own = pa.table(cells, names=list(map(str, range(len(cells))))).to_pandas()
+    own.columns, ours = settled_names(names, found.added)
+    for name, (values, codes) in zip(ours, found.added.values(), strict=True):
+        own[name] = table({name: values.tolist()})[name].array.take(codes)
+    return own
+
+
+def score(
     policy: Policy,
-    states: Any,
+    rows: Any,
     *,
     state: Columns = None,
-    step: int = 0,
+    step: Step = None,
+    first_step: int | None = None,
+    seed: int | None = None,
     labels: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
-) -> pd.DataFrame:
-    """Do as `Policy.apply` describes: return the table's states, each with its action."""
-    known, actions = policy.state_labels, policy.actions_at(step)
-    names = columns_of(known.rules) if known.rules else known.names
-    options = Options(state=names if state is None else state, labels=labels, decimal=decimal)
-    source = open_source(states, expected_keys(options), encoding, sheet)
-    if known.rules:
-        places = _rule_places(source, policy, state, step)
+    keep: bool = True,
+) -> Scored:
+    """Choose each row's action. Unless told to `keep` them, other columns are not even read."""
+    options = Options(labels=labels, decimal=decimal, encoding=encoding, sheet=sheet)
+    source = open_source(rows, header_keys(policy, state), encoding, sheet)
+    places, counter = state_places(source, policy, state), step_place(source, policy, step)
+    needed = [*places.values(), *([] if counter is None else [counter])]
+    source, columns, remarks = _load(source, needed, keep)
+    size = len(next(iter(columns.values())))
+    if counter is not None:
+        steps = read_steps(columns[counter], first_step, options)
+        remarks.append(f"Each row's step was read from {columns[counter].name!r}.")
     else:
-        places = dict(zip(names, _places(source, known, state), strict=True))
-    # A frame keeps its index. A file's other columns, such as ids, are kept beside the action.
-    is_frame, wanted = hasattr(states, "iloc"), list(places.values()) or [0]
-    others = [] if source.typed else [p for p, name in enumerate(source.header) if name]
-    if others:
-        loaded, _ = load_columns(source, sorted({*wanted, *others}))
-    else:
-        arrays = source.load(wanted, (), False)
-        loaded = {p: Column(source, p, column) for p, column in zip(wanted, arrays, strict=True)}
-    if not (size := len(loaded[wanted[0]])):
+        steps = np.full(size, float(checks.whole_number("step", step or 0)))
+        if step is None and varies_by_step(policy):
+            remarks.append(
+                "The policy depends on the step, and every row was taken as a first step. If some "
+                f"are not, give the step or its column with {option('step')}."
+            )
+    lacks_step, steps = np.isnan(steps), np.nan_to_num(steps)
+    placed = place_rows(policy, source, {n: columns[p] for n, p in places.items()}, steps, options)
+    added = _chosen(policy, placed.state, steps, seed)
+    last = np.inf if policy.schedule is None else len(policy.schedule) - 1
+    notes = {
+        placed.note: placed.fell_back,
+        LATE_NOTE: steps > last,
+        NO_STEP_NOTE: lacks_step & varies_by_step(policy),
+    }
+    for note, states in ((TERMINAL_NOTE, policy.terminal), (FALLBACK_NOTE, policy.fallback)):
+        notes |= {} if states is None else {note: states[placed.state]}
+    if "note" in policy.details() or any(marked.any() for marked in notes.values()):
+        codes = np.select(list(notes.values()), range(1, len(notes) + 1))
+        added["note"] = Spread(np.array(["", *notes], object), codes)
+    return Scored(source, {place: each.cells for place, each in columns.items()}, added, remarks)
+
+
+def own_columns(found: Scored) -> list[tuple[str, pa.ChunkedArray]]:
+    """Return the table's columns with their names, and with the types that its file gave them."""
+    source = found.source
+    if source.stored is not None:
+        stored = source.stored()
+        return list(zip(stored.column_names, stored.columns, strict=True))
+    return [
+        (source.header[place], cells if source.separator else plain(cells))
+        for place, cells in found.own.items()
+    ]
+
+
+def settled_names(own: list[Any], ours: Iterable[str]) -> tuple[list[Any], list[str]]:
+    """Return names for a table's columns and for ours, so that none is lost.
+
+    `action` and `propensity` are always ours, since `read_log` takes them for what was done.
+    """
+    own, added = list(own), []
+    for name in ours:
+        free = name
+        while free in own:
+            free = f"action_{free}" if name == "note" else ORIGINAL + free
+        if name != "note":
+            own = [free if each == name else each for each in own]
+        added.append(free if name == "note" else name)
+    return own, added
+
+
+def _load(
+    source: Source, needed: list[int], keep: bool
+) -> tuple[Source, dict[int, Column], list[str]]:
+    """Load columns, less a file's empty rows. Those stay if they could be states of all gaps."""
+    keeps_all = keep and source.stored is None
+    places = list(range(len(source.header))) if keeps_all else sorted(set(needed)) or [0]
+    loaded = source.load(places, (), False) if source.header else [[]]
+    columns = {p: Column(source, p, cells) for p, cells in zip(places, loaded, strict=False)}
+    named = [place for place in places if source.header and source.header[place]]
+    blank: Mask = np.full(len(loaded[0]), not source.typed and set(named) != set(needed))
+    for place in (*needed, *places):
+        if blank.any():
+            blank &= columns[place].empty()
+    if blank.all():
         raise source.error("there are no rows to apply the policy to")
-    columns = {name: loaded[place] for name, place in places.items()}
-    if known.rules:
-        found, notes, cells = _leaves(known.rules, columns, size, step, options)
-    else:
-        found, notes, cells = _states(policy, columns, options)
-    details = {name: column[found].tolist() for name, column in policy.details().items()}
-    if notes.any():
-        details["note"] = np.where(notes != "", notes, details.get("note", "")).tolist()
-    shown_as = {places[name]: cells[name] for name in places}
-    frame = table(
-        *(
-            {c.name: shown_as[p] if p in shown_as else c.cells.to_pylist()}
-            for p, c in loaded.items()
-        ),
-        {"action": _at(list(policy.action_labels), actions[found])},
-        details,
-    )
-    return frame.set_axis(states.index) if is_frame else frame
+    if not blank.any():
+        return source, columns, []
+    source = replace(source, kept=np.flatnonzero(~blank))
+    columns = {p: Column(source, p, each.cells.filter(~blank)) for p, each in columns.items()}
+    return source, columns, [f"Left out {counted(blank.sum(), 'empty row')}."]
 
 
-class _Placed(NamedTuple):
-    """Each row's state, a note where that is a fall-back, and its cells as they were read."""
-
-    state: Codes
-    notes: NDArray[Any]
-    cells: dict[str, Any]
-
-
-def _states(policy: Policy, columns: dict[str, Column], options: Options) -> _Placed:
-    """An unknown state acts as the nearest bins do, or else takes the policy's commonest action."""
-    known, informed = policy.state_labels, np.flatnonzero(policy.informed)
-    parts = {
-        name: _coded(columns[name], ours, name in known.edges, options)
-        for name, ours in known.columns().items()
-    }
-    (codes,), given = combine(with_gaps(list(parts.values())), known.names)
-    found, notes = known.codes_of(given), np.full(len(given), "", object)
-    unknown, taken = np.flatnonzero(found < 0), policy.actions[informed]
-    notes[unknown] = NEAREST_NOTE if known.edges else UNKNOWN_NOTE
-    if known.edges:
-        found[unknown] = [known.nearest(given[code], policy.informed) for code in unknown.tolist()]
-    else:
-        found[unknown] = informed[(taken == np.bincount(taken).argmax()).argmax()]
-    cells = {name: _at(part.labels.tolist(), part.codes[0]) for name, part in parts.items()}
-    return _Placed(found[codes], notes[codes], cells)
-
-
-def _leaves(
-    rules: Sequence[Rule], columns: dict[str, Column], size: int, step: int, options: Options
-) -> _Placed:
-    measured = {each.column for rule in rules for each in rule if each.levels is None}
-    raw = {
-        STEPS_TAKEN: RawColumn(np.full(size, float(step)), "state"),
-        PREVIOUS_ACTION: RawColumn(np.full(size, np.nan), "state"),
-    }
-    raw |= {name: raw_values(column, name in measured, options) for name, column in columns.items()}
-    leaf, lost = route(rules, raw, size)
-    notes = np.array(["", NO_RULE_NOTE], object)[lost.astype(int)]
-    return _Placed(leaf, notes, {name: raw[name].cells() for name in columns})
-
-
-def raw_values(column: Column, is_measured: bool, options: Options) -> RawColumn:
-    """Read a column as the numbers, or else the categories, that a policy expects there."""
-    if is_measured:
-        return read_measurement(column, "state", options)
-    how = Options(labels=None if is_number(column.cells.type) else "text")
-    (codes,), levels = code_columns([less_gap_labels(column)], how)
-    return RawColumn(codes, "state", levels)
-
-
-def _rule_places(source: Source, policy: Policy, given: Columns, step: int) -> dict[str, int]:
-    """Find the columns that the rules use. At the first step the history needs none."""
-    used, renamed = columns_of(policy.state_labels.rules or ()), {}
-    if given is not None:
-        names, places = policy.columns or used, named(source, "state", given)
-        if len(places) != len(names):
-            raise source.error(f"{option('state')} needs a column for each of {shown(names)}")
-        renamed = {name: [place] for name, place in zip(names, places, strict=True)}
-    found = {name: renamed.get(name) or _find(source, name) for name in used}
-    optional = (STEPS_TAKEN,) if step else (STEPS_TAKEN, PREVIOUS_ACTION)
-    if absent := [name for name in used if not found[name] and name not in optional]:
-        raise source.error(
-            f"the policy's rules use {shown(absent)}, and the columns are {shown(source.header)}; "
-            f"add them, or name the state's columns in the log's order with {option('state')}"
-        )
-    return {name: places[0] for name, places in found.items() if places}
-
-
-def _at(labels: list[Any], codes: Any) -> Any:
-    """Beside a None, labels stay objects, or pandas would show 1 as 1.0."""
-    found = np.fromiter([*labels, None], object, len(labels) + 1)[codes]
-    return found if (codes < 0).any() else found.tolist()
-
-
-def _places(source: Source, known: Labels, given: Columns) -> list[int]:
-    if given is not None:
-        places = named(source, "state", given)
-    else:
-        places = [place for name in known.names for place in _find(source, name)]
-    if not places and len(known.names) == len(source.header) == 1:
-        return [0]
-    if len(places) != len(known.names):
-        raise source.error(
-            f"the policy's state is {shown(known.names)}, and the columns are "
-            f"{shown(source.header)}; name one for each, in that order, with {option('state')}"
-        )
-    return places
-
-
-def _find(source: Source, name: str) -> list[int]:
-    others = USUAL["state"] if key(name) == "state" else ()
-    return next(filter(None, (find(source, other) for other in (name, *others))), [])
-
-
-def _coded(column: Column, ours: Any, binned: bool, options: Options) -> Coded:
-    """Read a column as the kind of label that the policy has there."""
-    column = less_gap_labels(column)
-    if binned and not any(str(cell).startswith("[") for cell in column.values.drop_null()[:1]):
-        values = value_numbers(column, options.decimal)
-        codes = np.where(np.isnan(values), -1, np.arange(len(values))).astype(np.int32)
-        return Coded([column.spread(codes)], values)
-    kind = options.labels or (
-        "text" if any(isinstance(x, str) and x != GAP for x in ours) else "numbers"
-    )
-    return code_columns([column], Options(labels=kind, decimal=options.decimal))
+def _chosen(policy: Policy, state: Codes, steps: Floats, seed: int | None) -> dict[str, Spread]:
+    """Return each row's action and, if it was drawn, its chance. State -1 acts as most do."""
+    labels = np.fromiter(policy.action_labels, object, policy.n_actions)
+    seed = None if seed is None else checks.whole_number("seed", seed)
+    if policy.mixture is None:
+        plan = policy.actions[None] if policy.schedule is None else policy.schedule
+        step = np.minimum(steps, len(plan) - 1).astype(np.intp)
+        usual = np.array([np.bincount(actions[policy.informed]).argmax() for actions in plan])
+        return {"action": Spread(labels, np.where(state < 0, usual[step], plan[step, state]))}
+    chances = np.vstack((policy.mixture, policy.mixture[policy.informed].mean(axis=0)))
+    # One seed on tomorrow's table must not repeat today's luck row by row.
+    table_key = [zlib.crc32(np.ascontiguousarray(each)) for each in (state, steps)]
+    luck = np.random.default_rng(None if seed is None else [seed, *table_key]).random(len(state))
+    bounds, action = chances.cumsum(axis=1), np.zeros(len(state), np.intp)
+    for bound in (bounds / bounds[:, -1:]).T[:-1]:
+        action += luck >= bound[state]
+    values, codes = np.unique(chances[state, action], return_inverse=True)
+    return {"action": Spread(labels, action), "propensity": Spread(values, codes)}

@@ -18,9 +18,9 @@ from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.result import counted, table
 from rltab.core.rules import RULE, Condition, rule_text
-from rltab.io.applying import raw_values
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import load_columns
+from rltab.io.placing import raw_values
 from rltab.io.schema.names import expected_keys, named
 from rltab.io.schema.options import Options
 from rltab_deep.devices import repeatable

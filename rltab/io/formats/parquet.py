@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +34,20 @@ def open_parquet(file: File, hints: Hints) -> Source:
     if isinstance(path, bytes):
         _know_pandas_types([pq.read_schema(pa.py_buffer(path))])
         table = pq.ParquetFile(pa.py_buffer(path), page_checksum_verification=True).read()
-        return from_columns(name, columns_of(table), *notes)
+        return replace(from_columns(name, columns_of(table), *notes), stored=lambda: table)
     files = parquet_files(path) if path.is_dir() else [str(path)]
     if files[1:]:
         notes = [f"Read as Parquet, {len(files)} files in order of name."]
     if path.is_dir() and (others := set(map(str, visible_files(path))) - set(files)):
         notes.append(f"Files not read: {shown(sorted(Path(each).name for each in others), 5)}.")
     whole = dataset_of(files, path)
+
+    def stored() -> pa.Table:
+        with unreadable(name):
+            return whole.to_table() if path.is_dir() else pq.ParquetFile(path).read()
+
     if any(map(_has_parts, whole.schema.types)):
-        return from_columns(name, columns_of(whole.to_table()), *notes)
+        return replace(from_columns(name, columns_of(whole.to_table()), *notes), stored=stored)
 
     def load(places: Sequence[int], numbers: Sequence[int], head: bool) -> list[pa.ChunkedArray]:
         columns = [whole.schema.names[place] for place in places]
@@ -51,7 +57,7 @@ def open_parquet(file: File, hints: Hints) -> Source:
             return [*map(as_arrow, _read(whole, columns, name))]
 
     header = [column.strip() for column in whole.schema.names]
-    return Source(name=name, header=header, load=load, notes=tuple(notes))
+    return Source(name=name, header=header, load=load, notes=tuple(notes), stored=stored)
 
 
 def _has_parts(kind: pa.DataType) -> bool:

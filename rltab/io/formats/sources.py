@@ -156,7 +156,9 @@ def _open_arrow(file: File, hints: Hints) -> Source:
     data, is_stream = pa.py_buffer(file.read()), file.signature().startswith(b"\xff" * 4)
     table = pa.ipc.open_stream(data).read_all() if is_stream else pyarrow.feather.read_table(data)
     table.validate(full=True)  # Arrow trusts a file's offsets
-    return from_columns(file.name, columns_of(table), "Read as Arrow.")
+    return replace(
+        from_columns(file.name, columns_of(table), "Read as Arrow."), stored=lambda: table
+    )
 
 
 def _open_npz(file: File, hints: Hints) -> Source:

@@ -108,6 +108,7 @@ def stacked(name: str, sources: Sequence[Source], *, with_file: bool = False) ->
         notes=(f"Joined {len(sources):,} files end to end: {listed}.", *notes),
         has_error_cells=any(source.has_error_cells for source in sources),
         parts=parts,
+        stored=None,
     )
 
 

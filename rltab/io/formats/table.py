@@ -42,6 +42,8 @@ class Source:
     kept: Counts | None = None  # the rows that are left once empty ones are dropped
     has_error_cells: bool = False  # as a spreadsheet's formulas leave them
     parts: Sequence[Part] = ()  # the files that it joins, known once they are loaded
+    stored: Callable[[], pa.Table] | None = None  # reads it whole, in the file's own types
+    is_for_spreadsheets: bool = False  # a workbook, or text in an encoding that they write
 
     def error(self, problem: str) -> InputError:
         """Return an error about the table as a whole."""

@@ -5,6 +5,7 @@ threads. Decoded all at once, it would keep the other threads waiting, and take 
 its size.
 """
 
+import codecs
 import csv
 import io
 import re
@@ -64,6 +65,7 @@ def open_text(file: File, hints: Hints, *, is_wide: bool = False) -> Source:
         first_row=header.row + 1,
         typed=False,
         separator=header.separator,
+        is_for_spreadsheets=raw[:3] == codecs.BOM_UTF8 or (original or encoding) != "utf-8",
         notes=(
             f"Read as {original or encoding} text, separated by {SEPARATORS[header.separator]}.",
             *title_note(header.row - 1),
@@ -84,9 +86,16 @@ def _blocks(raw: memoryview) -> list[memoryview]:
 
 
 def header_rank(cells: Sequence[str], expected: Mapping[str, str]) -> tuple[int, int]:
-    """Rank a row as the header: by the roles that it names, or failing that by its width."""
+    """Rank a row as the header: by the roles that it names, or failing that by its width.
+
+    One role could be a cell of data by chance, so it counts only if no other is expected. In the
+    width, a word counts for more than a number.
+    """
     roles = len({expected[name] for name in map(key, cells) if name in expected})
-    return (roles, 0) if roles > 1 else (0, sum(bool(cell.strip()) for cell in cells))
+    if roles > 1:
+        return roles, 0
+    width = sum(1 + 2 * any(map(str.isalpha, cell)) for cell in cells if cell.strip())
+    return roles * (len(set(expected.values())) == 1), width
 
 
 def title_note(rows: int) -> tuple[str, ...]:
@@ -112,7 +121,7 @@ def _possible_headers(head: str, expected: Mapping[str, str]) -> Iterator[_Heade
         try:
             for row, cells in enumerate(islice(_rows(lines, separator), HEADER_ROWS), 1):
                 rank = header_rank(cells, expected)
-                if rank[0] or (rank[1] and separator != " "):  # any title splits at spaces
+                if rank[0] > 1 or (rank[1] and separator != " "):  # any title splits at spaces
                     names = [cell.strip() for cell in cells]
                     yield _Header(rank, names, separator, row, lines.tell())
         except csv.Error:  # an endless cell, so this is not the separator

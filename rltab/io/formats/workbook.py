@@ -53,7 +53,9 @@ def open_workbook(file: File, hints: Hints) -> Source:
         raise InputError(f"{name} cannot be read: {str(error).splitlines()[0]}") from None
     source = from_columns(name, columns, f"Read sheet {title!r}.", *title_note(row))
     has_errors = any(matches(cells, ERROR_CELL).any() for cells in texts[title])
-    return replace(source, first_row=row + 2, typed=False, has_error_cells=has_errors)
+    return replace(
+        source, first_row=row + 2, typed=False, has_error_cells=has_errors, is_for_spreadsheets=True
+    )
 
 
 def _sheet_text(book: Any, title: str) -> list[pa.Array]:

@@ -126,7 +126,7 @@ def test_rules_may_look_at_the_history(visits):
     rules = ["steps_taken = 0", "steps_taken >= 1 and previous_action in {call}", "always"]
     log = rltab.read_log(visits, state=STATE, ends="truncated", bins=tree(rules))
     assert log.next_state.tolist() == (log.action + 1).tolist()
-    assert tree(rules).apply(visits[:2]).action.tolist() == ["call", "call"]
+    assert tree(rules).apply(visits[:2], step=0).action.tolist() == ["call", "call"]
     with pytest.raises(rltab.InputError, match="previous_action"):
         tree(rules).apply(visits, step=1)
 

@@ -31,16 +31,16 @@ PACKAGES = [
 # A block that cannot run here says why in a comment above it. Its commands are still parsed.
 BLOCK = re.compile(r"^(<!-- not run: [^\n]+ -->\n+)?```(python|sh)\n(.*?)^```", re.M | re.S)
 EXTRAS = {"docs/how-to/large-logs.md": "dask.dataframe", "docs/how-to/deep-learners.md": "torch"}
+# In the README and the tutorials, text that is shown under an example is what it prints.
+OUTPUT = re.compile(r"^```\n\n```text\n(.*?)^```", re.M | re.S)
+MOST_WORDS = 29_000
 PRINTED = {
-    "README.md": "better",
     "CONTRIBUTING.md": "10,000 transitions",
     "docs/reference/environments.md": "return 71.5307, 25.1",
     "docs/how-to/sweep.md": "5 runs at 3 sizes",
-    "docs/reference/solvers.md": "repair",
-    "docs/reference/policies.md": "age >= 50 and region in {east, north, west}",
     "docs/how-to/large-logs.md": "better",
     "docs/how-to/read-the-verdict.md": "Verdict: better",
-    "docs/reference/log-columns.md": "treat",
+    "docs/how-to/read-a-log.md": "treat",
 }
 
 
@@ -78,7 +78,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
                 exec(code, names)
         for picture in re.findall(r"[\w/-]+\.(?:png|gif|svg)\b", "" if excuse else block):
             assert (tmp_path / picture).is_file()
-    assert PRINTED.get(page, "") in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert PRINTED.get(page, "") in printed
+    if page == "README.md" or page.startswith("docs/tutorials"):
+        for shown in OUTPUT.findall(text):
+            assert shown in printed
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/*.ipynb")), ids=lambda path: path.name)
@@ -119,20 +123,24 @@ def test_the_contents_list_every_page_and_notebook_once():
         assert targets.count(path.resolve()) == 1, path
 
 
+def test_the_manual_is_short():
+    manual = [page for page in PAGES if page == "README.md" or page.startswith("docs/")]
+    assert sum(len(text_of(page).split()) for page in manual) < MOST_WORDS
+
+
 def test_the_checks_run_the_readmes_test_command():
     (command,) = re.findall(r"^python3 .*pytest$", text_of("README.md"), re.M)
     assert command in text_of(".ci/run")
 
 
-def test_the_citation_has_the_version():
+def test_the_citation_and_the_changelog_have_the_version():
+    assert f"\n## {rltab.__version__}\n" in text_of("CHANGELOG.md")
     assert f"\nversion: {rltab.__version__}\n" in text_of("CITATION.cff")
 
 
-def listed(heading):
-    """Return the code in the first column of the tables under a heading of the API page."""
-    section = (
-        text_of("docs/reference/api.md").partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    )
+def listed(heading, page="docs/reference/api.md"):
+    """Return the code in the first column of the tables under a heading."""
+    section = text_of(page).partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     return re.findall(r"`([^`]+)`", " ".join(re.findall(r"^\|([^|]+)", section, re.M)))
 
 
@@ -154,6 +162,7 @@ def test_the_api_page_has_the_public_names_and_their_real_arguments(name):
             assert set(shown) <= set(inspect.signature(public[each]).parameters), each
 
 
-def test_the_api_page_has_every_command():
+def test_the_command_page_has_every_command():
     commands = {f"{name} {each}" for name, cli in PROGRAMS.items() for each in cli.COMMANDS}
-    assert {" ".join(code.split()[:2]) for code in listed("Commands")} == commands
+    shown = listed("Commands", "docs/reference/command-line.md")
+    assert {" ".join(code.split()[:2]) for code in shown} == commands

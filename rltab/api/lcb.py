@@ -41,6 +41,16 @@ def lcb_vi(
 
     With cb="auto", each cb of the `grid` is cross-validated by episode, and the result's `curve`
     holds the scores. `scorer` is "model" (the held-out model) or "dr" (doubly robust).
+
+    A penalty function is held fixed for a whole solve, and brought up to date until it no longer
+    moves. Nothing ensures that it settles, or in only one place, and `error_bound` is for the
+    penalty as last held.
+
+    `value_range` is (V_min, V_max). By default it is the range of the logged returns-to-go where
+    episodes end, and otherwise the reward range / (1 - gamma). Either is widened to hold every y
+    under the naive values, which keeps the backup a contraction. With a horizon each step has the
+    range of the steps left. A stored model has no returns-to-go, so there the widening alone gives
+    the range.
     """
     path = partial(
         lcb_path, gamma=gamma, delta=delta, tol=tol, horizon=horizon, penalty=penalty,

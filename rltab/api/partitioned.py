@@ -37,6 +37,16 @@ def estimate_model(
     `log` is a `Log`, or anything that `read_log` takes, with its keywords, or a Dask DataFrame.
     That, and Parquet of over 30 million rows, is `partitioned`: it is counted piece by piece and
     never held whole. `scheduler` is the address of a Dask scheduler to count on, or a client.
+
+    The pieces are the log that `read_log` would give, with two exceptions. An episode of over a
+    million rows is cut into blocks, and must be in order with no missing reward or action. Whether
+    an unused column holds numbers or text is judged from the first rows, and one that changes later
+    is not kept. A log whose rows are out of order within episodes is read twice.
+
+    Each episode's id holds 16 bytes while the log is read, and up to three times that if ids do not
+    rise. An id that is not one whole number is known by a 64-bit hash. Clusters' labels are held in
+    memory, so say `episode=""` of a one-step log whose ids never repeat. Numbering episodes and
+    writing rows are serial, so local work uses at most four threads.
     """
     with opened_log(log, reading, partitioned, scheduler, keep_columns=False) as found:
         return (

@@ -45,6 +45,15 @@ class Log(Storable):
     "all", and `raw_state` has the columns.
 
     The constructor trusts its arrays and takes them over.
+
+    `columns` holds raw values by name, each with a role: "state" and "next" for a raw state;
+    "adjust" for `adjust_for`; "binned" for the measurement behind a binned column; "time" for a
+    step that is a clock (under 90% of episodes start at its least value); and "unused" for the
+    rest, but for free text, ids that hardly repeat and row numbers. Numbers, flags and dates (in
+    seconds) are floats, and text is codes with `levels`.
+
+    `cutoffs_marked` is false if episodes were cut off with no flag and no `ends="truncated"`. They
+    are then valued over their logged length.
     """
 
     state: Codes

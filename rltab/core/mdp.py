@@ -55,6 +55,14 @@ class MDP(Storable):
     Mass that is clearly missing from a row ends the episode. A row just short of 1 is refused
     unless `short_rows` is "end" or "rescale", and a row of zeros beside others of its state
     unless `empty_rows` is "end" or "unavailable".
+
+    A row is taken to sum to 1 within 1e-11 (1e-6 for float32), and a greater sum is refused unless
+    `short_rows` is "rescale". "Just short" means by up to 0.01, or by under 0.05 that rounding to
+    two decimals could have lost. A state whose rows are all zeros ends the episode, unless
+    `empty_rows` is "unavailable".
+
+    A model copies its input. It keeps each outcome's mean reward, and the spread about those means
+    pooled by pair, as `reward_std`. It stores nothing for a pair that is not available.
     """
 
     outcomes: Outcomes = derived(lambda self: self.pairs.tabulated())

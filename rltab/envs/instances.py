@@ -38,6 +38,11 @@ class Dynamics:
     it in place, and returns the reward and whether the episode ended. `low` and `high` are the
     usual range of each number. The functions are compiled once in each process, with bounds
     checks, and never cached on disk, where they could go stale.
+
+    `parameters` is an array of a dict's values, in its order. Draw only from `rng`. Any function
+    that these call needs `@numba.njit`, and global values are fixed at first use. Make the
+    `Dynamics` outside a task's draw, so that it compiles once. One that does not compile, raises,
+    or gives a state or reward that is not finite stops the work with an `InputError`.
     """
 
     step_draws = True  # whether `step` uses its generator

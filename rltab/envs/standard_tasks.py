@@ -106,7 +106,29 @@ def tasks(suite: str | None = None) -> dict[str, Task]:
 
 
 def standard_task(name: str, **settings: Any) -> Task:
-    """Return one of the 15 tasks. A parameter that is set here is no longer drawn."""
+    """Return one of the 15 tasks. A parameter that is set here is no longer drawn.
+
+    These are the parameters, with the nominal value and the range that a trial draws uniformly
+    from:
+
+    - Chains and grids that end in "s": `slip` 0.2 (0 to 0.25). Half of it stays put, and half goes
+      backward on a chain or sideways on a grid.
+    - Cart-pole: `pole_mass` 0.1 (0.025 to 0.25), `pole_length` 0.5 (0.1 to 1), `cart_mass` 1 (0.1
+      to 5), `gravity` 9.8 (8 to 10).
+    - Mountain car: `power` 0.001 (0.0008 to 0.0012).
+    - Acrobot: `mass1`, `mass2`, `length1` and `length2` 1 (0.8 to 1.2), `gravity` 9.8 (8 to 10).
+    - Pinball: `ball_radius` 0.02 and `target_radius` 0.04 (within 10%), `impulse` 0.2 (0.1 to 0.3),
+      `noise`, the chance of a random action, 0 (0 to 0.25), and `drag` 0.995 (0.9 to 0.999,
+      uniformly in log(1 - drag)).
+
+    The settings `slip_sideways`, `random_start`, `short_last_stage` and `doubled_obstacle` choose
+    between the textbook's rules and the paper's. Two slips of the paper's code are corrected in
+    both: acrobot and pinball episodes ran one step past their limit, and pinball's extra move after
+    a bounce came in the 19th of a step's 20 moves.
+
+    A chain's last step is free even when the limit ends it. Its `mdp` knows no limit, so
+    `simulate`, `statistics` and `VectorEnv` charge for that step.
+    """
     benchmark = BENCHMARKS[checks.check_choice("the task", name, tuple(BENCHMARKS))]
     build(name, settings)
     draw = partial(_draw, name, settings)

@@ -115,6 +115,18 @@ def read_log(
         policy whose bins or leaves to use. 0 keeps every value.
     labels: "text" keeps 1, 01 and 1.0 apart; "numbers" makes them one.
     decimal, date_format, encoding, sheet: how the file is written.
+
+    An unused column is asked about if it looks like an episode id, a flag or a step in the first
+    50,000 rows, and taking it for one would change the log. `NewLevel` is taken for the next
+    `Level` only if every state column has such a partner, and some order of each episode's rows
+    makes it one.
+
+    "uniform" is 1 / the number of actions. If some state lacks actions that chance would have shown
+    (p < 0.001 over all states), it is 1 / the actions seen in each state, which is too high for a
+    state with few visits. For a raw state the step stands in for the state. A column that is really
+    called `uniform` or `0.25` wins.
+
+    Episodes are in order of their first rows, or of their ids if rows had to be sorted within one.
     """
     options = Options(**{name: value for name, value in locals().items() if name != "source"})
     return read_with(source, options)

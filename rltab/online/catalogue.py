@@ -153,6 +153,19 @@ def definition(name: str, suite: str | None = None, **fixed: Any) -> Definition:
     """Return a definition by name, with any settings that are `fixed` and so not drawn.
 
     A learner with no recipe, such as "sarsa" or a safe one, draws nothing.
+
+    LU is log-uniform, F is the number of features and A the number of actions. Every published
+    definition draws 1 - gamma from LU(1e-4, 0.05) and lam from U(0, 1). The ε-greedy ones draw
+    epsilon from U(0, 0.1). For continuous states they draw `order` from 0 to 9, up to 10,000
+    features, and `axis_order` from 1 to 9.
+
+    On a table, step sizes are LU(1e-3, 0.1). With features, those of the "-normal" forms, "nactd"
+    and "ppo" are LU(1e-6, 1e-3). Those of the "-scaled" forms are LU(1e-3, 1) / F, and a policy's
+    is also divided by A. The "-parl2" forms adapt theirs, but draw a policy's as "-scaled" does.
+    "q-learning" and "expected-sarsa" draw as "-scaled" does, with lam = 0.
+
+    PPO also draws `clip` from U(0.1, 0.3), `entropy` from LU(1e-8, 0.01), `rollout` from LU(64,
+    256), `epochs` from 1 to 10 and `batch` from LU(16, 64).
     """
     checks.check_choice("an algorithm", name, DEFINED)
     usual = (_RECIPES[name][0] if name in _RECIPES else LEARNERS[name])()

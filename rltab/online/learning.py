@@ -76,6 +76,15 @@ def learn(
         states. By default, the holes.
 
     A learner that diverges raises `ConvergenceError`.
+
+    In a Gymnasium environment, discrete observations become a table, whose labels are the flat
+    tuples of their parts. An `info["action_mask"]` must be the same whenever a state recurs. `Box`
+    observations get Fourier features, and need `Discrete` actions from 0 and no mask. Where the box
+    has no bound, its range is that of 2,000 random steps in a copy, widened by a quarter on each
+    side. The object that is given is stepped, and its first reset is seeded. `max_steps` replaces
+    the time limit of an id, but cannot lengthen that of an object.
+
+    In an estimated model, reaching a state with no data is worth the log's mean value.
     """
     rng = generator(seed)
     instance = instance_of(env.draw(rng)[0] if isinstance(env, Task) else env, max_steps)

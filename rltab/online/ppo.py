@@ -136,6 +136,9 @@ class PPO(SoftmaxLearner):
 
     The objective is the clipped one, plus `entropy` times the policy's entropy. Advantages are
     generalised with `lam`, and are not normalised.
+
+    On a table of more than 65,536 weights, Adam moves only the states of its last 200 batches,
+    since the momentum of the others has fallen below 1e-9.
     """
 
     alpha: float | None = step_size()

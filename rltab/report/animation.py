@@ -67,7 +67,10 @@ def animate(
     fps: float = 6,
     seed: Seed = None,
 ) -> Animation:
-    """Animate a new episode of the policy, or an episode of `log`, with the policy's arrows."""
+    """Animate a new episode of the policy, or an episode of `log`, with the policy's arrows.
+
+    A long episode keeps 300 frames.
+    """
     world: Any = getattr(env, "unwrapped", None)
     pause = max(20, round(1000 / checks.number("fps", fps, 0.1, 50)))
     if hasattr(world, "dynamics") and log is None:

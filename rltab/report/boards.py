@@ -43,6 +43,9 @@ def plot_values(
     """Draw values (an array or a solution) as a heat map, under a policy's arrows.
 
     A solution brings its own policy. A model with no board gets a chart by state.
+
+    A random policy gets an arrow for each action. Past 60 cells a side, an arrow shows the mean
+    direction of a block of cells, and a maze gets none.
     """
     mdp, board = model_and_board(env)
     if hasattr(values, "V"):

@@ -88,6 +88,19 @@ def benchmark(
     On raw columns, the one tabular learner is `fit`'s tree.
     `data` is a three-file folder, or a log of which a fifth is held out. `env` gives true values.
     The other arguments are those of `train`.
+
+    A saved run holds these, and a benchmark holds a run for each seed, under `aggregate.json`,
+    `benchmark.png` and `summary.md`:
+
+    checkpoints/, policies/: each learner's network, and its policy if that is a table.
+    config.json: the resolved configuration.
+    metrics.json: the git revision, versions, data hashes, the audit, losses and scores.
+    predictions.json: each learner's action for each held-out row, in order.
+    report.png, confusion_matrices.png, summary.md: the figures and the table.
+    meta.json, manifest.json: the settings again, and the SHA-256 of the other files.
+
+    A learner's seeds train as one stack of independent runs, and each is charged an equal part of
+    the time. Estimated values need to know where episodes begin: from the log, `start` or `env`.
     """
     chosen = with_keywords(Config, config, settings)
     if is_three_file_folder(data):

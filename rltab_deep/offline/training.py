@@ -44,6 +44,18 @@ def train(
     available: "all" (the default), "logged", or an (S, A) mask.
     env: an environment or a model, whose states and action mask are taken over.
     settings: `epochs`, `seed` and the other keys of the configuration, which override `config`.
+
+    Numbers are standardised, and text and bins are one-hot. In raw columns a gap is the mean, with
+    a flag if the log has gaps there, and a category keeps its 256 commonest levels. The last step
+    of a cut-off episode needs its next state, or is left out. In a binned log that state is the
+    mean of its bins. With "one-hot", a state with no data gets the log's usual action, and is
+    marked.
+
+    A mask holds in the targets, in CQL's penalty and in the policy, and `Q` is -inf outside it.
+    `env` and `available` need states that repeat.
+
+    `DivergenceError` is raised if the loss or the weights are not finite, or if the network claims
+    twice the largest value that the rewards allow.
     """
     chosen = with_keywords(Config, config, {"algorithms": [algorithm], **settings})
     problem = Problem.of(read_log(log), features, available, env)

@@ -80,6 +80,11 @@ class GridWorld(BoardEnv):
     in reading order. Actions are 0 right, 1 down, 2 left, 3 up; with chance `slip` a move goes
     one of the other ways. With `view`, the observation is the square within that many cells of
     the agent. With `repeat`, a step makes that many moves, and `mdp` is the model of such steps.
+
+    That square is `int8`, by rows: floor 1, wall or outside -1, goal 2, hole -2, and 0 for the
+    floor under the agent. Each repeated move (1,000 at most) has its own slip, and an ending stops
+    them. Rewards add up, and the observation is the last `repeat` squares, oldest first.
+    `max_steps` counts steps, not moves.
     """
 
     def __init__(

@@ -37,6 +37,9 @@ def collect(
     should return each action's chance: if it returns an action, its propensities cannot be known
     and the log has none. With chance `epsilon`, or with no policy, the action is uniform among
     those in `info["action_mask"]`, or all.
+
+    The mask is an array or a list, or one for each part of the action. An episode runs to the
+    environment's step limit. With none, it is cut off at `max_steps`, by default 1,000.
     """
     env, rng = made(env), generator(seed)
     episodes = checks.check_episodes(episodes)

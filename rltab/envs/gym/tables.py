@@ -29,6 +29,9 @@ def from_gymnasium(
     The table lists (probability, next state, reward, terminated). `env` may be an id, and then
     `settings` go to `gymnasium.make`. `start` is needed if there is no `initial_state_distrib`.
     The step limit is kept.
+
+    That limit is the least of every `TimeLimit` around the environment. What the table would
+    misdescribe is refused: a wrapper that may change steps, or Taxi's fickle passenger.
     """
     source = made(env, **settings)
     inner = unwrapped(source)

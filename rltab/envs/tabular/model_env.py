@@ -41,6 +41,10 @@ class ModelEnv(RenderedBoard):
 
     Every `info` has the same keys, as recorders such as Minari's need: the `state`, its
     `action_mask`, the `action_taken` (-1 if none was), and the `ending` ("" until there is one).
+
+    `render_mode` is "ansi", "rgb_array" or "human", and `cell_size` is in pixels. `tiles` replaces
+    any of the pictures floor, wall, goal, hole, cliff, end, start, agent and arrow (which points
+    right). It is a folder of files such as `wall.png`, or a dict of files, arrays or images.
     """
 
     observer: Observer | None = None

@@ -64,6 +64,27 @@ def compare(
     algorithm, environment, score, trial: column names, if they are not usual ones. For arrays,
         `environment` lists the names of their columns.
     decimal, encoding, sheet: as for `read_log`.
+
+    `table` may also be {algorithm: {environment: scores}}, with cells of any size. These are
+    refused:
+
+    - a cell with no trials, unless it is excluded, and the same trials in two sources;
+    - two rows of a cell with one seed, or with no seed and one `run` or `trial`. A `trial` column
+      may tell a seed's rows apart, and a `run` does so only with `trial="run"`. `trial=""` allows
+      any repeats;
+    - a `step`, `epoch`, `episode` or the like that varies within a cell, unless each row has its
+      own seed or `trial` is given. `steps` is taken for a trial's total, unless rows have no id and
+      all cells share its values;
+    - a column for each algorithm or seed. The error gives the call of `melt` that reshapes it.
+
+    Trials that a column `diverged` marks still count, and a note says how many they are. Give the
+    `bounds` of costs as costs; None leaves an end unknown. Without bounds, the extremes of the data
+    stand in for the means' intervals, which are then not guaranteed. PBP needs none.
+
+    With n algorithms and m environments, n²·m is at most 250,000. A resample takes time in
+    proportion to n × (scores + n²·m), and PBP to about n³·m. Each thread needs up to 32 bytes a
+    score and 2 KB for each of the n²·m percentiles. The result does not depend on the order of the
+    rows.
     """
     asked = list(INTERVALS) if isinstance(interval, str) and interval == "all" else listed(interval)
     if resamples is None:

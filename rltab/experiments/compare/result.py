@@ -116,6 +116,15 @@ class Comparison(Storable):
 
         The last four take `environment`. "bands" also takes `algorithm` and `trials`, and the
         other three take `algorithms`.
+
+        aggregate: the ranking, with a bar for each interval that was asked for.
+        iqm, improvement: the interquartile means; a grid of who beats whom.
+        quantiles, cdf: each algorithm's scores in a DKW band. Names that start alike share a panel.
+        bands: how one algorithm's band narrows with more trials.
+        percentiles: the first algorithm's scores, mapped through each one's distribution.
+
+        By default the environment is the one with the most weight, and the algorithms are the best.
+        An algorithm has one colour in all plots, and colours repeat beyond twelve.
         """
         return delegate("plot", self, kind, choices)
 

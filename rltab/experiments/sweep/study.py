@@ -86,6 +86,23 @@ def bench(
     `config` is a TOML file, its tables as dictionaries, or "reference" or "quick". If the same
     study was killed earlier, only its unfinished batches are run. `scheduler` is the address of a
     Dask scheduler, or a client.
+
+    Each run's folder is `<out_root>/<exp_name>/<dataset>/<time>__seed<seed>/`, and holds:
+
+    config.toml: the resolved configuration, which can be run again.
+    metrics.json: `episodes`, `optimal`, and for each method and metric its `mean`, `std` and
+        `runs`.
+    best_cbs.json: the `candidates`, and `by_episodes` the cb that each run chose.
+    run.log: what ran, for how long, and whether it resumed.
+    plots/eval_panels.png, .svg: the figure.
+    policies/episodes_<n>/run_<r>/: `model.npz` has P for `scipy.sparse.load_npz`, with `R`,
+        `counts`, `start`, the drawn `episodes` and any labels. `naive_agent.npz` and
+        `pess_agent.npz` have `policy`, `V`, `Q`, `gamma`, and the latter's `cb`.
+    meta.json: versions, the git revision, and the SHA-256 of the data and of the scoring model.
+    manifest.json: the SHA-256 of every other file.
+
+    Until then, finished batches are kept in `unfinished-<hash>`. The hash covers the data, the
+    versions and the settings that affect the numbers, so batches are never mixed.
     """
     if isinstance(config, str) and not as_path(config).is_file():
         config = _shipped(config)

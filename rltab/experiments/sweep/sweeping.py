@@ -60,6 +60,10 @@ def sweep(
 
     The pessimistic policy's cb is cross-validated in each draw, with `cb` among the candidates.
     `threads` is the most cores to use, and `scheduler` is a Dask scheduler's address or client.
+
+    Exact scores have no step limit, unless a policy's mean length is over a tenth of the
+    environment's limit (1,000 if it has none). There may be up to 100,000 sizes. On a model of up
+    to 128 states the work is mostly Python's, so 4,000 cells or more run in processes.
     """
     plan = SweepPlan.checked(
         data, env, episodes=episodes, runs=runs, gamma=gamma, cb=cb, seed=seed, rollouts=rollouts

@@ -17,6 +17,10 @@ def merge_trials(
     """Join runs, or their folders. A trial that is in several is counted once, and noted.
 
     Runs that give one name to different algorithms or environments are refused.
+
+    That is judged by a few draws of each task and definition, the first steps of a user's dynamics,
+    and what each learner has learned after 600 steps. An edit that shows in none of these is
+    missed.
     """
     if isinstance(runs, str | Path | Trials) or not (runs := list(runs)):
         raise InputError("give a list of the runs to merge")

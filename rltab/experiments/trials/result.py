@@ -63,7 +63,16 @@ class Trials(Storable):
         return pa.table(columns | {name: rows[name] for name in names})
 
     def to_frame(self) -> pd.DataFrame:
-        """Return a row for each trial. `score` is its mean return over all learning episodes."""
+        """Return a row for each trial. `score` is its mean return over all learning episodes.
+
+        algorithm, environment, trial, seed: which trial it is, with `trial` counted from 0.
+        final: the mean return of 30 more episodes, with learning off and exploration still on.
+        steps: those taken while learning.
+        diverged: whether the weights blew up. Such a trial runs on, and is counted.
+        gamma, lam, alpha, ...: the learner's settings. Where one is a number in some rows and a
+            word in others, the words get a column of their own, such as `alpha_text`.
+        env_slip, env_gravity, ...: what was drawn or fixed for the environment.
+        """
         frame = self.to_arrow().to_pandas()
         frame.attrs["bounds"] = dict(self.bounds)  # for compare
         return frame

@@ -54,6 +54,14 @@ def trials(
     every cell has one. With `out` the result is saved, a run that was stopped goes on where it
     was, and trials that are already there are kept and not run again, unless `overwrite` is set.
     `scheduler` is the address of a Dask scheduler, or a client.
+
+    A trial depends only on the seed, the algorithm, the environment's name and its own number. On a
+    table the "-normal" and "-scaled" forms of an algorithm are one, so they run once and both get
+    those rows. A run may have 10 million trials. To extend a folder, the seed must be one that it
+    has.
+
+    Under a time budget all cells advance together, and trials that have begun are finished. So a
+    cell holds its trials 0 to n - 1, and no slow one is left out.
     """
     started = time.monotonic()
     seconds = math.inf if minutes is None else 60 * checks.positive("minutes", minutes)

@@ -2,6 +2,14 @@
 
 `week` may be half of `year, week`, and `time` a clock that passes midnight. Sorting by such a
 column would scramble an ordered log, so a reading that keeps the file's order comes first.
+
+If a guessed step would reorder rows, these are tried in turn:
+
+- Columns such as `year` and `week`, or `date` and `time`, are together the step.
+- Another column with a usual name for a step is in order, and is the step.
+- A time of day, day, week or month falls only as it comes round, so the file's order stands. If it
+  falls more often than it rises, the user is asked.
+- Flags or next states fit the file's order but not the sorted one, so the file's order stands.
 """
 
 from collections.abc import Sequence

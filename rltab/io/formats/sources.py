@@ -44,6 +44,12 @@ def open_source(
     """Open a file, a folder, a pattern, a list of those, an open file, "-" or a table in memory.
 
     `expected` gives the role of each name that a header may hold, by which the header is found.
+
+    A file is known by its ending. With none, or with a text file's, it is known by its first bytes.
+
+    A list keeps its order, and other files are taken in order of name, 10 after 9. In a folder,
+    names that start with "." or "_" are passed over, and where there are Parquet files only those
+    are read. `log.csv` beside `log.xlsx` is refused, since one table would count twice.
     """
     hints = Hints(expected, encoding, sheet)
     if isinstance(given, str) and given == "-":

@@ -35,6 +35,20 @@ def write_log(
     That is .csv, .tsv or .jsonl, each perhaps with .gz, or .parquet or .npz. `format="minari"`
     writes a dataset folder, and takes `dataset_id`, `env_spec` and `description`.
     Costs go in a column `cost`, to be read back with `cost="cost"`.
+
+    Labels are written as they are, so the files are for programs and not for spreadsheets. Text
+    cannot say that `7` is not a number: read such labels back with `labels="text"`. Parquet pages
+    get checksums, which `read_log` verifies.
+
+    Clusters go in a column `episode_cluster`. Cut-offs that the source did not mark get no
+    `truncated` column. A last decision with no next state is written with that cell empty. A given
+    `start`, weights and unused columns are left out; `log.save` keeps everything.
+
+    A Minari dataset holds codes. Its metadata has the labels and clusters, and each episode's
+    `infos` the propensities. Costs become negative rewards, and a last decision with no next state
+    is left out. Inside Minari's own folder of datasets the path is the id, and must be like
+    `visits-v0` or `clinic/visits-v0`, since one folder with no version stops Minari from listing
+    any.
     """
     if not isinstance(log, Log):
         raise InputError(f"write_log needs a Log, got {type(log).__name__}")

@@ -31,6 +31,17 @@ class Inspection(Tabular):
 
     `states` includes those only arrived in. Returns are None for loose transitions. Costs are
     in their own sign.
+
+    transitions, episodes, terminated, truncated, episode_length: the log's size.
+    states, states_acted_in, terminal_states, actions, commonest_actions: what it holds.
+    pairs_seen, pairs_possible, states_with_one_action: the coverage of the states acted in.
+    rare_pairs, rarest_pairs: the pairs seen under 10 times.
+    objective, is_cost: the column that policies raise or lower.
+    mean_return, returns, rewards, propensities: their spreads.
+    spurious_traps, trap_states: loops of at most four transitions with no way out.
+    previous_state: whether the previous state helps predict the next, judged on up to 40,000 rows.
+        Its `helps` is true at p ≤ 0.01. If it helps, the state leaves something out.
+    notes: how the file was read.
     """
 
     transitions: int

@@ -2,6 +2,9 @@
 
 Codes that come from text labels or ids scatter a grid's neighbours. In breadth-first order
 they are near again, which is what sweeps, factors and the processor's cache all rely on.
+
+This search, and that for the distance to an ending at gamma = 1, are not SciPy's: at 90,000 states
+those took 2 to 4 times as long, with the graph that they need built.
 """
 
 import numpy as np

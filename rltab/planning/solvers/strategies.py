@@ -1,4 +1,22 @@
-"""What each method does to V between one backup and the next."""
+"""What each method does to V between one backup and the next.
+
+`solve` evaluates a policy in the way that suits the model:
+
+- Up to about 100 states: dense elimination, all inside one kernel.
+- A chain that mixes quickly: threaded sweeps over a compact copy of the policy's rows, with the
+  constant error removed. With long rows, actions that cannot catch up are skipped.
+- Paths, trees and bands: sparse elimination, given up as soon as it fills in, and in-place sweeps
+  over only the states whose successors changed.
+- Grids: a few sweeps while the policy changes all over, then BiCGSTAB on incomplete factors, then
+  SuperLU if an exact answer needs it.
+- The rest, as are most counted models: the same, on Gauss-Seidel sweeps that take each state after
+  its successors.
+
+Where Q has one peak over many actions, most rounds climb from the action held. Each choice follows
+from how the solve is going, and only a full backup ends it. A state that is never left is given its
+value at once. The pessimistic, robust and soft backups are not linear, so they are followed by
+their tangents, which is Newton's method.
+"""
 
 import math
 

@@ -13,6 +13,7 @@ from rltab.core.progress import Progress
 from rltab.core.propensities import check_propensities
 from rltab.core.result import counted
 from rltab.core.threads import Workers
+from rltab.offline.fit.doubts import with_table_doubts
 from rltab.offline.fit.in_sample import Planner
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.state_table import state_table
@@ -89,7 +90,8 @@ def fit_log(source: Source, method: str, seed: int, **settings: Any) -> Fit:
         progress.advance()
         is_single = method != LCB and _are_alike(choice.policy, whole.single, analysis.folded)
         estimates = _estimates(analysis, choice, is_single)
-        return _result(pooled, analysis, choice, whole, planned(), estimates)
+        found = _result(pooled, analysis, choice, whole, planned(), estimates)
+        return with_table_doubts(found, analysis.folded, choice.policy)
 
 
 def _shrunken_or_single(analysis: Analysis, whole: Candidates) -> Choice:

@@ -11,6 +11,7 @@ from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.propensities import check_propensities
 from rltab.core.result import counted
+from rltab.offline.fit.doubts import with_row_doubts
 from rltab.offline.fit.leaf_table import action_effects, leaf_table
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.verdict import OBSERVATIONAL, RANDOMISED, decide
@@ -54,7 +55,7 @@ def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **set
     method = "tree" if policy.state_labels.rules else TABLE
     if policy.schedule is None and np.ptp(policy.actions) == 0:
         method = SINGLE
-    return Fit(
+    fit = Fit(
         policy=policy,
         value=found.value,
         baseline=found.baseline,
@@ -77,6 +78,8 @@ def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **set
         evidence=RANDOMISED if summary.has_propensity else OBSERVATIONAL,
         estimator="weights" if found.window >= modelled.steps else "recent weights",
     )
+    with one_thread():
+        return with_row_doubts(fit, modelled, found.window)
 
 
 def _candidates(source: Source, max_leaves: int | None) -> tuple[str, ...]:

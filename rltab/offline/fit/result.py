@@ -12,11 +12,13 @@ from rltab.core.arrays import frozen
 from rltab.core.hooks import delegate
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, table
+from rltab.offline.design.next_step import NextStep
 from rltab.offline.fit.state_table import Effect, StateTable
 from rltab.offline.fit.summary import assumptions, summary
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.ope.assumptions.check import Check
 from rltab.ope.estimate import Estimate
+from rltab.ope.sensitivity.result import Sensitivity
 
 if TYPE_CHECKING:
     from os import PathLike
@@ -61,6 +63,8 @@ class Fit(Storable):
     evidence: str = ""  # "randomised" if propensities were logged, or else "observational"
     estimator: str = "model"  # or "model by step", "weights", "recent weights" or "means"
     effects: tuple[Effect, ...] = ()  # of each action for all, in single decisions on raw columns
+    sensitivity: Sensitivity | None = None  # for an observational log that passes its checks
+    next_step: NextStep | None = None  # after "cannot tell"
 
     def __post_init__(self) -> None:
         for column in self.states:
@@ -149,6 +153,8 @@ class Fit(Storable):
             "checks": [asdict(check) for check in self.checks],
             "unseen_loss": self.unseen_loss
             and dict(zip(("chance", "size"), self.unseen_loss, strict=True)),
+            "sensitivity": self.sensitivity and self.sensitivity.to_dict(),
+            "next_step": self.next_step and self.next_step.to_dict(),
             "assumptions": self.assumptions,
             "notes": self.notes,
         }

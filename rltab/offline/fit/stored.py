@@ -6,6 +6,7 @@ from rltab.io.store.folder import Writer
 from rltab.io.store.kinds import policy_part, solution_kind, write_policy_table
 from rltab.io.store.layout import Kind, Layout, array, nested, setting
 from rltab.io.store.rules import codes
+from rltab.offline.design.stored import NEXT_STEP
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.state_table import StateTable
 from rltab.offline.fit.verdict import BETTER, CANNOT_TELL, WORSE
@@ -24,6 +25,7 @@ _FIT = {
     "policy": policy_part("policy"),
     "naive_policy": policy_part("naive_policy"),
     "states": nested(Layout(StateTable, _STATES), "states"),
+    "next_step": NEXT_STEP,
     "verdict": setting(lambda word: check_choice("verdict", word, (BETTER, WORSE, CANNOT_TELL))),
 }
 # A reader of format 1 would state assumptions in place of the checks that the verdict rests on.

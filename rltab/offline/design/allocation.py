@@ -1,0 +1,107 @@
+"""The chances with which to log more episodes, and the variance that the gain will then have.
+
+With d the discounted visits to a state and action under the policy, d₀ those under practice, σ² the
+variance of an outcome and n the rows, the gain's variance is about Σ (d − d₀)²·σ² / n (Kallus and
+Uehara, JMLR 21, 2020). Within a state, the chances that make it least are in proportion to
+|d − d₀|·σ (Neyman, JRSS 97, 1934).
+
+More rows may change the policy. So (d − d₀)² is averaged over which action will prove best, and an
+action is tried as far as it is in doubt, in the states that the policy will visit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rltab.core.arrays import Floats, Mask
+from rltab.core.caching import cached_property
+from rltab.offline.design.cells import Cells
+from rltab.ope.intervals.analytic import dot
+
+AS_LOGGED = 0.1  # of each state's chances, so that no action of practice gets a huge weight
+KEPT = 0.5  # the chance that the policy keeps its action, before the doubt is shared out
+MISSED = 3.0  # an action that was due so many times in a state, and never taken, is not on offer
+LEAST_CHANCE = 1e-3  # of an equal share; an action with less is not worth its weight
+LEAST_SPREAD = 0.02  # of the noise: actions are taken to differ by at least this variance
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """A design for `n_episodes` logged in `cells`. If `is_weighted`, rows count 1 / propensity."""
+
+    cells: Cells
+    n_episodes: int
+    is_weighted: bool
+
+    @cached_property
+    def chances(self) -> Floats:
+        """The logging policy, (states, actions)."""
+        cells, best = self.cells, self._chance_of_being_best
+        visits, usual = cells.visits(best)[:, None], self._usual
+        need = np.sqrt(cells.noise * (best * (visits - usual) ** 2 + (1 - best) * usual**2))
+        need += 1e-9 * (need.max() or 1) * best  # for states that nothing visits
+        chances = (1 - AS_LOGGED) * _shares(need) + AS_LOGGED * cells.practice
+        return _shares(chances * (chances >= LEAST_CHANCE / chances.shape[1]))
+
+    def variance_ratios(self, more: Floats) -> Floats:
+        """Return the gain's variance after each number of `more` episodes, over what it is now."""
+        cells, logged = self.cells, self._usual.sum(axis=1)
+        size = (cells.wanted - self._usual) ** 2 * cells.noise
+        state, action = np.nonzero((size > 0) & (cells.counts > 0) & (self.chances > 0))
+        if not len(state):
+            return self.n_episodes / (self.n_episodes + more)
+        reach = np.divide(
+            cells.visits(self.chances), logged, np.ones(len(logged)), where=logged > 0
+        )
+        old, new = cells.practice[state, action], self.chances[state, action]
+        size = size[state, action] / cells.counts.sum(axis=1)[state]
+        old, reach = np.maximum(old, 1e-9), reach[state] / self.n_episodes
+
+        def variance(episodes: float) -> float:
+            added = episodes * reach  # rows of the state, for each that it has now
+            if self.is_weighted:
+                return dot(size, (1 / old + added / new) / (1 + added) ** 2)
+            return dot(size, 1 / (old + added * new))
+
+        return np.array([variance(episodes) for episodes in more]) / variance(0)
+
+    @cached_property
+    def _usual(self) -> Floats:
+        return self.cells.visits(self.cells.practice)[:, None] * self.cells.practice
+
+    @property
+    def _on_offer(self) -> Mask:
+        """Leave out what a state seems to forbid. If no state shows a choice, try everything."""
+        cells = self.cells
+        seen, rows = cells.counts > 0, cells.counts.sum(axis=1, keepdims=True)
+        if seen.sum(axis=1).max() < 2:
+            return np.ones(seen.shape, bool)
+        if self.is_weighted:
+            return seen | (cells.practice > 0)
+        return seen | (rows * cells.counts.sum(axis=0) / rows.sum() < MISSED)
+
+    @property
+    def _chance_of_being_best(self) -> Floats:
+        """Share out each state by the odds that an action beats the leader, in a normal model.
+
+        The advantages have a prior of mean 0, whose variance is fitted by the method of moments.
+        """
+        from scipy.special import ndtr
+
+        cells, offered = self.cells, self._on_offer
+        counts, seen = cells.counts, np.count_nonzero(cells.counts, axis=1)
+        excess = (counts * cells.Q**2 / cells.noise).sum() - np.maximum(seen - 1, 0).sum()
+        spread = max(excess / max(dot(counts, 1 - cells.practice), 1), LEAST_SPREAD)
+        evidence = counts + 1 / spread
+        mean, variance = (
+            np.where(offered, cells.Q * counts / evidence, -np.inf),
+            cells.noise / evidence,
+        )
+        leader = np.arange(len(mean)), mean.argmax(axis=1)
+        beats = ndtr((mean - mean[leader][:, None]) / np.sqrt(variance + variance[leader][:, None]))
+        best, visited = _shares(beats / (1 - beats)), cells.wanted.any(axis=1, keepdims=True)
+        return best + KEPT * visited * (_shares(cells.wanted + ~visited) - best)
+
+
+def _shares(table: Floats) -> Floats:
+    return table / table.sum(axis=1, keepdims=True)

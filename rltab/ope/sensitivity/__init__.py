@@ -1,0 +1,1 @@
+"""Bounds on a gain under hidden confounding, by the marginal sensitivity model."""

@@ -16,6 +16,7 @@ from rltab.core.propensities import check_propensities
 from rltab.ope.assumptions.analysis import Analysis, analyse, collection_checks, within_reach
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.scores import score_units
+from rltab.ope.dropout.risks import needs_weights
 from rltab.ope.estimand import Estimand, Range, for_policy
 from rltab.ope.estimate import Estimate
 from rltab.ope.estimators.doubly_robust import robust
@@ -68,7 +69,8 @@ def evaluate(
     leaves = (
         policy.state_labels if isinstance(policy, Policy) and policy.state_labels.rules else None
     )
-    if is_plain and (has_role(log.columns, "adjust") or (leaves and has_role(log.columns, *RAW))):
+    is_modelled = has_role(log.columns, "adjust") or (leaves and has_role(log.columns, *RAW))
+    if is_plain and (is_modelled or (horizon is None and needs_weights(log))):
         return _from_columns(
             log, policy, checks.whole_number("seed", seed), gamma=gamma, horizon=horizon,
             delta=delta, reward_range=reward_range, value_range=value_range,

@@ -32,7 +32,7 @@ def leaf_table(modelled: ModelledLog, policy: Policy, policies: list[Policy]) ->
     taken, agreed, scores, sizes, gains = modelled.sum(partial(_sums, policy, policies, batches))
     visits, everywhere = taken.sum(axis=1), taken.sum(axis=0).argmax()
     usual, states = np.where(visits > 0, taken.argmax(axis=1), everywhere), np.arange(len(visits))
-    rows, present = np.where(visits > 0, visits, np.nan), np.count_nonzero(sizes, axis=1)
+    rows, present = np.where(visits > 0, sizes.sum(axis=1), np.nan), np.count_nonzero(sizes, axis=1)
     effect = gains.sum(axis=1) / rows
     free = np.where(present >= LEAST_BATCHES, present - 1, np.nan)
     variance = np.square(gains - effect[:, None] * sizes).sum(axis=1) * present / free
@@ -77,9 +77,11 @@ def _sums(
     state, action = states_of(policy, rows).astype(np.int64), rows.log.action
     n_states, n_actions = policy.n_states, policy.n_actions
     gains = np.mean([each.gains for each in follow(policies, 0, rows)], axis=0)
+    gains *= rows.staying.kept
+    scores = action_scores(rows) * rows.staying.kept[:, None]
     agrees = row_chances(policy, rows)[np.arange(len(action)), action]
 
-    def by_batch(values: Floats | None) -> Any:
+    def by_batch(values: Floats) -> Any:
         place = state * batches + rows.unit % batches
         return np.bincount(place, values, n_states * batches).reshape(n_states, batches)
 
@@ -88,12 +90,12 @@ def _sums(
             n_states, -1
         ),
         np.bincount(state, agrees, n_states),
-        np.column_stack([np.bincount(state, each, n_states) for each in action_scores(rows).T]),
-        by_batch(None),
+        np.column_stack([np.bincount(state, each, n_states) for each in scores.T]),
+        by_batch(rows.staying.kept),
         by_batch(gains),
     )
 
 
 def _action_sums(n_units: int, rows: ModelledRows) -> tuple[Any, ...]:
-    totals = [np.bincount(rows.unit, each, n_units) for each in action_scores(rows).T]
-    return np.bincount(rows.unit, minlength=n_units), np.array(totals)
+    totals = [np.bincount(rows.unit, rows.presence * x, n_units) for x in action_scores(rows).T]
+    return np.bincount(rows.unit, rows.presence, n_units), np.array(totals)

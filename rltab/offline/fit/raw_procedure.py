@@ -125,6 +125,11 @@ def _notes(modelled: ModelledLog, found: Judgement) -> tuple[str, ...]:
             f"Overlap is poor: there was almost no chance of {listed} of rows. There the policy "
             "keeps to the actions that were taken, as far as its rules can."
         )
+    if modelled.dropout is not None and modelled.dropout.is_modelled:
+        notes.append(
+            "The columns predict drop-out, so the episodes that stayed were weighted to stand for "
+            "those like them that left. This assumes that nothing unlogged decided who left."
+        )
     if modelled.is_sampled:
         notes.append(f"The policy was learned from {len(log):,} rows, and judged on all.")
     if abs(found.leftover) > found.gain.standard_error / 2:

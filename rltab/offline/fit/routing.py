@@ -4,8 +4,8 @@ import numpy as np
 
 from rltab.core.columns import has_role
 from rltab.core.labels import GAP, Labels
-from rltab.core.log import Log
 from rltab.ope.crossfit.folds import MOST_ACTIONS, needs_blocks
+from rltab.ope.dropout.risks import needs_weights, sizes_of
 from rltab.ope.log_summary import Source
 
 LEAST_ROWS = 200  # with fewer, a model of the columns knows no more than a table does
@@ -17,12 +17,17 @@ THICK_PAIR, THICK_PAIR_WHEN_SHORT, THICK_STATE_WHEN_LONG = 50, 10, 3
 
 
 def needs_models(source: Source) -> bool:
-    """Say if the log has raw values to adjust for, or a state of columns too thin to count."""
+    """Say if the log has raw values to adjust for, or a state of columns too thin to count.
+
+    So does a log of short episodes whose drop-out depends on the state.
+    """
     if has_role(source.columns, "state", "adjust"):
         return True
     is_binned, rows, states = has_role(source.columns, "binned"), len(source), source.n_states
     if rows < LEAST_ROWS or source.given_start is not None or source.n_actions > MOST_ACTIONS:
         return False
+    if needs_weights(source):
+        return True
     if not is_binned and (states <= FEW_STATES or not _has_structure(source.state_labels)):
         return False
     if rows <= SHORT * source.n_episodes:
@@ -32,7 +37,7 @@ def needs_models(source: Source) -> bool:
         is_thin = rows < THICK_STATE_WHEN_LONG * states
     if not (is_binned or is_thin):
         return False
-    longest, units = np.max(list(source.map(_sizes)), axis=0).tolist()
+    longest, units, _ = np.max(list(source.map(sizes_of)), axis=0).tolist()
     return not needs_blocks(rows, source.n_episodes, longest) and units >= FEW_STATES / 2
 
 
@@ -42,8 +47,3 @@ def _has_structure(labels: Labels) -> bool:
         return not labels.is_range
     kinds = {type(label) for label in labels if label != GAP}
     return float in kinds or (kinds == {int} and labels.names != ("state",))
-
-
-def _sizes(log: Log) -> tuple[int, int]:
-    units = log.n_episodes if log.clusters is None else len(log.clusters.labels)
-    return int(log.lengths.max()), units

@@ -46,7 +46,8 @@ def cutoff_check(p_values: Floats) -> Check:
         bonferroni(p_values),
         "Episodes are cut off, or lack their reward, more often after some actions than others, so "
         "those that remain may not be alike.",
-        "If leaving is an outcome, mark it as an ending and give it its reward.",
+        "If leaving is an outcome, mark it as an ending and give it its reward. If columns outside "
+        "the state explain who leaves, name them with adjust_for= (--adjust-for).",
     )
 
 
@@ -105,11 +106,11 @@ def mean_weight_check(
     )
 
 
-def weight_sums(classes: Codes, n_units: int, rows: Any) -> tuple[Any, Counts]:
-    """Return each unit's sum of 1 / propensity for each class of action, and its rows."""
+def weight_sums(classes: Codes, n_units: int, rows: Any, weight: Any = 1.0) -> tuple[Any, Counts]:
+    """Return each unit's sum of `weight` / propensity for each class of action, and its rows."""
     assert rows.log.propensity is not None
     places = classes[rows.log.action] * n_units + rows.unit
-    sums = np.bincount(places, 1 / rows.log.propensity, (COMMON + 1) * n_units)
+    sums = np.bincount(places, weight / rows.log.propensity, (COMMON + 1) * n_units)
     return sums.reshape(-1, n_units), np.bincount(rows.unit, minlength=n_units)
 
 

@@ -1,7 +1,7 @@
 """The checks of a log of raw columns: those of a table, made on the models' residuals."""
 
-from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,16 +11,14 @@ from rltab.core.policy import Policy
 from rltab.ope.assumptions.association import association, bonferroni
 from rltab.ope.assumptions.check import LEVEL, Check
 from rltab.ope.assumptions.collection import (
-    cutoff_check,
-    decisions_at_risk,
     mean_weight_check,
     weight_sums,
 )
 from rltab.ope.assumptions.confounding import column_checks
 from rltab.ope.assumptions.markov import COMMON
-from rltab.ope.crossfit.modelled_log import ModelledLog
+from rltab.ope.crossfit.modelled_log import ModelledLog, ModelledRows
 from rltab.ope.crossfit.rows import Rows
-from rltab.ope.estimators.row_scores import Followed, follow, states_of
+from rltab.ope.estimators.row_scores import follow, states_of
 
 ADJUSTED = ("state", "next", "adjust", "binned")
 BALANCE_ROWS = 20_000  # more would refute propensities that are only rounded
@@ -46,13 +44,13 @@ def modelled_checks(modelled: ModelledLog, policy: Policy) -> tuple[Check, ...]:
     chances, usual = found.chances, found.predicted.chances
     u = chances[np.arange(len(log)), log.action] - (chances * usual).sum(axis=1)
     checks = column_checks(summary, rows, columns, u, found.residual)
+    if modelled.dropout is not None:  # first, since it would also upset the propensities
+        checks.append(modelled.dropout.check)
     if summary.has_propensity:
-        by_unit, sizes = modelled.sum(partial(weight_sums, classes, modelled.n_units))
+        by_unit, sizes = modelled.sum(partial(_kept_weight_sums, classes, modelled.n_units))
         overall = mean_weight_check(by_unit, sizes, classes, log.action_labels)
         is_tested = overall.passed and modelled.knows_chances
         checks.append(_balance_check(modelled, classes, overall) if is_tested else overall)
-    if summary.cut[: modelled.steps].any() or summary.n_unfinished:
-        checks.append(_cutoff_check(rows, found, classes, modelled.steps))
     return tuple(checks)
 
 
@@ -63,6 +61,7 @@ def _balance_check(modelled: ModelledLog, classes: Codes, overall: Check) -> Che
     rows, actions = sample.episodes.take(some), np.flatnonzero(classes < COMMON)
     terms = np.ascontiguousarray(design.matrix(rows.rows.codes).T, np.float32)
     surprise = (rows.rows.action[:, None] == actions) - sample.held_out[0].chances[some, actions]
+    surprise *= sample.staying.by_action[some, None]
     (p,) = association(terms, surprise.astype(np.float64, "C"), rows.stage, sample.unit[some])
     if (p_value := bonferroni(p)) is None or p_value >= LEVEL:
         return overall
@@ -77,21 +76,11 @@ def _balance_check(modelled: ModelledLog, classes: Codes, overall: Check) -> Che
     )  # fmt: skip
 
 
+def _kept_weight_sums(classes: Codes, n_units: int, rows: ModelledRows) -> tuple[Any, Counts]:
+    return weight_sums(classes, n_units, rows, rows.staying.by_action)
+
+
 def _previous(column: RawColumn, firsts: Counts) -> RawColumn:
     values = np.roll(column.values, 1)
     values[firsts] = column.gap
     return column._replace(values=values, role="past")
-
-
-def _cutoff_check(rows: Rows, found: Followed, classes: Codes, steps: int) -> Check:
-    """Cut-offs are allowed for by step alone, so what a row promises must not predict them."""
-    _, action, step, unit, is_cut, at_risk = decisions_at_risk(rows, steps)
-    taken = (classes[action, None] == np.arange(COMMON)).astype(np.float32)
-    p = association(taken, 1.0 * is_cut[:, None], step, unit, at_risk).ravel()
-    promise = np.column_stack((found.predicted.control.max(axis=1), found.advantage, found.ratio))
-    goes_on, is_cut = ~rows.log.terminated, rows.log.truncated[:, None].astype(np.float64)
-    by_state = association(promise.astype(np.float32), is_cut, rows.step, rows.unit, goes_on)
-    check = cutoff_check(np.append(p, by_state))
-    if check.passed or not cutoff_check(p).passed:
-        return check
-    return replace(check, finding=check.finding.replace("after some actions", "in some states"))

@@ -26,6 +26,7 @@ from rltab.core.partitioned import sample_of
 from rltab.core.threads import parallel_map, spans, stop_if_abandoned
 from rltab.ope.crossfit.folded_log import FOLDS
 from rltab.ope.crossfit.folds import MOST_ACTIONS, MOST_UNITS, deal_units, units_of
+from rltab.ope.dropout.weights import PREVIOUS_REWARD, Dropout, Weights
 from rltab.ope.estimand import Estimand
 from rltab.ope.log_summary import LogSummary, Source
 from rltab.ope.nuisance.design import Coding, Design
@@ -54,7 +55,6 @@ LEAST_UNITS = 2 * FOLDS
 HELD_BACK = 6  # one unit in so many tells boosting when to stop
 # An action has no support in a row if its chance there is under this part of an equal share.
 UNSUPPORTED = 0.04
-PREVIOUS_REWARD = "previous reward"
 
 Answer = TypeVar("Answer")
 
@@ -85,6 +85,7 @@ class ModelledRows:
     presence: Floats  # what a row counts for at the start: γᵗ over its chance of being logged
     fold: Counts  # (repeats, rows)
     held_out: list[Predicted]
+    staying: Weights
 
     @property
     def firsts(self) -> Counts:
@@ -104,7 +105,8 @@ class ModelledRows:
         """Return the logged action's chance: as logged, or as modelled and at `least` so much."""
         if self.log.propensity is not None:
             return self.log.propensity
-        modelled = chances[np.arange(len(chances)), self.log.action]
+        # The models saw only the rows that were kept, which some actions' seldom are.
+        modelled = chances[np.arange(len(chances)), self.log.action] * self.staying.by_action
         return np.maximum(modelled, least / chances.shape[1], dtype=np.float64)
 
     def supported(self, chances: Floats) -> Mask:
@@ -139,12 +141,15 @@ class ModelledLog:
         most = min(LEARNING_ROWS, LEARNING_CELLS // source.n_actions)
         self.is_sampled = summary.n_transitions > most
         log = sample_of(source, -(-summary.n_transitions // most))
-        reader = _Reader(estimand, self.steps, _stays(summary, self.steps), self.fold)
+        reader = _Reader(estimand, self.steps, self.fold)
         log = reader.prepared(log)
         own, others = reader.columns(log)
         codings = parallel_map(lambda item: Coding.of(*item), (own | others).items())
         self.design, self.n_own = Design.of(codings), len(own)
-        reader = replace(reader, design=self.design)
+        self.dropout: Dropout | None = None
+        if summary.cut[: self.steps].any() or summary.n_unfinished:
+            self.dropout = Dropout.fit(source, log, reader.all_columns, self.design, self.steps)
+        reader = replace(reader, design=self.design, dropout=self.dropout)
         rows = reader.rows(log)
         self._reader = replace(reader, models=(fitted := self._fit(rows, model)))
         # What each fold's models say of every row of the sample, by split.
@@ -249,9 +254,9 @@ class _Reader:
 
     estimand: Estimand
     steps: int
-    stays: Floats
     fold: Counts
     design: Design | None = None
+    dropout: Dropout | None = None
     models: list[_FoldModels] | None = None
 
     def prepared(self, log: Log) -> Log:
@@ -268,18 +273,24 @@ class _Reader:
             others[PREVIOUS_REWARD] = RawColumn(earlier, "adjust")
         return own, others
 
+    def all_columns(self, log: Log) -> dict[str, RawColumn]:
+        own, others = self.columns(log)
+        return own | others
+
     def rows(self, log: Log) -> ModelledRows:
         assert self.design is not None
         step, unit, gamma = log.steps, np.repeat(units_of(log), log.lengths), self.estimand.gamma
-        own, others = self.columns(log)
-        onward = gamma / self.stays[step + 1]
+        staying = Weights.none(len(log)) if self.dropout is None else self.dropout.weights(log)
+        onward = gamma * staying.next * np.roll(staying.kept, -1)
         onward[log.offsets[1:] - 1] = 0.0
         held = np.repeat(log.numbers * 0.6180339887 % 1 < 1 / HELD_BACK, log.lengths)
-        examples = Examples(self.design.codes(own | others), log.action, held)
+        examples = Examples(self.design.codes(self.all_columns(log)), log.action, held)
         stage = (step * (self.steps <= MOST_STAGES)).astype(np.int32)
-        presence = (gamma ** np.arange(len(self.stays)) / self.stays.cumprod())[step]
+        presence = (gamma ** np.arange(self.steps))[step]
+        if self.dropout is not None:
+            presence *= staying.so_far(log)
         episodes = Episodes(examples, log.reward + 0.0, onward, stage)
-        return ModelledRows(log, step, unit, episodes, presence, self.fold[:, unit], [])
+        return ModelledRows(log, step, unit, episodes, presence, self.fold[:, unit], [], staying)
 
     def scored(self, piece: Log) -> ModelledRows:
         """Return a `prepared` piece with its held-out predictions."""
@@ -326,17 +337,6 @@ def _designed_shares(rows: ModelledRows, n_stages: int) -> Floats | None:
     if not (is_fixed | (np.count_nonzero(high, axis=1) <= 2)).all():
         return None
     return np.where(is_fixed[:, None] | (high == 0), high, np.nan)
-
-
-def _stays(summary: LogSummary, steps: int) -> Floats:
-    """Return the chance that an episode which went on was logged at each step (Kaplan–Meier)."""
-    ended, cut = (np.pad(each, (0, summary.longest + 1)) for each in (summary.ended, summary.cut))
-    ended, cut = ended[: summary.longest + 1], cut[: summary.longest + 1].copy()
-    for length in summary.unfinished_at:  # whose last decisions are no rows, short of the horizon
-        if 1 < length < steps:
-            cut[length - 1], cut[length] = cut[length - 1] + cut[length], 0
-    going = summary.n_episodes - ended.cumsum() - cut.cumsum() + cut
-    return np.append(np.maximum(1 - cut / np.maximum(going, 1), 1e-3)[:steps], 1.0)
 
 
 def _view(log: Log, first: int, stop: int) -> Log:

@@ -183,6 +183,8 @@ def _support_sums(
 ) -> tuple[Any, ...]:
     found = next(follow([policy], window, rows))
     weight = found.before * found.ratio
+    if not is_long:  # an episode that lost its first decision left no row
+        weight *= np.repeat(rows.staying.by_action[rows.firsts], rows.log.lengths)
     counted = slice(None) if is_long else rows.log.offsets[1:] - 1
     return (
         np.bincount(rows.unit[counted], minlength=n_units),

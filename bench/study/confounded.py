@@ -32,7 +32,9 @@ class Confounded:
         x, action, parts = self._seen(rng.normal(size=episodes)), np.full(episodes, np.nan), []
         for step in range(self.steps):
             odds = np.exp(0.5 * x - 0.3)
-            usual, low, high = (each / (1 + each) for each in (odds, odds / strength, odds * strength))
+            usual, low, high = (
+                each / (1 + each) for each in (odds, odds / strength, odds * strength)
+            )
             u = rng.random(episodes) < (usual - low) / (high - low)
             logged = 1 * (rng.random(episodes) < np.where(u, high, low))
             action = logged if policy is None else self._act(policy, x, step, action)
@@ -41,7 +43,8 @@ class Confounded:
                 reward = 1.0 * (rng.random(episodes) < np.where(u, 0.95, 0.1))
             parts.append({
                 "episode": np.arange(episodes), "step": np.full(episodes, step), "x": x,
-                "action": action, "reward": reward, "done": np.full(episodes, step == self.steps - 1),
+                "action": action, "reward": reward,
+                "done": np.full(episodes, step == self.steps - 1),
             })  # fmt: skip
             x = self._seen(0.5 * x + self.sign * (u - 0.5) + 0.5 * rng.normal(size=episodes))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

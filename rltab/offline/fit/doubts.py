@@ -16,6 +16,7 @@ from rltab.offline.fit.result import Fit
 from rltab.offline.fit.verdict import CANNOT_TELL, OBSERVATIONAL, RANDOMISED
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.modelled_log import ModelledLog
+from rltab.ope.estimand import Estimand, oriented
 from rltab.ope.sensitivity.columns import row_strengths, table_strengths
 from rltab.ope.sensitivity.problems import row_problem, table_problem
 from rltab.ope.sensitivity.result import Sensitivity
@@ -31,13 +32,14 @@ def with_table_doubts(fit: Fit, folded: FoldedLog, policy: Policy) -> Fit:
     parts = (
         partial(each, folded, policy) for each in (table_problem, table_strengths, table_cells)
     )
-    return _with_doubts(fit, folded.summary.is_single_step, *parts)  # type: ignore[arg-type]
+    return _with_doubts(fit, folded.estimand, folded.summary.is_single_step, *parts)  # type: ignore[arg-type]
 
 
 def with_row_doubts(fit: Fit, modelled: ModelledLog, window: int) -> Fit:
     """Do the same for raw columns, whose rows were weighted by a `window` of earlier steps."""
     return _with_doubts(
-        fit, modelled.steps == 1, partial(row_problem, modelled, fit.policy, window),
+        fit, modelled.estimand, modelled.steps == 1,
+        partial(row_problem, modelled, fit.policy, window),
         partial(row_strengths, modelled, fit.policy),
         partial(leaf_cells, modelled, fit.policy, window),
     )  # fmt: skip
@@ -45,6 +47,7 @@ def with_row_doubts(fit: Fit, modelled: ModelledLog, window: int) -> Fit:
 
 def _with_doubts(
     fit: Fit,
+    estimand: Estimand,
     is_single_step: bool,
     problem: Callable[[], Problem],
     strengths: Callable[[], dict[str, float]],
@@ -54,8 +57,16 @@ def _with_doubts(
     is_sound, sensitivity = not any(check.withholds for check in fit.checks), None
     if fit.evidence == OBSERVATIONAL and is_sound:
         found = problem()
-        if all(len(steps.state) for steps in found.steps):
-            sensitivity = Sensitivity.of(fit.gain, found, strengths(), per_step=not is_single_step)
+        if len(found.steps_at(0).state):  # or else no row followed the policy
+            low, high = oriented((fit.baseline.low, fit.baseline.high), estimand.objective)
+            least, most = (end + estimand.offset for end in estimand.possible(may_end=True))
+            sensitivity = Sensitivity.of(
+                fit.gain,
+                (least - high, most - low),
+                found,
+                strengths(),
+                per_step=not is_single_step,
+            )
     next_step = _next_step(fit, cells, is_sound) if fit.verdict == CANNOT_TELL else None
     return replace(fit, sensitivity=sensitivity, next_step=next_step)
 

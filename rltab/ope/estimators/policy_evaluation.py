@@ -105,6 +105,12 @@ class PolicyEvaluation:
             visits = np.zeros(len(visits))
             _flow_on(pairs.indptr, pairs.target, model.prob, flow, visits)
 
+    def moves_at(self, step: int) -> Moves:
+        """Return what is done at a step, which only a plan's moves depend on."""
+        if self._is_plan and self.horizon is not None:
+            self._go_to(step)
+        return self.moves
+
     def action_values(self, V: Floats, V_next: Floats, trust: Floats | Mask) -> Floats:
         """Return each pair's Q as far as it is trusted, and for the rest its state's, as logged."""
         model, state = self.model, self.model.pairs.state

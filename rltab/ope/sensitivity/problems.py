@@ -1,6 +1,7 @@
 """A policy's steps as the robust Bellman equation takes them: from a table, or from raw columns."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from rltab.core.arrays import Floats
 from rltab.core.policy import Policy
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.modelled_log import ModelledLog
-from rltab.ope.estimators.policy_evaluation import Moves, PolicyEvaluation
+from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
 from rltab.ope.estimators.row_scores import follow
 from rltab.ope.intervals.analytic import dot
 from rltab.ope.sensitivity.robust import Problem, Steps
@@ -24,16 +25,18 @@ def table_problem(folded: FoldedLog, policy: Policy) -> Problem:
     """
     model, gamma = folded.whole, folded.estimand.gamma
     pairs, evaluation = model.pairs, PolicyEvaluation(model, policy, folded.estimand)
-    stages = list(evaluation.stages())
-    used = np.zeros(len(model.counts), bool)
-    for stage in stages:
+    used, visits = np.zeros(len(model.counts), bool), []
+    for stage in evaluation.stages():
+        visits.append(stage.visits)
         used |= stage.moves.chances(model) > 0
     outcomes = _outcomes(folded, used)
-    variances = model.moments(stages[0].V_next, gamma)[1]
+    variances = model.moments(evaluation.V[len(evaluation.V) // 2], gamma)[1]
     freedom = max(model.n_transitions - np.count_nonzero(model.seen), 1)
     spread, borrowed = math.sqrt(dot(model.counts, variances) / freedom), 1 - model.behaviour_policy
 
-    def rewards_of(moves: Moves) -> Steps:
+    @lru_cache(1)
+    def rewards_at(step: int) -> Steps:
+        moves = evaluation.moves_at(step)
         chances, hidden, counts = moves.chances(model), moves.own * borrowed, model.counts
         found = outcomes.take(np.flatnonzero(chances[outcomes.group] > 0))
         pair, share = found.group, found.chance
@@ -50,16 +53,15 @@ def table_problem(folded: FoldedLog, policy: Policy) -> Problem:
         both = Steps(*map(np.append, logged, unseen))
         return both.take(both.group.argsort(kind="stable"))
 
-    steps, moves = [], None
-    for stage in stages:
-        if stage.moves is not moves:  # as it is at each step of a plan
-            paid = rewards_of(moves := stage.moves)
-        V_next = np.append(stage.V_next, 0.0)
-        residual = paid.residual + gamma * V_next[paid.target] - stage.V[paid.state]
-        steps.append(paid._replace(residual=residual))
+    def steps_at(step: int) -> Steps:
+        paid, V = rewards_at(step if policy.schedule is not None else 0), evaluation.V
+        V_next = np.append(V[min(step + 1, len(V) - 1)], 0.0)
+        residual = paid.residual + gamma * V_next[paid.target] - V[step, paid.state]
         if evaluation.horizon == 1:  # which must not pass for a stage that repeats
-            steps[0] = steps[0]._replace(target=np.full(len(residual), pairs.n_states))
-    return Problem(steps, [stage.visits for stage in stages], model.start, gamma)
+            paid = paid._replace(target=np.full(len(residual), pairs.n_states))
+        return paid._replace(residual=residual)
+
+    return Problem(steps_at, visits, model.start, gamma)
 
 
 def _outcomes(folded: FoldedLog, used: np.ndarray) -> Steps:
@@ -111,8 +113,9 @@ def row_problem(modelled: ModelledLog, policy: Policy, window: int) -> Problem:
     steps = Steps(group, state, target, chance, hidden, residual[kept], hidden**2)
     start = np.bincount(cell[rows.firsts], minlength=size) / log.n_episodes
     visits = np.bincount(cell, arrived, size) / log.n_episodes
+    steps = steps.merged() if len(kept) else steps
     # Cells by step would be too thin in long episodes. Without them, γ must leave a way out.
-    return Problem([steps.merged() if len(kept) else steps], [visits], start, min(gamma, 1 - 1e-6))
+    return Problem(lambda _: steps, [visits], start, min(gamma, 1 - 1e-6))
 
 
 def _cells(kind: np.ndarray, V: Floats, counted: np.ndarray) -> np.ndarray:

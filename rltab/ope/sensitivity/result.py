@@ -10,6 +10,7 @@ import numpy as np
 
 from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
+from rltab.ope.estimand import Range
 from rltab.ope.estimate import Estimate
 from rltab.ope.sensitivity.robust import Problem, worst_case
 
@@ -57,15 +58,22 @@ class Sensitivity:
 
     @classmethod
     def of(
-        cls, gain: Estimate, problem: Problem, columns: dict[str, float], *, per_step: bool
+        cls,
+        gain: Estimate,
+        possible: Range,
+        problem: Problem,
+        columns: dict[str, float],
+        *,
+        per_step: bool,
     ) -> Sensitivity:
-        """Widen a gain by the policy's worst and best cases. Logged practice's value is known."""
+        """Widen a gain by the policy's worst and best cases. Practice's value needs no bounds."""
         strengths = np.array(STRENGTHS)
         down, up = (worst_case(each, strengths) for each in (problem, problem.mirrored()))
         least, most = gain.value - down.fall, gain.value + up.fall
         low = least - (gain.value - gain.low) * np.sqrt(np.maximum(down.variance_ratio, 1))
         high = most + (gain.high - gain.value) * np.sqrt(np.maximum(up.variance_ratio, 1))
-        table = strengths, least, most, np.minimum.accumulate(low), np.maximum.accumulate(high)
+        ends = least, most, np.minimum.accumulate(low), np.maximum.accumulate(high)
+        table = strengths, *np.clip(ends, min(possible[0], gain.low), max(possible[1], gain.high))
         ranked = sorted(columns.items(), key=lambda item: -item[1])
         found = cls(
             strength=1.0, strength_low=1.0, per_step=per_step,

@@ -11,7 +11,7 @@ Over many steps this is the robust Bellman equation of Bruns-Smith and Zhou (arX
 takes the cause to be drawn afresh at each step, given the state.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ from rltab.core.arrays import Counts, Floats, frozen
 from rltab.ope.intervals.analytic import dot
 from rltab.planning.chain import Chain
 
-TOLERANCE = 2e-3  # of the loss, by which one more round of policy iteration may still move it
+TOLERANCE = 0.02  # of the loss: a round of policy iteration that would add less is only estimated
 MOST_ROUNDS = 20
 RESIDUAL_BINS = 512  # rows that differ by less than this part of the residuals' ranks are merged
 
@@ -61,16 +61,20 @@ class Steps(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """The `steps` and discounted `visits` at each stage; if there is one, it repeats for ever."""
+    """The steps and discounted `visits` at each stage; if there is one, it repeats for ever."""
 
-    steps: Sequence[Steps]
+    steps_at: Callable[[int], Steps]
     visits: Sequence[Floats]
     start: Floats
     gamma: float
 
     def mirrored(self) -> "Problem":
         """Return the problem whose worst case is this one's best."""
-        return self._replace(steps=[each._replace(residual=-each.residual) for each in self.steps])
+
+        def steps_at(stage: int) -> Steps:
+            return (steps := self.steps_at(stage))._replace(residual=-steps.residual)
+
+        return self._replace(steps_at=steps_at)
 
 
 class Loss(NamedTuple):
@@ -82,29 +86,36 @@ class Loss(NamedTuple):
 
 def worst_case(problem: Problem, strengths: Floats) -> Loss:
     """Solve the robust Bellman equation at some rising `strengths`, the first of which is 1."""
-    solve = _backward_induction if len(problem.steps) > 1 else _policy_iteration
+    solve = _backward_induction if len(problem.visits) > 1 else _policy_iteration
     values, variances = solve(problem, strengths)
     ratio = variances / variances[0] if variances[0] > 0 else np.ones(len(strengths))
     return Loss(np.maximum(values[0] - values, 0.0), ratio)
 
 
 class _Tilt:
-    """The worst chances of some steps, for each strength and its row of the values `U` to come."""
+    """The worst chances of some steps, given the values `U` to come: a row, or one a strength."""
 
-    def __init__(self, steps: Steps, U: Floats, gamma: float, strengths: Floats) -> None:
-        self.steps, self.odds, self.n_states = steps, strengths[:, None], U.shape[1] - 1
-        self.y = y = steps.residual + gamma * U[:, steps.target]
+    def __init__(self, steps: Steps, U: Floats, gamma: float) -> None:
+        self.steps, self.n_states = steps, U.shape[1] - 1
+        self.y = y = steps.residual + gamma * U.take(steps.target, axis=1)
         is_first = np.diff(steps.group, prepend=-1) > 0
         self.firsts, self.group = np.flatnonzero(is_first), is_first.cumsum() - 1
         # One key sorts by group and then by outcome, several times sooner than two keys do.
         order = (self.group + (y - y.min()) / (2 * np.ptp(y) or 1)).argsort(axis=1)
-        hidden, totals = steps.hidden[order], np.add.reduceat(steps.hidden, self.firsts)
-        cut = (totals.cumsum() - totals + totals / (1 + self.odds))[:, self.group]
-        ranked = np.clip(cut - (hidden.cumsum(axis=1) - hidden), 0, hidden)
-        self.tail = np.empty(ranked.shape)
-        np.put_along_axis(self.tail, np.broadcast_to(order, ranked.shape), ranked, axis=1)
-        self.tilted = steps.hidden / self.odds + self.tail * (self.odds - 1 / self.odds)
-        self.chance = steps.chance - steps.hidden + self.tilted
+        self.totals, ranked = np.add.reduceat(steps.hidden, self.firsts), steps.hidden[order]
+        before = ranked.cumsum(axis=1) - ranked - (self.totals.cumsum() - self.totals)[self.group]
+        self.below = np.empty(y.shape)  # the hidden chance of the group's worse outcomes
+        np.put_along_axis(self.below, order, before, axis=1)
+
+    def at(self, strengths: Floats) -> "_Tilt":
+        """Set the chances for some strengths."""
+        hidden, odds = self.steps.hidden, strengths[:, None]
+        self.odds, self.tail = (
+            odds,
+            (self.totals[self.group] / (1 + odds) - self.below).clip(0, hidden),
+        )
+        self.chance = self.steps.chance + hidden * (1 / odds - 1) + self.tail * (odds - 1 / odds)
+        return self
 
     def mean(self, values: Floats) -> Floats:
         """Return each state's mean of some values, and 0 for an ending."""
@@ -120,34 +131,34 @@ class _Tilt:
         tails = np.where(self.tail > 1e-9 * steps.hidden, self.y, self.y.min())
         gap = self.y - np.maximum.reduceat(tails, firsts, axis=1)[:, group]
         influence = gap * np.where(gap < 0, self.odds, 1 / self.odds)
-        totals = np.maximum(np.add.reduceat(steps.hidden, firsts), 1e-300)
+        totals = np.maximum(self.totals, 1e-300)
         influence -= (np.add.reduceat(steps.hidden * influence, firsts, axis=1) / totals)[:, group]
         return np.einsum("ke,e->k", influence**2, steps.noise * visits[steps.state] ** 2)
 
 
 def _backward_induction(problem: Problem, strengths: Floats) -> tuple[Floats, Floats]:
     U, variances = np.zeros((1, len(problem.start) + 1)), np.zeros(len(strengths))
-    for steps, visits in zip(problem.steps[::-1], problem.visits[::-1], strict=True):
-        tilt = _Tilt(steps, U, problem.gamma, strengths)
-        U, variances = tilt.mean(tilt.y), variances + tilt.variance(visits)
+    for stage in reversed(range(len(problem.visits))):
+        tilt = _Tilt(problem.steps_at(stage), U, problem.gamma).at(strengths)
+        U, variances = tilt.mean(tilt.y), variances + tilt.variance(problem.visits[stage])
     return np.einsum("ks,s->k", U[:, :-1], problem.start), variances
 
 
 def _policy_iteration(problem: Problem, strengths: Floats) -> tuple[Floats, Floats]:
     """Improve the adversary's weights in turn, starting each strength from the one before."""
-    (steps,), (visits,), start, gamma = problem
+    steps, (visits,), start, gamma = problem.steps_at(0), *problem[1:]
     if (steps.target >= len(start)).all():
         return _backward_induction(problem, strengths)
     first, each = frozen(np.arange(len(start) + 1)), np.ones(len(start))
     indptr = frozen(steps.state.searchsorted(first).astype(np.uint32))
     target = frozen(steps.target.astype(np.uint32))
-    U, values, variances = np.zeros((1, len(start) + 1)), list[float](), []
+    tilt, values, variances = _Tilt(steps, np.zeros((1, len(start) + 1)), gamma), list[float](), []
     for strength in strengths[:, None]:
-        tilt = _Tilt(steps, U, gamma, strength)
+        tilt.at(strength)
         for _ in range(MOST_ROUNDS):
             chain = Chain.of_pairs(first, indptr, target, frozen(tilt.chance[0].copy()), each)
             U = np.append(chain.values(tilt.mean(steps.residual)[0, :-1], gamma), 0.0)[None]
-            tilt = _Tilt(steps, U, gamma, strength)
+            tilt = _Tilt(steps, U, gamma).at(strength)
             # What another round would take off, to first order.
             rest = dot(visits, (U - tilt.mean(tilt.y))[0, :-1])
             value = dot(start, U[0, :-1]) - rest

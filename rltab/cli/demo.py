@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from rltab.core.checks import whole_number
     from rltab.io.store.folder import check_folder
-    from rltab.offline.fit.summary import paragraphs, policy_table, summary
+    from rltab.offline.fit.summary import paragraphs, summary
 
     episodes = EPISODES[args.problem] if args.episodes is None else args.episodes
     episodes = whole_number("episodes", episodes, least=1)
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
         print_json(found.to_dict() | {"truth": truth, "policy": found.records()})
         return
     page = f"Open {args.out}/report.html" if args.out else "Add --out DIR for a report to send"
-    parts = paragraphs([story]), summary(found, truth), policy_table(found, SHOWN_STATES)
+    parts = paragraphs([story]), summary(found, truth, SHOWN_STATES)
     print(*parts, f"{page}. With a log of your own: rltab fit FILE", sep="\n\n")
 
 

@@ -23,7 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rltab.io.policy_table import read_policy
-    from rltab.offline.fit.summary import assumptions, paragraphs
+    from rltab.offline.fit.summary import paragraphs
+    from rltab.offline.fit.wording import assumptions
     from rltab.ope.estimand import Estimand, over_logged_steps
     from rltab.ope.evaluate import evaluate
     from rltab.ope.log_summary import summarise

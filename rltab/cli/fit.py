@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from rltab.api.fit import fit
-    from rltab.offline.fit.summary import policy_table
+    from rltab.offline.fit.summary import summary
 
     settings = reading_options(args) | question_settings(args)
     if args.out is not None:
@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         print_json(found.to_dict() | {"policy": found.records()})
         return
-    print(f"{found}\n\n{policy_table(found, None if args.all else SHOWN_STATES)}")
+    print(summary(found, most=None if args.all else SHOWN_STATES))
     if args.out is not None:
         print(
             f"\nSaved in {args.out}; open its report.html. The whole policy is in its policy.csv."

@@ -38,6 +38,7 @@ class Estimate(Tabular):
     outcome: str = "reward"  # the column that is added up
     is_cost: bool = False  # if so, less is better
     is_projection: bool = False  # whether it runs on past the steps that episodes logged
+    is_single_step: bool = False  # if so, the discount and the horizon play no part
 
     @property
     def reliable(self) -> bool:
@@ -46,6 +47,8 @@ class Estimate(Tabular):
     @property
     def scope(self) -> str:
         """The discount and horizon, in words."""
+        if self.is_single_step:
+            return "single decisions"
         steps = "no horizon" if self.horizon is None else f"over {counted(self.horizon, 'step')}"
         return f"gamma {self.gamma:g}, {steps}{', projected past the log' * self.is_projection}"
 

@@ -6,35 +6,50 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from rltab.offline.diagnostics.inspection import Inspection
+from rltab.offline.fit.estimate_rows import Group, Row, main_groups, side_groups
 from rltab.offline.fit.result import Fit
+from rltab.offline.fit.wording import Wording, capitalised
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.ope.estimate import Estimate
-from rltab.report.figures import BLUE, GREY, Picture, axes_or_new, tidy
-from rltab.report.page_charts import NAMES, Group, Row, Scale, value_groups
+from rltab.report.figures import BLUE, GREY, Picture, axes_or_new, plain, tidy
+from rltab.report.page_charts import NAMES, scale_of
+from rltab.report.page_tables import short
 
 
 def plot_fit(fit: Fit) -> Picture:
-    """Draw the values and the gain with their intervals, beside the candidates' scores."""
-    groups = value_groups(fit)
-    figure = Picture(11.5, 1.2 + 1.25 * len(groups))
+    """Draw what to do and how sure that is, then each estimate with its interval."""
+    words, groups = Wording(fit), main_groups(fit) + side_groups(fit)
+    said = []
+    if words.lists_cases:
+        states = words.view.leading(4)
+        said = [f"If {case.condition}: {case.action}" for case in words.view.cases(states)]
+        said += [words.beyond(states)] * (len(states) < len(words.view.states))
+    said += [f"{label}: {text}" for label, text in words.facts]
+    title, text = _wrapped([words.headline], 72), _wrapped(said, 112)
+    heights = [0.27 * (title.count("\n") + 1), 0.185 * (text.count("\n") + 1)]
+    heights += [0.65 + 0.4 * len(group.rows) for group in groups]
+    figure = Picture(8.6, sum(heights) + 0.2)
     figure.set_layout_engine("constrained")
-    left, right = np.ravel(figure.subfigures(1, 2, squeeze=False))
-    axes = left.subplots(len(groups), height_ratios=[len(group.rows) + 0.4 for group in groups])
+    top, middle, bottom = np.ravel(
+        figure.subfigures(3, height_ratios=[*heights[:2], sum(heights[2:])])
+    )
+    top.text(0.01, 0.95, title, va="top", fontsize=12, weight="bold")
+    middle.text(0.01, 0.98, text, va="top", fontsize=9, linespacing=1.4)
+    axes = bottom.subplots(len(groups), height_ratios=[len(group.rows) + 0.2 for group in groups])
     for ax, group in zip(axes, groups, strict=True):
         _draw_group(ax, group)
-    plot_curve(fit.curve, ax=right.add_subplot())
-    failed = ", since a check failed" * any(check.withholds for check in fit.checks)
-    figure.suptitle(
-        f"Verdict: {fit.verdict}{failed} ({fit.value.scope}, {fit.value.level} intervals)"
-    )
     return figure
 
 
+def _wrapped(lines: list[str], width: int) -> str:
+    return "\n".join(fill(plain(line, 600), width, subsequent_indent="    ") for line in lines)
+
+
 def plot_estimate(estimate: Estimate) -> Picture:
+    """Draw one estimate with its interval."""
     figure, ax = axes_or_new(None, 6, 1.3)
     title = f"{estimate.scope}, {estimate.level} interval{', unreliable' * (not estimate.reliable)}"
-    scale = Scale.around((estimate.low, estimate.value, estimate.high))
-    _draw_group(ax, Group(title, [Row(estimate.method, "new", estimate)], scale))
+    _draw_group(ax, Group(title, [Row.of(estimate.method, "new", estimate)]))
     return figure
 
 
@@ -76,18 +91,22 @@ def plot_coverage(inspection: Inspection) -> Picture:
 
 
 def _draw_group(ax: Axes, group: Group) -> None:
-    low, high = group.scale
-    for place, (_, kind, estimate) in enumerate(group.rows):
-        colour = BLUE if kind in ("new", "gain") else GREY
-        ends = max(estimate.low, low), min(estimate.high, high)
+    low, high = scale_of(group)
+    for place, row in enumerate(group.rows):
+        colour = BLUE if row.kind in ("new", "gain") else GREY
+        ends = max(row.low, low), min(row.high, high)
         ax.plot(ends, (place, place), color=colour, linewidth=6, alpha=0.35, solid_capstyle="butt")
-        ax.plot(estimate.value, place, "o", color=colour)
-        if kind == "gain":
-            ax.axvline(0, color="0.2", linewidth=1)
-    labels = [f"{row.name}\n{row.estimate.brief()}" for row in group.rows]
+        ax.plot(row.value, place, "o", color=colour)
+    if group.signed:
+        ax.axvline(0, color="0.2", linewidth=1)
+    labels = [
+        f"{plain(row.name, 44)}\n{short(row.value)} [{short(row.low)}, {short(row.high)}]"
+        for row in group.rows
+    ]
     ax.set_yticks(range(len(labels)), labels, fontsize=8.5)
     ax.set(xlim=(low, high), ylim=(len(labels) - 0.4, -0.6))
     ax.tick_params(axis="y", length=0)
-    ax.set_title(group.title, fontsize=10, loc="left")
+    ax.tick_params(axis="x", labelsize=8.5)
+    ax.set_title(_wrapped([capitalised(group.title)], 76), fontsize=9.5, loc="left")
     ax.spines["left"].set_visible(False)
     tidy(ax, "x")

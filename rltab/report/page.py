@@ -12,50 +12,36 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from rltab import __version__
 from rltab.core.result import counted
-from rltab.offline.fit.summary import ORIGINS, findings
-from rltab.offline.fit.verdict import BETTER, CANNOT_TELL, WORSE
-from rltab.report.page_charts import curve_chart, value_groups
-from rltab.report.page_tables import PolicyTable, rough, share, short
+from rltab.offline.fit.estimate_rows import main_groups, side_groups
+from rltab.offline.fit.policy_view import share
+from rltab.offline.fit.wording import Wording, capitalised
+from rltab.report.page_charts import candidates, scale_of
+from rltab.report.page_tables import PolicyTable, rough, short
 from rltab.report.page_tree import tree_chart
 
 if TYPE_CHECKING:
     from rltab.offline.fit.result import Fit
 
 TEMPLATES = Path(__file__).with_name("templates")
-HEADLINES = {
-    BETTER: "The new policy is better than current practice.",
-    WORSE: "The new policy is worse than current practice. Do not adopt it.",
-    CANNOT_TELL: "This log cannot tell whether the new policy is better than current practice.",
-}
 
 
 def report_page(fit: Fit) -> bytes:
     """Return report.html. It loads nothing, and its own script is the only one that may run."""
     script = (TEMPLATES / "table.js").read_text("utf-8")
     digest = b64encode(sha256(script.encode()).digest()).decode()
-    page = _render("report.html", fit, script=script, script_hash=digest, curve=curve_chart(fit))
+    page = _render("report.html", fit, script=script, script_hash=digest)
     return page.encode("utf-8", "backslashreplace")
 
 
 def notebook_view(fit: Fit) -> str:
+    """Return the page's first screen, its figures and the policy's first rows, with no script."""
     return _render("notebook.html", fit)
 
 
 def _render(template: str, fit: Fit, **more: Any) -> str:
-    return (
-        _environment()
-        .get_template(template)
-        .render(
-            fit=fit,
-            headline=HEADLINES.get(fit.verdict, fit.verdict),
-            origin=ORIGINS.get(fit.method, fit.method),
-            groups=value_groups(fit),
-            table=PolicyTable(fit),
-            tree=tree_chart(fit),
-            version=__version__,
-            **more,
-        )
-    )
+    words = Wording(fit)
+    parts = {"words": words, "view": words.view, "table": PolicyTable(words.view)}
+    return _environment().get_template(template).render(fit=fit, **parts, **more)
 
 
 @cache
@@ -74,7 +60,9 @@ def _environment() -> Environment:
         "tick": lambda value: f"{value + 0:,.12g}".replace("-", "−"),
         "count": "{:,.0f}".format,
         "counted": counted,
+        "capitalised": capitalised,
     }
-    environment.globals["findings"] = findings
+    helpers = main_groups, side_groups, scale_of, candidates, tree_chart
+    environment.globals |= {each.__name__: each for each in helpers} | {"version": __version__}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment

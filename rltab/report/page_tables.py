@@ -1,21 +1,27 @@
-"""The report's tables: the policy with its evidence, its departures, and its coverage."""
-
-from __future__ import annotations
+"""The report's tables: the policy with its evidence, what would change, and its coverage."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rltab.core.arrays import Counts
+from rltab.core.caching import cached_property
+from rltab.offline.fit.policy_view import FLAGS, THIN, PolicyView
 from rltab.ope.estimate import figure
-
-if TYPE_CHECKING:
-    from rltab.offline.fit.result import Fit
 
 MOST_STATES = 200_000  # in the page, which must stay small enough to send
 PAGE_ROWS, LISTED = 15, 6
-THIN = 10  # logged uses of an action
-EVIDENCE = ((0, "none"), (1, f"1 to {THIN - 1}"), (THIN, f"{THIN} to 99"), (100, "100 or more"))
+EVIDENCE = ((0, "never"), (1, f"1 to {THIN - 1}"), (THIN, f"{THIN} to 99"), (100, "100 or more"))
+Share = tuple[str, int, float]  # a name, a count, and a share of the logged decisions
+
+
+class Heading(NamedTuple):
+    """A column of the policy's table. `kind` is its class in the style sheet."""
+
+    key: str
+    name: str
+    kind: str
 
 
 def short(value: float, signed: bool = False) -> str:
@@ -26,13 +32,6 @@ def short(value: float, signed: bool = False) -> str:
     return "−" + text[1:] if value < 0 else "+" * (signed and value > 0) + text
 
 
-def share(part: float) -> str:
-    """Return a percentage that says 0% or 100% only when it is."""
-    if 0 < part < 0.001 or 0.999 < part < 1:
-        return "under 0.1%" if part < 0.5 else "over 99.9%"
-    return f"{part:.0%}" if 0.1 <= part <= 0.99 or part in (0, 1) else f"{part:.1%}"
-
-
 def rough(value: float) -> str:
     """Return fewer digits than for a value, since this one is noisy."""
     return short(float(f"{value:.3g}") if abs(value) < 100 else value, signed=True)
@@ -41,82 +40,100 @@ def rough(value: float) -> str:
 class PolicyTable:
     """The states in which there is a decision to make, the most visited first."""
 
-    page_rows, thin = PAGE_ROWS, THIN
+    page_rows = PAGE_ROWS
 
-    def __init__(self, fit: Fit) -> None:
-        self.policy, self.evidence = fit.policy, fit.states
-        policy, nowhere = fit.policy, np.zeros(fit.policy.n_states, bool)
-        order = np.argsort(-fit.states.visits, kind="stable")
-        self.states = order if policy.terminal is None else order[~policy.terminal[order]]
-        self.unvisited = nowhere if policy.fallback is None else policy.fallback
-        self.differs = (policy.actions != fit.states.usual) & ~self.unvisited
-        self.changed = self.states[self.differs[self.states]]
-        self.actions = [str(label) for label in policy.action_labels]
-        self.state_names = policy.state_labels.names
-        self.decisions = max(int(fit.states.visits.sum()), 1)
-        self.shown = min(len(self.states), MOST_STATES)
+    def __init__(self, view: PolicyView) -> None:
+        self.view, self.shown = view, min(len(view.states), MOST_STATES)
+        names = view.policy.state_labels.names
+        self.headings = [
+            *(Heading(str(place), name, "label") for place, name in enumerate(names)),
+            Heading("action", f"new {view.action_column}", "label action"),
+            Heading("usual", f"usual {view.action_column}", "label"),
+            Heading("advantage", "advantage", "number"),
+            Heading("count", "times tried", "number"),
+            Heading("visits", "visits", "number"),
+            Heading("flag", "", "flag"),
+        ]
 
-    def columns(self, states: Any = None) -> dict[str, Any]:
-        """Return plain lists for some states, or for all that the page holds."""
-        states = self.states[:MOST_STATES] if states is None else states
-        policy, evidence = self.policy, self.evidence
-        advantage = np.where(self.differs[states], evidence.advantage[states], np.nan).tolist()
+    def _columns(self, states: Counts) -> list[dict[str, Any]]:
+        """Return each heading's `cells`. Those of a column that has `words` are places in them."""
+        view, evidence, policy = self.view, self.view.evidence, self.view.policy
+        words = {name: code for code, name in enumerate(dict.fromkeys([*view.actions, ""]))}
+        plain = np.array([words[name] for name in view.actions])
+        actions, is_mixed = plain[policy.actions[states]], view.varies[states]
+        if policy.mixture is not None:
+            is_mixed = policy.mixture[states].max(axis=1) < 1
+        for place in np.flatnonzero(is_mixed).tolist():
+            actions[place] = words.setdefault(view.action_words(states[place]), len(words))
+        usual = np.where(evidence.visits > 0, plain[evidence.usual], words[""])[states]
+        is_new = (policy.actions != evidence.usual) & view.differs
+        advantage = np.where(is_new, evidence.advantage, np.nan)[states].tolist()
         labels = policy.state_labels.columns(states).values()
-        chance = [] if policy.mixture is None else policy.mixture[states].max(axis=1).tolist()
+        return [
+            *({"cells": list(map(str, column.tolist()))} for column in labels),
+            {"cells": actions.tolist(), "words": list(words)},
+            {"cells": usual.tolist(), "words": list(words)[: len(view.actions) + 1]},
+            {"cells": [rough(x) if math.isfinite(x) else "" for x in advantage]},
+            {"cells": evidence.counts[states].tolist()},
+            {"cells": evidence.visits[states].tolist()},
+            {"cells": view.flags[states].tolist(), "words": FLAGS},
+        ]
+
+    def data(self) -> dict[str, Any]:
+        """Return all that the page's script needs."""
+        states = self.view.states[:MOST_STATES]
         return {
-            "labels": [list(map(str, column.tolist())) for column in labels],
-            "actions": self.actions,
-            "action": policy.actions[states].tolist(),
-            "usual": evidence.usual[states].tolist(),
-            "count": evidence.counts[states].tolist(),
-            "visits": evidence.visits[states].tolist(),
-            "silent": self.unvisited[states].astype(int).tolist(),
-            "advantage": [rough(x) if math.isfinite(x) else "" for x in advantage],
-            "chance": [share(x) for x in chance],
-            "thin": THIN,
+            "columns": self._columns(states),
+            "labels": len(self.view.policy.state_labels.names),
+            "differs": self.view.differs[states].astype(int).tolist(),
             "pageRows": PAGE_ROWS,
         }
 
-    def first(self, count: int) -> dict[str, Any]:
-        return self.columns(self.states[:count])
-
-    def weightiest(self) -> dict[str, Any]:
-        """Return the changes that promise most: the advantage, times how often it is on offer."""
-        worth = np.nan_to_num(self.evidence.advantage * self.evidence.visits)[self.changed]
-        return self.columns(self.changed[np.argsort(-worth, kind="stable")[:LISTED]])
-
-    def share_of(self, states: Any) -> float:
-        return float(self.evidence.visits[states].sum() / self.decisions)
-
-    def overruled(self) -> float:
-        """Return the share of logged decisions that were not the policy's (likeliest) action."""
-        return 1 - float(self.evidence.counts.sum() / self.decisions)
-
-    def thin_changes(self) -> int:
-        return int(np.count_nonzero(self.evidence.counts[self.changed] < THIN))
-
-    def swaps(self) -> list[dict[str, Any]]:
-        """Return the commonest replacements of one action by another."""
-        width, changed = len(self.actions), self.changed
-        keys = self.evidence.usual[changed].astype(np.int64) * width + self.policy.actions[changed]
-        keys, which, states = np.unique(keys, return_inverse=True, return_counts=True)
-        shares = np.bincount(which, self.evidence.visits[changed], len(keys)) / self.decisions
-        return [
-            {
-                "usual": self.actions[keys[i] // width],
-                "action": self.actions[keys[i] % width],
-                "states": states[i],
-                "share": shares[i],
-            }
-            for i in np.argsort(-shares, kind="stable")[:LISTED]
+    def rows(self, count: int) -> list[tuple[bool, tuple[str, ...]]]:
+        """Return the first rows as the script would draw them, and whether each is a change."""
+        states = self.view.states[:count]
+        texts = [
+            [_text(cell, column.get("words")) for cell in column["cells"]]
+            for column in self._columns(states)
         ]
+        return list(zip(self.view.differs[states].tolist(), zip(*texts, strict=True), strict=True))
 
-    def coverage(self) -> list[dict[str, Any]]:
+    @cached_property
+    def width(self) -> int:
+        """About how many digits wide the table must be, for no word to be broken."""
+        view = self.view
+        labels = view.policy.state_labels.columns(view.states[:MOST_STATES]).values()
+        texts = [*(set(map(str, each.tolist())) for each in labels), view.actions, view.actions]
+        most = f"{view.evidence.visits.max():,}"
+        texts += [["+0.000001"], [most], [most], ["evidence;"]]
+        longest = (
+            max(len(word) * (1 + (max(word) > "\u2e7f")) for word in [".", *words])
+            for heading, own in zip(self.headings, texts, strict=True)
+            for words in [" ".join([heading.name, *own]).split()]
+        )
+        return math.ceil(sum(1.1 * each + 2 for each in longest))
+
+    def swaps(self) -> list[Share]:
+        """Return the commonest replacements of a logged action, and the rest as one."""
+        view, swaps = self.view, self.view.evidence.swaps
+        if swaps is None:
+            return []
+        swaps = swaps[np.argsort(-swaps[:, 2], kind="stable")]
+        rows = [(f"{view.actions[a]} → {view.actions[b]}", n) for a, b, n in swaps[:LISTED]]
+        rows += [("all other changes", swaps[LISTED:, 2].sum())] * (len(swaps) > LISTED)
+        return [(name, int(count), count / view.decisions) for name, count in rows]
+
+    def coverage(self) -> list[Share]:
         """Group the states by how often the log shows the policy's action in them."""
-        counts = np.where(self.unvisited, 0, self.evidence.counts)[self.states]
+        view = self.view
+        counts = view.evidence.counts[view.states]
         level = np.searchsorted([least for least, _ in EVIDENCE], counts, "right") - 1
         return [
-            {"name": name, "states": len(states), "share": self.share_of(states)}
+            (name, len(states), view.share_of(states))
             for place, (_, name) in reversed(list(enumerate(EVIDENCE)))
-            for states in [self.states[level == place]]
+            if len(states := view.states[level == place])
         ]
+
+
+def _text(cell: int | str, words: Any) -> str:
+    return cell if isinstance(cell, str) else words[cell] if words else f"{cell:,}"

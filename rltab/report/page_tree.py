@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
-from rltab.core.rules import Condition, Rule, rule_text
+from rltab.core.rules import Condition, Rule
+from rltab.offline.fit.policy_view import FLAGS, PolicyView, rule_words
 from rltab.report.page_charts import Scale
 
 if TYPE_CHECKING:
@@ -25,44 +26,46 @@ class Branch(NamedTuple):
     share: float
     action: str | None = None
     effect: tuple[float, ...] | None = None  # the estimate, and the ends of its interval
-    as_logged: bool = False
+    flag: str = ""
 
 
 class TreeChart(NamedTuple):
-    title: str
     branches: list[Branch]
     scale: Scale
 
 
 def tree_chart(fit: Fit) -> TreeChart | None:
-    """Return the lines of a tree, or None if the policy is none."""
+    """Return the lines of a tree, or None if the policy is none or has one rule."""
     rules = fit.policy.state_labels.rules
-    if not rules or fit.states.effect is None:
+    if not rules or len(rules) == 1 or fit.states.effect is None:
         return None
-    branches = list(_branches(fit, list(enumerate(rules)), frozenset(), None))
+    branches = list(_branches(PolicyView(fit), list(enumerate(rules)), frozenset(), None))
     ends = (end for b in branches if b.effect and b.share >= NOTICED for end in b.effect)
-    return TreeChart("saving" if fit.value.is_cost else "gain", branches, Scale.around([0, *ends]))
+    return TreeChart(branches, Scale.around([0, *ends]))
 
 
 def _branches(
-    fit: Fit, leaves: list[Leaf], known: frozenset[Condition], guides: tuple[str, ...] | None
+    view: PolicyView,
+    leaves: list[Leaf],
+    known: frozenset[Condition],
+    guides: tuple[str, ...] | None,
 ) -> Iterator[Branch]:
     """Yield the lines below a node, of which some conditions are `known`."""
-    states, policy, parts = fit.states, fit.policy, _parts(leaves)
+    states, parts = view.evidence, _parts(leaves)
     for place, (condition, part) in enumerate(parts):
         is_last, (leaf, rule) = place == len(parts) - 1, part[0]
         own = () if guides is None else (*guides, "corner" if is_last else "tee")
-        share = float(sum(states.visits[code] for code, _ in part) / states.visits.sum())
+        share = view.share_of([code for code, _ in part])
         if condition is not None and len(part) > 1:
-            yield Branch(own, str(condition), share)
+            yield Branch(own, rule_words((condition,)), share)
             below = () if guides is None else (*guides, "blank" if is_last else "through")
-            yield from _branches(fit, part, known | {condition}, below)
+            yield from _branches(view, part, known | {condition}, below)
             continue
-        effect = tuple(float(each[leaf]) for each in states[-3:] if each is not None)
-        action = str(policy.action_labels[int(policy.actions[leaf])])
-        text = rule_text(tuple(each for each in rule if each not in known))
+        columns = states.effect, states.low, states.high
+        effect = tuple(float(each[leaf]) for each in columns if each is not None)
+        text = rule_words(tuple(each for each in rule if each not in known))
         shown = effect if all(map(math.isfinite, effect)) else None
-        yield Branch(own, text, share, action, shown, not policy.informed[leaf])
+        yield Branch(own, text, share, view.action_words(leaf), shown, FLAGS[view.flags[leaf]])
 
 
 def _parts(leaves: list[Leaf]) -> Sequence[tuple[Condition | None, list[Leaf]]]:

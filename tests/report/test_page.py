@@ -1,8 +1,6 @@
 """report.html in a real browser."""
 
-import os
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -18,40 +16,6 @@ STATES = ["</script><script>window.ran=1</script>", "<img src=x onerror='window.
 STATES += ["{{ 7*7 }} <!--", *(f"ward {number}" for number in range(30))]
 ACTIONS = ['"><svg onload="window.ran=1">', "<b>treat</b>"]
 COLUMN = "<i>ward</i>"
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"),
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = os.environ.get("RLTAB_TEST_BROWSER") or shutil.which("chromium")
-    if path is None:
-        pytest.skip("install chromium, or name a browser in RLTAB_TEST_BROWSER")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        launched = playwright.chromium.launch(executable_path=path, args=FLAGS)
-        yield launched
-        launched.close()
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a file, and fail if it asks for anything else or raises an error."""
-    trouble = []
-
-    def opened(file, **settings):
-        page = browser.new_context(offline=True, **settings).new_page()
-        page.on("request", lambda asked: asked.url == file.as_uri() or trouble.append(asked.url))
-        page.on("pageerror", trouble.append)
-        page.on("console", lambda message: trouble.append(message.text))
-        page.goto(file.as_uri())
-        return page
-
-    yield opened
-    assert not trouble
 
 
 @pytest.fixture(scope="module")
@@ -75,17 +39,18 @@ def cells(page):
 def test_the_verdict_comes_first_and_the_figures_are_the_fits(saved, visit):
     page, fit = visit(saved / "report.html"), rltab.load(saved)
     assert [each.get_attribute("id") for each in page.locator("section").all()] == [
-        *("verdict", "values", "policy", "departures", "coverage", "curve", "reading"),
-        "assumptions",
+        *("verdict", "values", "policy", "departures", "coverage", "assumptions", "reading"),
+        "method",
     ]
-    assert "is better than current practice" in page.inner_text(".headline")
-    shown = re.findall(r"[\d.]+", page.inner_text("tr.gain"))
+    assert "Try the new policy. That seems to raise 'reward'" in page.inner_text(".headline")
+    shown = re.findall(r"[\d.]+", page.inner_text("[data-field=gain]"))
     wanted = fit.gain.value, fit.gain.low, fit.gain.high
     assert list(map(float, shown)) == pytest.approx(wanted, abs=1e-3)
-    bar, zero = (page.locator(f".gain .{name}").bounding_box() for name in ("interval", "zero"))
+    marks = (page.locator(f"[data-field=gain] .{name}") for name in ("interval", "zero"))
+    bar, zero = (mark.bounding_box() for mark in marks)
     assert zero["x"] < bar["x"]
-    assert "replaces the usual action in 10 states" in page.inner_text("#departures")
-    assert page.locator("#curve circle").count() == len(fit.curve.scores)
+    assert "replaces the usual action in 10 of 34 states" in page.inner_text("#departures")
+    assert page.locator("#method .dot").count() == len(fit.curve.scores)
     assert str(saved.parent) not in page.content()
 
 
@@ -123,6 +88,64 @@ def test_search_filter_sort_and_pages(saved, visit):
     page.click("#policy th[data-sort=count] button")
     tried = [int(row[4]) for row in cells(page)]
     assert tried == sorted(tried, reverse=True)
+
+
+def test_back_restores_the_filter_the_order_and_the_page(saved, visit):
+    page = visit(saved / "report.html")
+    page.fill("#search", "ward")
+    page.click("#policy th[data-sort=count] button")
+    page.click("#next")
+    before = cells(page)
+    page.goto((saved / "summary.txt").as_uri())
+    page.go_back()
+    assert (page.input_value("#search"), page.inner_text("#position")) == ("ward", "16 to 30 of 30")
+    assert cells(page) == before
+
+
+def with_states(fit, labels, file, **evidence):
+    """Write the page of a fit in which the second action replaces the first in other states."""
+    ones = np.ones(len(labels), np.int32)
+    policy = rltab.Policy.from_array(ones, state_labels=labels, action_labels=["old", "new"])
+    states = StateTable(100 * ones, 50 * ones, 0 * ones, 1.0 * ones)._replace(**evidence)
+    file.write_bytes(report_page(replace(fit, policy=policy, states=states)))
+    return file
+
+
+@pytest.mark.parametrize("spell", [tuple, str])
+def test_search_finds_the_state_that_is_spelled_out_first(saved, visit, tmp_path, spell):
+    labels = [spell(each) for each in [(13, 4), (4, 3), (3, 41), (34, 0), (3, 4), (5, 5)]]
+    page = visit(with_states(rltab.load(saved), labels, tmp_path / "report.html"))
+    for query in ("3, 4", "(3,4)", "3 4"):
+        page.fill("#search", query)
+        assert re.findall(r"\d+", " ".join(cells(page)[0]))[:2] == ["3", "4"]
+
+
+def test_bins_sort_by_their_edges(saved, visit, tmp_path):
+    bins = ["[-inf, -10)", "[-10, -2.5)", "[-2.5, 0.25)", "[0.25, 0.5)", "[0.5, inf)", "(missing)"]
+    page = visit(with_states(rltab.load(saved), bins[1::2] + bins[::2], tmp_path / "report.html"))
+    page.click("#policy th button")
+    assert [row[0] for row in cells(page)] == bins
+
+
+def test_doubtful_changes_are_marked_and_counted(saved, visit, tmp_path):
+    evidence = {"counts": np.array([50, 3, 3, 3]), "advantage": np.array([-1.0, -1, 1, 1])}
+    page = visit(with_states(rltab.load(saved), [*"abcd"], tmp_path / "report.html", **evidence))
+    worse, thin = "looks worse in the log", "thin evidence"
+    assert [row[-1] for row in cells(page)] == [worse, f"{thin}; {worse}", thin, thin]
+    assert f'2 changes are marked "{worse}"' in page.inner_text("#policy")
+    assert "In 3 of the 4 changes" in page.inner_text("#verdict")
+
+
+def test_the_page_follows_dark_mode_but_prints_light(saved, visit):
+    page = visit(saved / "report.html", color_scheme="dark")
+    colours = "s = getComputedStyle(document.body), [s.backgroundColor, s.color]"
+
+    def reds():
+        return [int(re.search(r"\d+", colour)[0]) for colour in page.evaluate(colours)]
+
+    assert reds()[0] < 50 < 200 < reds()[1]
+    page.emulate_media(media="print")
+    assert reds()[1] < 50 < 200 < reds()[0]
 
 
 def test_a_hundred_thousand_states(saved, visit, tmp_path):
@@ -165,6 +188,6 @@ def test_the_least_logs_still_give_a_page_and_figures(rows, settings):
     fit = rltab.fit(rows, **settings)
     page = report_page(fit).decode()
     assert "cannot tell whether" in page
-    assert not re.search(r"\b(nan|inf)\b", page)
+    assert not re.search(r"\b(nan|inf)\b", page.partition("<script>")[0])
     for result in (fit, fit.curve, fit.value, rltab.inspect(rows)):
         assert result.plot()._repr_png_().startswith(b"\x89PNG")

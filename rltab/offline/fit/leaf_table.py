@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rltab.core.arrays import Floats
+from rltab.core.arrays import Counts, Floats
 from rltab.core.policy import Policy
-from rltab.offline.fit.state_table import Effect, StateTable
+from rltab.offline.fit.state_table import Effect, StateTable, count_swaps, planned_actions
 from rltab.ope.assumptions.leftover import leftover_bias
 from rltab.ope.crossfit.modelled_log import ModelledLog, ModelledRows
 from rltab.ope.crossfit.scores import UnitScores
@@ -41,6 +41,7 @@ def leaf_table(modelled: ModelledLog, policy: Policy, policies: list[Policy]) ->
         visits, agreed.astype(np.int64), usual.astype(np.int32),
         (scores[states, policy.actions] - scores[states, usual]) / rows,
         effect, effect - reach, effect + reach,
+        count_swaps(*np.concatenate(list(modelled.map(partial(_swaps, policy)))).T),
     )  # fmt: skip
 
 
@@ -94,6 +95,11 @@ def _sums(
         by_batch(rows.staying.kept),
         by_batch(gains),
     )
+
+
+def _swaps(policy: Policy, rows: ModelledRows) -> Counts:
+    chosen = planned_actions(policy, states_of(policy, rows), rows.step)
+    return count_swaps(rows.log.action, chosen)
 
 
 def _action_sums(n_units: int, rows: ModelledRows) -> tuple[Any, ...]:

@@ -14,7 +14,8 @@ from rltab.core.policy import Policy
 from rltab.core.result import Storable, table
 from rltab.offline.design.next_step import NextStep
 from rltab.offline.fit.state_table import Effect, StateTable
-from rltab.offline.fit.summary import assumptions, summary
+from rltab.offline.fit.summary import summary
+from rltab.offline.fit.wording import assumptions
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.ope.assumptions.check import Check
 from rltab.ope.estimate import Estimate
@@ -82,7 +83,7 @@ class Fit(Storable):
     @property
     def assumptions(self) -> str:
         """What the figures rest on, that no test of the log can prove."""
-        return assumptions(self.evidence, self.estimator)
+        return assumptions(self.evidence, self.estimator, has_models=self.states.effect is not None)
 
     @property
     def unseen_loss(self) -> tuple[float, float] | None:
@@ -164,7 +165,7 @@ class Fit(Storable):
         return delegate("save", self, folder, overwrite=overwrite)
 
     def plot(self) -> Any:
-        """Draw the values and the gain with their intervals, and each candidate's score."""
+        """Draw the advice, and the values and the gain with their intervals."""
         return delegate("plot", self)
 
     def __repr__(self) -> str:

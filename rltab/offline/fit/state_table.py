@@ -1,12 +1,15 @@
 """What the log shows of a policy's action in each state."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats
+from rltab.core.policy import Policy
 from rltab.ope.assumptions.analysis import Analysis
 from rltab.ope.crossfit.folded_log import FoldedLog
+from rltab.ope.crossfit.rows import Rows
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
 
 
@@ -15,6 +18,7 @@ class StateTable(NamedTuple):
 
     `advantage` is the in-sample worth of the policy's action over the commonest, or NaN. A fit
     of raw columns also has each state's held-out `effect` on a decision, from `low` to `high`.
+    A row of `swaps` is a logged action, another that the policy would have taken, and how often.
     """
 
     visits: Counts
@@ -24,6 +28,7 @@ class StateTable(NamedTuple):
     effect: Floats | None = None
     low: Floats | None = None
     high: Floats | None = None
+    swaps: Counts | None = None
 
 
 class Effect(NamedTuple):
@@ -34,6 +39,29 @@ class Effect(NamedTuple):
     value: float
     low: float
     high: float
+
+
+def count_swaps(logged: Codes, chosen: Codes, counts: Counts | None = None) -> Counts:
+    """Return a `StateTable`'s `swaps` for some decisions, each of which may stand for `counts`."""
+    differs, width = logged != chosen, int(chosen.max(initial=0)) + 1
+    keys = logged[differs].astype(np.int64) * width + chosen[differs]
+    keys, which = np.unique(keys, return_inverse=True)
+    totals = np.bincount(which, None if counts is None else counts[differs]).astype(np.int64)
+    return np.column_stack((*np.divmod(keys, width), totals))
+
+
+def planned_actions(policy: Policy, state: Codes, step: Counts) -> Codes:
+    """Return the policy's action, or its likeliest, in each row. A plan's last step stands."""
+    if policy.schedule is None:
+        return policy.actions[state]
+    return policy.schedule[np.minimum(step, len(policy.schedule) - 1), state]
+
+
+def _against_plan(policy: Policy, rows: Rows) -> tuple[Floats, Counts]:
+    log = rows.log
+    chosen = planned_actions(policy, log.state, rows.step)
+    agreed = np.bincount(log.state, chosen == log.action, policy.n_states)
+    return agreed, count_swaps(log.action, chosen)
 
 
 def state_table(pooled: FoldedLog, analysis: Analysis, weighted_Q: Floats) -> StateTable:
@@ -52,6 +80,11 @@ def state_table(pooled: FoldedLog, analysis: Analysis, weighted_Q: Floats) -> St
         pairs.by_state(rows),
         pairs.by_state(rows * (pairs.action == policy.actions[pairs.state])),
     )
+    if policy.schedule is None:
+        swaps = count_swaps(pairs.action, policy.actions[pairs.state], rows)
+    else:
+        agreed, parts = zip(*pooled.map(partial(_against_plan, policy)), strict=True)
+        counts, swaps = np.sum(agreed, axis=0), count_swaps(*np.concatenate(parts).T)
 
     model, Q = analysis.folded.whole, weighted_Q
     if not analysis.weighs:
@@ -68,6 +101,5 @@ def state_table(pooled: FoldedLog, analysis: Analysis, weighted_Q: Floats) -> St
     advantage[origin[order]] = pairs.by_state(gap * own - gap * other)[
         order
     ]  # the last write stands
-    return StateTable(
-        visits.astype(np.int64), counts.astype(np.int64), usual.astype(np.int32), advantage
-    )
+    visits, counts = visits.astype(np.int64), counts.astype(np.int64)
+    return StateTable(visits, counts, usual.astype(np.int32), advantage, swaps=swaps)

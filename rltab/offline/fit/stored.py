@@ -20,7 +20,10 @@ def _write_report(fit: Fit, writer: Writer) -> None:
     (writer.path / "report.html").write_bytes(delegate("page", fit))
 
 
-_STATES = dict.fromkeys(StateTable._fields, array("S")) | {"usual": array("S", codes("A"))}
+_STATES = dict.fromkeys(StateTable._fields, array("S")) | {
+    "usual": array("S", codes("A")),
+    "swaps": array("swaps 3", lambda name, swaps, sizes: codes("A")(name, swaps[:, :2], sizes)),
+}
 _FIT = {
     "policy": policy_part("policy"),
     "naive_policy": policy_part("naive_policy"),

@@ -1,4 +1,4 @@
-"""A fit in words and figures, for a terminal or a notebook."""
+"""A fit as plain text: what to do, the figures, and last the methods."""
 
 from __future__ import annotations
 
@@ -8,166 +8,97 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rltab.core.result import counted
-from rltab.ope.estimate import Estimate, figure
-from rltab.ope.intervals.raw_estimate import NO_BOUNDS
+from rltab.offline.fit.estimate_rows import main_groups, side_groups
+from rltab.offline.fit.policy_view import FLAGS, share
+from rltab.offline.fit.wording import Wording, capitalised, sentences
+from rltab.ope.estimate import figure
 
 if TYPE_CHECKING:
     from rltab.offline.fit.result import Fit
 
-MARKOV = "the state holds all that matters for what happens next (it is Markov)"
-UNCONFOUNDED = (
-    "nothing outside the log swayed both the actions and the outcomes (no hidden confounding)"
-)
-FORGETFUL = "actions further back than the weights reach do not change what a decision gains"
-RIGHT_CHANCES = "the propensities are the true chances of the logged actions"
-ORIGINS = {
-    "shrinkage": "planning on shrunken advantages",
-    "best single action": "taking the best single action wherever it is on offer",
-    "lcb_vi": "pessimistic value iteration",
-    "tree": "a search for a small tree of rules",
-    "table": "each state's shrunken doubly robust scores",
-}
-JUDGES = {
-    "model": "through a model of the log",
-    "model by step": "through a model of each step",
-    "weights": "by doubly robust weighting",
-    "recent weights": "by doubly robust weighting of recent steps",
-    "means": "by the mean outcome of each state and action",
-}
 WIDTH = 96
+FEW_STATES = 8  # that fit on the first screen
 
 
-def assumptions(evidence: str, estimator: str) -> str:
-    """Say what an estimator takes on trust, given the kind of log."""
-    actions = RIGHT_CHANCES if evidence == "randomised" else UNCONFOUNDED
-    if estimator.startswith("model"):
-        return f"This assumes that {MARKOV}, and that {actions}."
-    if estimator == "recent weights":
-        return f"This assumes that {FORGETFUL}, and that {actions}."
-    return f"This assumes that {actions}. It needs no Markov state."
+def summary(
+    fit: Fit, truth: Mapping[str, float] | None = None, most: int | None = FEW_STATES
+) -> str:
+    """Return a fit's text, with the policy in its `most` visited states, or in all if None.
 
-
-def findings(fit: Fit) -> list[str]:
-    """Say what the checks found that the verdict's reason does not, and what might be unseen."""
-    said = [
-        check.message for check in fit.checks if check.withholds and check.message != fit.reason
+    `truth` gives true values to set beside the estimates, by the fit's field names.
+    """
+    words = Wording(fit)
+    head = paragraphs([f"Verdict: {fit.verdict}. {words.headline}"])
+    facts = paragraphs([f"{label}: {text}" for label, text in words.facts])
+    policy, values = _policy(words, most), _values(words, truth or {})
+    is_brief = words.advised and len(words.view.states) <= FEW_STATES
+    changes = sentences(words.changes, words.thin_changes, words.worse_changes)
+    listed = [
+        f"{title}: {'; '.join(check.assumption for check in found)}."
+        for title, found in {
+            "Checked, with no sign of trouble": [c for c in fit.checks if c.status == "passed"],
+            "Too little data to check": [c for c in fit.checks if c.p_value is None],
+        }.items()
+        if found
     ]
-    if stepped_round := [
-        check.finding for check in fit.checks if not (check.passed or check.needed)
-    ]:
-        said.append(f"{stepped_round[0]} So the policy was judged {JUDGES[fit.estimator]}.")
-    if (loss := fit.unseen_loss) is not None:
-        said.append(
-            f"The log counts as {fit.value.ess:,.0f} episodes of this policy, so it could have "
-            f"missed a loss that strikes 1 in {1 / loss[0]:,.0f}. To erase the gain, such a loss "
-            f"would have to be {figure(loss[1])}."
-        )
-    return said
-
-
-def summary(fit: Fit, truth: Mapping[str, float] | None = None) -> str:
-    """Return the verdict and the values. `truth` gives true values, by the fit's field names."""
-    value, known = fit.value, truth or {}
-    rows = [["", "value", f"{value.level} interval", "true value" if known else ""]]
-
-    def add(label: str, name: str) -> None:
-        if (found := getattr(fit, name)) is not None:
-            true = figure(known[name]) if name in known else ""
-            rows.append([f"  {label}", figure(float(found)), _interval(found), true])
-
-    rows[0][0] = f"Estimates of {value.outcome!r} ({value.scope})"
-    add("this policy, cross-fitted", "value")
-    add("logged practice", "baseline")
-    add("saving, paired" if value.is_cost else "gain, paired", "gain")
-    if not fit.estimator.endswith("weights"):
-        add("this policy, held-out doubly robust", "doubly_robust")
-    if fit.value_over_log is not None and fit.value_over_log.horizon != fit.horizon:
-        rows.append([f"Over the {fit.value_over_log.horizon:,} steps logged", "", "", ""])
-        add("this policy, cross-fitted", "value_over_log")
-        add("logged practice", "baseline_over_log")
-    for each in fit.effects:
-        label = f"  all get {_cell(each.action)}, less all get {_cell(each.versus)}"
-        rows.append([label, figure(each.value), f"{figure(each.low)} to {figure(each.high)}", ""])
-    if fit.cb is not None:
-        rows.append(["In-sample, so not estimates", "", "", ""])
-        add("what naive value iteration claims", "naive_value")
-        add(f"what pessimistic lcb_vi claims (cb {fit.cb:g})", "pessimistic_value")
-
-    sizes = (
-        f"{counted(fit.n_transitions, 'transition')}, {counted(fit.n_episodes, 'episode')}, "
-        f"{counted(fit.policy.n_states, 'state')}, {counted(fit.policy.n_actions, 'action')}, "
-        f"{counted(fit.n_pairs, 'pair')} seen"
+    methods = f"Method: {sentences(words.method, words.cross_checks)}"
+    notes = paragraphs([changes, words.support, *listed, fit.assumptions, *fit.notes, methods])
+    return "\n\n".join(
+        [head, *([policy, facts, values] if is_brief else [facts, values, policy]), notes]
     )
-    origin = ORIGINS.get(fit.method, fit.method)
-    evidence = (
-        f"A better policy {value.aim}. This one comes from {origin}. It was "
-        f"judged on held-out episodes, {JUDGES[fit.estimator]}. The log covers "
-        f"{1 - value.uncovered:.1%} of its path, and counts as {figure(round(value.ess, 1))} of "
-        "its own episodes (the effective sample size)."
-    )
-    warnings = [NO_BOUNDS] if NO_BOUNDS in value.warnings else []
-    if any(check.withholds for check in fit.checks):
-        warnings.append("Since a check failed, do not rely on the policy's value or gain.")
-    elif not (warnings or value.reliable):
-        warnings.append("That is thin evidence, so even the interval is less sure than usual.")
-    second = None if fit.estimator.endswith("weights") else fit.doubly_robust
-    if (
-        second
-        and not second.reliable
-        and not set(second.warnings) & {c.message for c in fit.checks}
-    ):
-        warnings.append(
-            "Few episodes follow the policy throughout, so doubly robust is unreliable."
-        )
-    if untested := [check.assumption for check in fit.checks if check.p_value is None]:
-        warnings.append(f"Too little data to check: {'; '.join(untested)}.")
-    if passed := [check.assumption for check in fit.checks if check.status == "passed"]:
-        warnings.append(f"Checked, with no sign of trouble: {'; '.join(passed)}.")
-    head = paragraphs([f"Verdict: {fit.verdict}. {fit.reason}", *findings(fit)])
-    notes = paragraphs([f"Log: {sizes}.", evidence, *warnings, *fit.notes, fit.assumptions])
-    return "\n\n".join([head, aligned(rows, "<>>>"), notes])
 
 
-def policy_table(fit: Fit, most: int | None) -> str:
-    """Return the policy's rows, or those of the `most` visited states."""
-    policy = fit.policy
-    if policy.state_labels.rules:
-        return _leaf_table(fit)
-    states = np.arange(policy.n_states)
-    states = states if policy.terminal is None else states[~policy.terminal]
-    title = "Policy" if policy.schedule is None else "Policy at the first step"
-    if most is not None and len(states) > most:
-        title += f", in the {most} most visited of {len(states):,} states"
-        states = np.sort(states[np.argsort(-fit.states.visits[states], kind="stable")[:most]])
-    actions = np.fromiter(policy.action_labels, object)[policy.actions]
-    columns = [*policy.state_labels.columns(states).items(), ("action", actions[states])]
-    extra = {k: v for k, v in fit.details().items() if k not in ("share", "low", "high")}
-    extra |= {k: v for k, v in policy.details().items() if k == "note"}
-    if policy.mixture is not None:
-        extra = {"chance": policy.mixture.max(axis=1)} | extra
-    columns += [(name.replace("_", " "), column[states]) for name, column in extra.items()]
-    columns = [(name, column) for name, column in columns if name != "note" or column.any()]
+def _values(words: Wording, truth: Mapping[str, float]) -> str:
+    groups = main_groups(words.fit) + side_groups(words.fit)
+    rows = [["", "estimate", f"{words.fit.value.level} interval", "true value" * bool(truth)]]
+    for row in (row for group in groups for row in group.rows):
+        true = figure(truth[row.field]) if row.field in truth else ""
+        interval = f"{figure(row.low)} to {figure(row.high)}"
+        rows.append([f"  {_cell(row.name)}", figure(row.value), interval, true])
+    lines = iter(aligned(rows, "<>>>").split("\n"))
+    said = [next(lines)]
+    for title, own, _, note in groups:
+        said += [paragraphs([_cell(capitalised(title))]), *(next(lines) for _ in own)]
+        said += [paragraphs([f"  {note}"])] if note else []
+    return "\n".join([*said, paragraphs([words.values])])
+
+
+def _policy(words: Wording, most: int | None) -> str:
+    view, title = words.view, words.policy_title
+    if most is not None and len(view.states) > most:
+        title += f", in the {most} most visited of {len(view.states):,} {view.noun}s"
+    states = np.sort(view.states[:most])
+    actions = view.action_column, np.array([view.action_words(s) for s in states.tolist()], object)
+    columns = (_leaf_columns if view.is_tree else _state_columns)(words, states, actions)
+    if (flags := np.array(FLAGS, object)[view.flags[states]]).any():
+        columns.insert(len(columns) - view.is_tree, ("note", flags))
     cells = [[_cell(name), *map(_cell, column.tolist())] for name, column in columns]
-    sides = "".join(">" if column.dtype.kind in "iuf" else "<" for _, column in columns)
-    return f"{title}\n{textwrap.indent(aligned(list(zip(*cells, strict=True)), sides), '  ')}"
+    sides = "".join("<" if column.dtype == object else ">" for _, column in columns)
+    table = textwrap.indent(aligned(list(zip(*cells, strict=True)), sides), "  ")
+    return "\n".join(filter(None, [title, table, paragraphs([words.plan])]))
 
 
-def _leaf_table(fit: Fit) -> str:
-    """Return a tree's rules, each with its share and what a decision there gains."""
-    policy, found = fit.policy, fit.details()
-    rows = [["action", "share", "saving" if fit.value.is_cost else "gain", "interval", "if"]]
-    for leaf in range(policy.n_states):
+def _state_columns(words: Wording, states: Any, actions: Any) -> list[tuple[str, Any]]:
+    details = {k: v for k, v in words.fit.details().items() if k not in ("share", "low", "high")}
+    return [
+        *words.fit.policy.state_labels.columns(states).items(),
+        actions,
+        *((name.replace("_", " "), column[states]) for name, column in details.items()),
+    ]
+
+
+def _leaf_columns(words: Wording, states: Any, actions: Any) -> list[tuple[str, Any]]:
+    """A lone rule's gain is the policy's, which has an interval of its own."""
+    found, cases = words.fit.details(), words.view.cases(states)
+    columns = [actions, ("share", np.array([share(case.share) for case in cases]))]
+    if "effect" in found and len(words.view.states) > 1:
         effect, low, high = (
-            _cell(float(f"{found[k][leaf]:.3g}")) for k in ("effect", "low", "high")
+            [_cell(float(f"{each:.3g}")) for each in found[name][states]]
+            for name in ("effect", "low", "high")
         )
-        rule = policy.state_labels[leaf] + ("" if policy.informed[leaf] else " (as logged)")
-        action = _cell(policy.action_labels[int(policy.actions[leaf])])
-        rows.append(
-            [action, f"{found['share'][leaf]:.1%}", effect, low and f"{low} to {high}", rule]
-        )
-    title = "Policy, with what a decision gains under each rule, held out"
-    return f"{title}\n{textwrap.indent(aligned(rows, '<>>><'), '  ')}"
+        intervals = [a and f"{a} to {b}" for a, b in zip(low, high, strict=True)]
+        columns += [(f"{words.gain} there", np.array(effect)), ("interval", np.array(intervals))]
+    return [*columns, ("if", np.array([case.condition for case in cases], object))]
 
 
 def paragraphs(texts: Sequence[str]) -> str:
@@ -186,10 +117,6 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
     return "\n".join(
         "  ".join(f"{cell:{side}{width}}" for cell, side, width in line).rstrip() for line in lines
     )
-
-
-def _interval(found: Estimate | float) -> str:
-    return f"{figure(found.low)} to {figure(found.high)}" if isinstance(found, Estimate) else ""
 
 
 def _cell(value: Any) -> str:

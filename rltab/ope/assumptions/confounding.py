@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from rltab.core.arrays import Codes, Floats
-from rltab.core.columns import RawColumn, has_role
+from rltab.core.columns import RawColumn, Role, has_role
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.association import association, bonferroni
 from rltab.ope.assumptions.check import LEVEL, Check
@@ -26,6 +26,10 @@ ORDER, HISTORY, TOGETHER = "", " history", " together"
 CONFOUNDING_LEVEL = 2.5 * LEVEL
 # A column of at least this many values, which explain this much of the action, may name clusters.
 FEW_CLUSTERS, ASSIGNED_WHOLE = 6, 0.5
+SUSPECTS: dict[Role, str] = {
+    "unused": "unused column", "binned": "position in a bin", "past": "earlier state",
+    "time": "passage of time",
+}  # fmt: skip
 CLUSTER_LEVEL = 0.2  # for the outcome's part of that test: the action's part is already plain
 
 
@@ -127,7 +131,8 @@ def _confounder_check(
     else:
         finding = f"Within its bins, {name!r} still predicts {both}."
         remedy = "Use more bins, or log the propensities."
-    assumption = "no unused column, position in a bin or passage of time confounds the actions"
+    tested = [what for role, what in SUSPECTS.items() if has_role(columns, role)] or ["column"]
+    assumption = f"no {' or '.join(tested)} confounds the actions"
     p_value = bonferroni(np.concatenate(list(p.values())))
     return Check.of("confounding", assumption, p_value, finding, remedy, CONFOUNDING_LEVEL)
 

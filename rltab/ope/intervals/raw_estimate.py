@@ -78,6 +78,7 @@ class RawEstimate:
             outcome=estimand.objective.name,
             is_cost=estimand.objective.is_cost,
             is_projection=estimand.is_projection,
+            is_single_step=estimand.going_on is None,
         )
 
     def _check_value_range(self) -> None:

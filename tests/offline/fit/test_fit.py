@@ -57,7 +57,7 @@ def test_a_table_gives_a_policy_in_its_own_labels():
     row = found.to_frame().set_index("sign").loc["fever"]
     assert row[["given", "count", "visits", "usual_action"]].tolist() == ["drug", 40, 120, "rest"]
     assert row["advantage"] == pytest.approx(1)
-    assert repr(found).count("Markov") == 1
+    assert "Markov" not in repr(found)  # which means nothing for single decisions
     assert "<b>" not in found._repr_html_()
 
 

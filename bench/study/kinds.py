@@ -176,6 +176,10 @@ SETTLING = (
     Kind("grid", models.grid, 0.95, (-100, 100), sizes(20, 200), 50),
     Kind("queue", lambda: models.queue(20), 0.98, (-1.65, 0), sizes(20, 200) + misguided(50), 100),
     Kind("fishery", fishery, 0.95, (0, 3), sizes(20), 30),
+    Kind(
+        "long random", lambda: models.random_mdp(500, 4, ending=0.02), 0.99, (0, 1),
+        (Cell(0.0, 2500, 60),), 5000,
+    ),
     Kind("maze", models.maze, 0.95, (-1, 10), sizes(20), 200),
     Kind(
         "noise bandit", lambda: coin_flips(np.full((1, 20), 0.5)), 1.0, (0, 1),

@@ -135,6 +135,11 @@ class FoldedLog:
             self._training[split] = self._model(self._by_group, groups)
         return self._training[split]
 
+    def held_out_model(self, split: int) -> PairModel:
+        """Return the model of the rows that a split does not learn from."""
+        groups = np.flatnonzero(self._group_fold[split // self.n_folds] == split % self.n_folds)
+        return self._model(self._by_group, groups)
+
     def held_out_counts(self, split: int) -> PairModel:
         """Return the whole model with a split's held-out counts, scaled up to the whole log."""
         whole, training = self.whole, self.training(split)

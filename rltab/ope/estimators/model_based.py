@@ -13,6 +13,7 @@ from rltab.ope.crossfit.rows import Rows
 from rltab.ope.crossfit.scores import RowScorer, RowScores
 from rltab.ope.estimators.influence import Influence, RowWeights, influence
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation, shrunken_evaluation
+from rltab.ope.intervals.analytic import dot
 
 
 def direct_method(folded: FoldedLog, policy: Policy | None) -> Influence:
@@ -41,25 +42,42 @@ def occupancy_scorer(folded: FoldedLog, policies: Sequence[Policy]) -> RowScorer
 
         V̂(s₀) + Σ d̂(s) π(a|s) / n(s, a) · (r + γV̂(s′) − Q̂(s, a))
 
-    of Kallus and Uehara (JMLR 21, 2020). The values and the occupancy d̂ come from the split's
-    shrunken training model. A row's weight belongs to its state and action, so it does not grow
-    with the length of an episode.
+    of Kallus and Uehara (JMLR 21, 2020). The values come from the split's shrunken training model.
+    A row's weight belongs to its state and action, so it does not grow with an episode's length.
 
-    A learned policy favours the pairs that were lucky in training. So n counts the held-out rows,
-    whose residuals then take all of that luck back, and a pair with none goes on as logged. If
-    every split has the same policy object, nothing was learned, and n counts all rows.
+    A learned policy favours the pairs that were lucky in training, and that luck is in the training
+    model's occupancies too: its episodes seem to last, or to stay where it pays. The estimator errs
+    by the product of the errors in d̂ and V̂. So d̂ and n both come from the held-out rows, and a
+    pair with none goes on as logged. If every split has the same policy object, nothing was
+    learned: d̂ then comes from the training model, and n counts all rows.
     """
     whole, is_fixed = folded.whole, all(policy is policies[0] for policy in policies)
+    estimand, pairs = folded.estimand, whole.pairs
 
     def fitted(split: int) -> tuple[Floats, ...]:
-        judge = whole if is_fixed else folded.held_out_counts(split)
-        evaluation = shrunken_evaluation(
-            folded.training(split), policies[split], folded.estimand, judge.seen
+        judge, policy = whole if is_fixed else folded.held_out_counts(split), policies[split]
+        evaluation = held_out = shrunken_evaluation(
+            folded.training(split), policy, estimand, judge.seen
         )
-        weights, usable = RowWeights.none(whole), judge.seen & whole.live[whole.pairs.state]
-        for stage in evaluation.stages():
+        if not (is_fixed or folded.summary.is_single_step) and judge.n_transitions:
+            held_out = PolicyEvaluation(folded.held_out_model(split), policy, estimand)
+        weights, usable = RowWeights.none(whole), judge.seen & whole.live[pairs.state]
+        lost = np.zeros(len(usable))
+        for seen in held_out.stages():
+            stage = evaluation.at(seen)
             own = stage.wanted * usable
-            weights.add(evaluation, stage, own, (1 - whole.pairs.by_state(own)) * whole.live, judge)
+            weight, _ = weights.add(
+                evaluation, stage, own, (1 - pairs.by_state(own)) * whole.live, judge
+            )
+            lost += (
+                weight * dot(stage.visits, seen.V_next - stage.V_next) / (stage.visits.sum() or 1.0)
+            )
+        if held_out is not evaluation and estimand.seen_to_end:
+            # Shrunken values understate what an ending loses. This mends the variance for that, and
+            # sums to 0 within each pair.
+            of_pair = pairs.outcome_pairs()
+            ends = (pairs.target >= pairs.n_states) - held_out.model.pair_ending[of_pair]
+            weights.shift[:] -= estimand.gamma * lost[of_pair] * ends
         return *weights, evaluation.V[0]
 
     tables = list(map(np.array, zip(*folded.each_split(fitted, len(policies)), strict=True)))

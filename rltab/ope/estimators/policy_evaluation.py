@@ -111,6 +111,13 @@ class PolicyEvaluation:
             self._go_to(step)
         return self.moves
 
+    def at(self, stage: Stage) -> Stage:
+        """Return this model's moves and values at a stage of another's, with that one's visits."""
+        if self.horizon is None:
+            return stage._replace(moves=self.moves, V=self.V[0], V_next=self.V[0])
+        step = self.horizon - (stage.steps_left or 0)
+        return stage._replace(moves=self.moves_at(step), V=self.V[step], V_next=self.V[step + 1])
+
     def action_values(self, V: Floats, V_next: Floats, trust: Floats | Mask) -> Floats:
         """Return each pair's Q as far as it is trusted, and for the rest its state's, as logged."""
         model, state = self.model, self.model.pairs.state

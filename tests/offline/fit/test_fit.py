@@ -208,3 +208,12 @@ def test_a_saved_fit_loads_back_whole(tmp_path):
 def test_bad_settings(settings):
     with pytest.raises(rltab.InputError, match=next(iter(settings))):
         rltab.fit(LOG, **settings)
+
+
+def test_luck_in_who_seems_to_last_is_not_credited_to_the_policy():
+    """Occupancies from the rows that chose the policy overstate this value by about 1."""
+    mdp, errors = rltab.envs.models.random_mdp(2000, 4, ending=0.02), []
+    for seed in range(100, 108):
+        found = rltab.fit(rltab.simulate(mdp, None, episodes=10_000, max_steps=5000, seed=seed))
+        errors.append(found.value.value - mdp.start @ rltab.evaluate_policy(mdp, found.policy))
+    assert abs(np.mean(errors)) < 0.5  # each has a spread of 0.5

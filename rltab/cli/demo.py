@@ -129,6 +129,7 @@ def _model(args: argparse.Namespace, episodes: int) -> Demo:
     }
     story = (
         f"Simulated {counted(episodes, 'episode')} {story}. The fit sees only that log; the true "
-        f"values come from the model, where the best policy is worth {figure(truth['optimal'])}."
+        f"values come from the model, where the best policy is worth {figure(truth['optimal'])}, "
+        f"and naive value iteration's {figure(truth['naive_value'])}."
     )
     return Demo(story, found, truth)

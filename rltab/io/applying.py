@@ -178,7 +178,7 @@ def _chosen(policy: Policy, state: Codes, steps: Floats, seed: int | None) -> di
         return {"action": Spread(labels, np.where(state < 0, usual[step], plan[step, state]))}
     chances = np.vstack((policy.mixture, policy.mixture[policy.informed].mean(axis=0)))
     # One seed on tomorrow's table must not repeat today's luck row by row.
-    table_key = [zlib.crc32(np.ascontiguousarray(each)) for each in (state, steps)]
+    table_key = [zlib.crc32(each.tobytes()) for each in (state, steps)]
     luck = np.random.default_rng(None if seed is None else [seed, *table_key]).random(len(state))
     bounds, action = chances.cumsum(axis=1), np.zeros(len(state), np.intp)
     for bound in (bounds / bounds[:, -1:]).T[:-1]:

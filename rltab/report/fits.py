@@ -23,26 +23,27 @@ def plot_fit(fit: Fit) -> Picture:
     if words.lists_cases:
         states = words.view.leading(4)
         said = [f"If {case.condition}: {case.action}" for case in words.view.cases(states)]
-        said += [words.beyond(states)] * (len(states) < len(words.view.states))
+        said += [words.beyond(states)] * (len(states) < len(words.view.states)) + [""]
     said += [f"{label}: {text}" for label, text in words.facts]
-    title, text = _wrapped([words.headline], 72), _wrapped(said, 112)
+    title, text = _wrapped([words.headline], 72), _wrapped(said, 112, "    ")
     heights = [0.27 * (title.count("\n") + 1), 0.185 * (text.count("\n") + 1)]
     heights += [0.65 + 0.4 * len(group.rows) for group in groups]
-    figure = Picture(8.6, sum(heights) + 0.2)
+    figure = Picture(8.6, sum(heights) + 0.4)
     figure.set_layout_engine("constrained")
     top, middle, bottom = np.ravel(
-        figure.subfigures(3, height_ratios=[*heights[:2], sum(heights[2:])])
+        figure.subfigures(3, squeeze=False, height_ratios=[*heights[:2], sum(heights[2:])])
     )
     top.text(0.01, 0.95, title, va="top", fontsize=12, weight="bold")
     middle.text(0.01, 0.98, text, va="top", fontsize=9, linespacing=1.4)
     axes = bottom.subplots(len(groups), height_ratios=[len(group.rows) + 0.2 for group in groups])
     for ax, group in zip(axes, groups, strict=True):
         _draw_group(ax, group)
+    axes[-1].set_xlabel(f"Bars are {fit.value.level} intervals.", fontsize=8.5)
     return figure
 
 
-def _wrapped(lines: list[str], width: int) -> str:
-    return "\n".join(fill(plain(line, 600), width, subsequent_indent="    ") for line in lines)
+def _wrapped(lines: list[str], width: int, indent: str = "") -> str:
+    return "\n".join(fill(plain(line, 600), width, subsequent_indent=indent) for line in lines)
 
 
 def plot_estimate(estimate: Estimate) -> Picture:

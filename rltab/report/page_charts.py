@@ -47,9 +47,9 @@ def scale_of(group: Group) -> Scale:
 
 
 def candidates(fit: Fit) -> list[Group]:
-    """Return the score of each candidate policy, unless there was no contest."""
+    """Return the score of each candidate policy, if the log could compare them."""
     curve, rows = fit.curve, []
-    if len(curve.scores) < 2 or not all(map(math.isfinite, curve.scores)):
+    if len(curve.scores) < 2 or not fit.value.reliable or not all(map(math.isfinite, curve.scores)):
         return []
     for place, (name, cb, score) in enumerate(
         zip(curve.candidates, curve.cbs, curve.scores, strict=True)
@@ -59,7 +59,9 @@ def candidates(fit: Fit) -> list[Group]:
             place == curve.chosen,
         )
         rows.append(
-            Row(name + " (chosen)" * is_chosen, "new" if is_chosen else "check", *[score] * 3)
+            Row(
+                name + " (chosen)" * is_chosen, "new" if is_chosen else "check", score, score, score
+            )
         )
     note = "The best score wins only if its lead is clear of the noise. Being chosen flatters it."
     return [Group("each candidate's score", rows, note=note)]

@@ -34,8 +34,7 @@ def visit(browser):
         page.on(
             "request",
             lambda asked: (
-                (asked.url.startswith(file.parent.as_uri())
-                and asked.is_navigation_request())
+                (asked.url.startswith(file.parent.as_uri()) and asked.is_navigation_request())
                 or trouble.append(asked.url)
             ),
         )

@@ -136,6 +136,15 @@ def test_doubtful_changes_are_marked_and_counted(saved, visit, tmp_path):
     assert "In 3 of the 4 changes" in page.inner_text("#verdict")
 
 
+def test_a_path_off_the_log_is_explained_beside_a_table_of_tried_actions(saved, visit, tmp_path):
+    fit = rltab.load(saved)
+    value = replace(fit.value, uncovered=0.99, is_single_step=False, warnings=("Thin.",))
+    file = with_states(replace(fit, value=value, estimator="model"), [*"ab"], tmp_path / "a.html")
+    page = visit(file)
+    assert "Little of the log bears on the new policy" in page.inner_text("#verdict")
+    assert re.search("99%.*even if each of its actions was tried", page.inner_text("#coverage"))
+
+
 def test_the_page_follows_dark_mode_but_prints_light(saved, visit):
     page = visit(saved / "report.html", color_scheme="dark")
     colours = "s = getComputedStyle(document.body), [s.backgroundColor, s.color]"

@@ -98,7 +98,7 @@ def test_the_first_screen_advises_as_the_verdict_does(report, visit):
     first = page.inner_text("#verdict")
     assert ("Keep current practice." in first) == (fit.verdict != "better")
     assert ("not advised" in page.inner_text("#policy h2")) == (fit.verdict != "better")
-    assert all(words in first for words in ("How sure", fit.evidence.title(), "Next step"))
+    assert all(words in first for words in ("How sure", fit.evidence, "Next step"))
     assert all(check.finding in first for check in fit.checks if check.withholds)
     assert not re.search("doubly robust|cross-fit|shrink|gamma|lcb", first)
     said = " ".join(repr(fit).split())

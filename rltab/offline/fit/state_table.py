@@ -12,6 +12,8 @@ from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.rows import Rows
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
 
+ROUNDING = 1e-9  # of the largest value; a tie must not read as a loss
+
 
 class StateTable(NamedTuple):
     """For each state: its rows, those of the policy's action, and the commonest action.
@@ -57,10 +59,10 @@ def planned_actions(policy: Policy, state: Codes, step: Counts) -> Codes:
     return policy.schedule[np.minimum(step, len(policy.schedule) - 1), state]
 
 
-def _against_plan(policy: Policy, rows: Rows) -> tuple[Floats, Counts]:
+def _against_plan(policy: Policy, rows: Rows) -> tuple[Counts, Counts]:
     log = rows.log
     chosen = planned_actions(policy, log.state, rows.step)
-    agreed = np.bincount(log.state, chosen == log.action, policy.n_states)
+    agreed = np.bincount(log.state[chosen == log.action], minlength=policy.n_states)
     return agreed, count_swaps(log.action, chosen)
 
 
@@ -101,5 +103,8 @@ def state_table(pooled: FoldedLog, analysis: Analysis, weighted_Q: Floats) -> St
     advantage[origin[order]] = pairs.by_state(gap * own - gap * other)[
         order
     ]  # the last write stands
-    visits, counts = visits.astype(np.int64), counts.astype(np.int64)
-    return StateTable(visits, counts, usual.astype(np.int32), advantage, swaps=swaps)
+    advantage[np.abs(advantage) < ROUNDING * np.abs(Q[model.seen]).max(initial=0)] = 0
+    return StateTable(
+        visits.astype(np.int64), counts.astype(np.int64), usual.astype(np.int32), advantage,
+        swaps=swaps,
+    )  # fmt: skip

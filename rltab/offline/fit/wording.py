@@ -145,13 +145,15 @@ class Wording:
 
     def _evidence(self) -> str:
         if self.is_randomised:
-            return f"Randomised: {self.size}, each with a logged chance of its action."
+            return f"A randomised log of {self.size}, each with a logged chance of its action."
+        kind = f"An observational log of {self.size}, with no record of how actions were chosen."
+        if not self.fit.evidence:
+            kind = f"A log of {self.size}, fitted by a release that tested no assumption."
         found = self.fit.sensitivity if self.advised else None
         is_matched = found and found.columns and found.columns[0].strength >= found.strength < 10
         return sentences(
-            f"Observational: {self.size}, with no record of how actions were chosen. A "
-            f"{self.gain} is real only if nothing outside the log swayed both the actions and "
-            "the outcomes.",
+            f"{kind} A {self.gain} is real only if nothing outside the log swayed both the actions "
+            "and the outcomes.",
             str(found or "").replace("the gain", f"the {self.gain}", 1),
             "So an unlogged cause like it would be enough." if is_matched else None,
         )

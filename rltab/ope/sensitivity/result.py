@@ -125,7 +125,7 @@ class Sensitivity:
         if self.columns and self.strength > 1:
             name, strength = self.columns[0]
             which = "strongest logged column" if len(self.columns) > 1 else "logged column"
-            said += f" The {which}, {name!r}, changes them by {strength:.3g}."
+            said += f" The {which}, {name!r}, changes them by {float(f'{strength:.3g}'):,g}."
         return said
 
     def _factor(self, strength: float) -> str:

@@ -37,33 +37,42 @@ class Allocation:
     def chances(self) -> Floats:
         """The logging policy, (states, actions)."""
         cells, best = self.cells, self._chance_of_being_best
-        visits, usual = cells.visits(best)[:, None], self._usual
-        need = np.sqrt(cells.noise * (best * (visits - usual) ** 2 + (1 - best) * usual**2))
+        need = np.sqrt(self._squares(KEPT))
         need += 1e-9 * (need.max() or 1) * best  # for states that nothing visits
         chances = (1 - AS_LOGGED) * _shares(need) + AS_LOGGED * cells.practice
         return _shares(chances * (chances >= LEAST_CHANCE / chances.shape[1]))
 
-    def variance_ratios(self, more: Floats) -> Floats:
-        """Return the gain's variance after each number of `more` episodes, over what it is now."""
-        cells, logged = self.cells, self._usual.sum(axis=1)
-        size = (cells.wanted - self._usual) ** 2 * cells.noise
-        state, action = np.nonzero((size > 0) & (cells.counts > 0) & (self.chances > 0))
-        if not len(state):
-            return self.n_episodes / (self.n_episodes + more)
-        reach = np.divide(
-            cells.visits(self.chances), logged, np.ones(len(logged)), where=logged > 0
-        )
+    def variances(self, more: Floats, kept: float) -> Floats:
+        """Return the gain's variance after each number of `more` episodes.
+
+        `kept` is the chance that the policy keeps an action, whatever the doubt about it.
+        """
+        cells, logged, size = self.cells, self._usual.sum(axis=1), self._squares(kept)
+        state, action = np.nonzero((size > 0) & (cells.practice > 0) & (self.chances > 0))
+        rows = np.maximum(cells.counts.sum(axis=1), 1)[state]
+        reach = np.divide(self._visits, logged, np.ones(len(logged)), where=logged > 0)[state]
         old, new = cells.practice[state, action], self.chances[state, action]
-        size = size[state, action] / cells.counts.sum(axis=1)[state]
-        old, reach = np.maximum(old, 1e-9), reach[state] / self.n_episodes
+        size = size[state, action] / rows
 
         def variance(episodes: float) -> float:
-            added = episodes * reach  # rows of the state, for each that it has now
+            added = episodes / self.n_episodes * reach  # rows of a state, for each that it has
             if self.is_weighted:
                 return dot(size, (1 / old + added / new) / (1 + added) ** 2)
             return dot(size, 1 / (old + added * new))
 
-        return np.array([variance(episodes) for episodes in more]) / variance(0)
+        return np.array([variance(episodes) for episodes in more])
+
+    def _squares(self, kept: float) -> Floats:
+        """Return the mean of (d − d₀)²·σ², over the policies that may prove best."""
+        cells, best, usual = self.cells, self._chance_of_being_best, self._usual
+        visited = cells.wanted.any(axis=1, keepdims=True)
+        best = best + kept * visited * (_shares(cells.wanted + ~visited) - best)
+        visits = cells.visits(best)[:, None]
+        return cells.noise * (best * (visits - usual) ** 2 + (1 - best) * usual**2)
+
+    @cached_property
+    def _visits(self) -> Floats:
+        return self.cells.visits(self.chances)
 
     @cached_property
     def _usual(self) -> Floats:
@@ -80,7 +89,7 @@ class Allocation:
             return seen | (cells.practice > 0)
         return seen | (rows * cells.counts.sum(axis=0) / rows.sum() < MISSED)
 
-    @property
+    @cached_property
     def _chance_of_being_best(self) -> Floats:
         """Share out each state by the odds that an action beats the leader, in a normal model.
 
@@ -99,8 +108,7 @@ class Allocation:
         )
         leader = np.arange(len(mean)), mean.argmax(axis=1)
         beats = ndtr((mean - mean[leader][:, None]) / np.sqrt(variance + variance[leader][:, None]))
-        best, visited = _shares(beats / (1 - beats)), cells.wanted.any(axis=1, keepdims=True)
-        return best + KEPT * visited * (_shares(cells.wanted + ~visited) - best)
+        return _shares(beats / (1 - beats))
 
 
 def _shares(table: Floats) -> Floats:

@@ -14,13 +14,14 @@ from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
 from rltab.core.policy import Policy
 from rltab.core.result import counted
-from rltab.offline.design.allocation import Allocation
+from rltab.offline.design.allocation import KEPT, Allocation
 from rltab.ope.estimate import Estimate, figure
+from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, SMALL_ESS
 
 PROVE, RULE_OUT, MEND, EXPLORE = "prove", "rule out", "mend", "explore"
 POWER = 0.8
 LIKELY = 0.9  # the chance of a gain, from which it is worth setting out to prove it
-GROWTH = np.geomspace(1 / 64, 4096, 25)  # more episodes, for each one logged
+GROWTH = np.geomspace(1 / 16, 4096, 25)  # more episodes, for each one logged
 
 
 class Forecast(NamedTuple):
@@ -106,38 +107,42 @@ def sized(gain: Estimate, n_episodes: int, allocation: Allocation | None) -> Nex
 
     The present estimate g is noisy, so it is not taken for the truth. Given it, the estimate from
     the grown log is Normal(g, s² − s′²), where s and s′ are the standard errors now and then.
+
+    Where no gain is likely, the next fit may well choose another policy. So s is then at least that
+    of a policy drawn by its chance of being best.
     """
-    more = n_episodes * GROWTH
-    as_logged = n_episodes / (n_episodes + more)
-    ratios = as_logged if allocation is None else allocation.variance_ratios(more)
-    is_likely = gain.value > NormalDist().inv_cdf(LIKELY) * gain.standard_error
-    worth = 0.0 if is_likely else float(f"{max(gain.high, gain.value - gain.low) / 2:.2g}")
-    episodes, usual = (
-        _first(more, _chance_of_settling(gain, each, worth) - POWER) for each in (ratios, as_logged)
-    )
-    reach = _reach(gain, gain.value - gain.low, ratios)
-    forecast = np.column_stack((more, reach, gain.standard_error * np.sqrt(ratios)))
+    more, error = n_episodes * GROWTH, gain.standard_error
+    is_likely = gain.value > NormalDist().inv_cdf(LIKELY) * error
+    ratios = as_logged = n_episodes / (n_episodes + more)
+    if allocation is not None:
+        now, *then = allocation.variances(np.append(0, more), KEPT * is_likely)
+        ratios = np.array(then) / now if now > 0 else ratios
+        error = error if is_likely else max(error, math.sqrt(now))
+    plain = NormalDist().inv_cdf(1 - gain.delta / 2) * error
+    down, up = (max(each, plain) for each in (gain.value - gain.low, gain.high - gain.value))
+    worth = 0.0 if is_likely else float(f"{(up + max(gain.value, 0)) / 2:.2g}")
+    # A gain is not proved while much of the path is off the log, or few episodes bear on it.
+    ready = min(MUCH_UNCOVERED / max(gain.uncovered, MUCH_UNCOVERED), max(gain.ess, 1) / SMALL_ESS)
+
+    def reach(ratios: Floats) -> Floats:
+        """Standard errors shrink as the root of the variance, and allowances as the variance."""
+        return plain * np.sqrt(ratios) + (down - plain) * ratios
+
+    def needed(ratios: Floats) -> int | None:
+        from scipy.special import ndtr
+
+        spread = error * np.sqrt(np.maximum(1 - ratios, 1e-12))
+        chance = ndtr((gain.value - reach(ratios)) / spread)
+        if worth:
+            chance += ndtr((worth - gain.value - up * np.sqrt(ratios)) / spread)
+        return _first(more, np.minimum(chance - POWER, np.log(ready / ratios)))
+
+    forecast = np.column_stack((more, reach(ratios), error * np.sqrt(ratios)))
     return NextStep(
-        aim=PROVE if is_likely else RULE_OUT, episodes=episodes, episodes_as_logged=usual,
-        gain=gain.value if is_likely else worth,
+        aim=PROVE if is_likely else RULE_OUT, episodes=needed(ratios),
+        episodes_as_logged=needed(as_logged), gain=gain.value if is_likely else worth,
         forecast=tuple(Forecast(*row) for row in forecast.tolist()),
     )  # fmt: skip
-
-
-def _reach(gain: Estimate, now: float, ratios: Floats) -> Floats:
-    """An interval's z standard errors shrink as their root, and its allowances as the variance."""
-    plain = min(NormalDist().inv_cdf(1 - gain.delta / 2) * gain.standard_error, now)
-    return plain * np.sqrt(ratios) + (now - plain) * ratios
-
-
-def _chance_of_settling(gain: Estimate, ratios: Floats, worth: float) -> Floats:
-    """Return the chance that the interval will lie above 0, or below a `worth` that is not 0."""
-    from scipy.special import ndtr
-
-    spread = gain.standard_error * np.sqrt(np.maximum(1 - ratios, 1e-12))
-    proved = ndtr((gain.value - _reach(gain, gain.value - gain.low, ratios)) / spread)
-    ruled_out = ndtr((worth - gain.value - _reach(gain, gain.high - gain.value, ratios)) / spread)
-    return np.minimum(proved + ruled_out, 1.0) if worth else proved
 
 
 def _first(more: Floats, margin: Floats) -> int | None:

@@ -29,6 +29,21 @@ def frail(rng, *, by_action, in_state=False, randomised=True, episodes=3000):
     return world.draw(rng, episodes, propensities=randomised, **settings)
 
 
+def relapses(rng, *, lost=(0.02, 0.15), episodes=3000):
+    """Up to thirty steps. Treatment keeps the ill alive, and the ill leave with no next state."""
+    moves = np.array([[[0.7, 0.25], [0.7, 0.25]], [[0.2, 0.4], [0.3, 0.5]]])
+    world = World(
+        start=np.full(2, 0.5),
+        shown=np.arange(2),
+        moves=moves,
+        reward=np.array([[1, 0.5], [1, 0.5]]),
+        logger=np.full((2, 2), 0.5),
+        steps=30,
+        dropout=np.array(lost)[:, None],
+    )
+    return world.draw(rng, episodes, horizon=30)
+
+
 def unanswered(rng, *, by_action=False, randomised=True, discrete=False, rows=4000):
     """One decision. It helps the old most, and their outcomes are most often missing."""
     age = rng.integers(-1, 2, rows) if discrete else rng.normal(size=rows)
@@ -55,6 +70,8 @@ KINDS = {
     "three steps, by a column": partial(frail, by_action=False),
     "three steps, by a column and the action": partial(frail, by_action=True),
     "the same, observational": partial(frail, by_action=True, randomised=False),
+    "thirty steps, by a state": relapses,
+    "thirty steps, at random": partial(relapses, lost=(0.1, 0.1)),
     "missing outcomes, by a state": partial(unanswered, discrete=True),
     "missing outcomes, by a measurement": unanswered,
     "missing outcomes, by a column and the action": partial(unanswered, by_action=True),

@@ -12,8 +12,7 @@ from rltab.ope.assumptions.association import association, bonferroni
 from rltab.ope.assumptions.check import Check
 from rltab.ope.assumptions.markov import COMMON, action_classes
 from rltab.ope.crossfit.folded_log import FoldedLog
-from rltab.ope.crossfit.folds import MOST_UNITS
-from rltab.ope.crossfit.rows import Rows
+from rltab.ope.dropout.risks import Risks
 
 EARLY_STEPS = 10  # told apart when cut-offs are compared; later ones count as one
 ROUNDED = 1.02  # by which rounded or modelled propensities may be off, and a verdict still stand
@@ -25,17 +24,26 @@ def dropout_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
     """Test that, given the state and step, the action does not predict being cut off.
 
     A decision whose reward is missing counts as cut off. Cut-offs at the log's last step do not.
+    A decision that ended its episode could not be cut off, so is not compared.
     """
     summary = folded.summary
     last = min(summary.longest, folded.estimand.horizon or summary.longest)
     if summary.given_start is not None or not (summary.cut[:last].any() or summary.n_unfinished):
         return []
-    state, action, step, unit, is_cut, at_risk = decisions_at_risk(folded.sample, last)
-    places = np.minimum(step, EARLY_STEPS) * folded.source.n_states + state
+    rows = folded.sample
+    risks = Risks.of(rows.log, last)
+    state, action = (risks.column(rows.log, name) for name in ("state", "action"))
+    unit = np.append(rows.unit, risks.units(rows.log)[len(rows.unit) :])
+    places = np.minimum(risks.step, EARLY_STEPS) * folded.source.n_states + state
     taken = action_classes(folded)[action, None] == np.arange(COMMON)
     features = np.column_stack((taken, action == policy.actions[state])).astype(np.float32)
     group = np.unique(places, return_inverse=True)[1]
-    return [cutoff_check(association(features, 1.0 * is_cut[:, None], group, unit, at_risk))]
+    p = [
+        association(features, 1.0 * is_lost[:, None], group, unit, at_risk & (action >= 0))
+        for at_risk, is_lost in zip(risks.at_risk, risks.is_lost, strict=True)
+        if is_lost.any()
+    ]
+    return [cutoff_check(np.ravel(p))]
 
 
 def cutoff_check(p_values: Floats) -> Check:
@@ -106,34 +114,13 @@ def mean_weight_check(
     )
 
 
-def weight_sums(classes: Codes, n_units: int, rows: Any, weight: Any = 1.0) -> tuple[Any, Counts]:
-    """Return each unit's sum of `weight` / propensity for each class of action, and its rows."""
+def weight_sums(classes: Codes, n_units: int, rows: Any, weight: Any = None) -> tuple[Any, Counts]:
+    """Return each unit's sum of 1 / propensity for each class of action, and its rows.
+
+    Rows count by their `weight` for drop-out, which by default is a table's.
+    """
     assert rows.log.propensity is not None
     places = classes[rows.log.action] * n_units + rows.unit
+    weight = rows.kept if weight is None else weight
     sums = np.bincount(places, weight / rows.log.propensity, (COMMON + 1) * n_units)
     return sums.reshape(-1, n_units), np.bincount(rows.unit, minlength=n_units)
-
-
-def decisions_at_risk(rows: Rows, last: int) -> list[Any]:
-    """List each decision's state, action, step and unit, if it was cut off, and if it could be."""
-    log = rows.log
-    columns: list[Any] = [
-        log.state,
-        log.action,
-        rows.step,
-        rows.unit,
-        log.truncated & (rows.step < last - 1),
-    ]
-    at_risk = (rows.step < last - 1) | log.terminated
-    if (lost := log.unfinished) is not None:
-        _, closing, episodes = np.intersect1d(lost.numbers, log.numbers, return_indices=True)
-        # An episode's cut-off comes after its unfinished decision, and not after the one before.
-        columns[4][log.offsets[episodes + 1] - 1] = False
-        step = np.zeros(len(lost), np.int64)
-        step[closing] = log.lengths[episodes]
-        unit = lost.numbers if lost.clusters is None else lost.clusters.codes
-        is_cut = (step < last - 1) | np.isnan(lost.reward)
-        more = lost.state, lost.action, step, unit % MOST_UNITS, is_cut
-        columns = [np.append(*both) for both in zip(columns, more, strict=True)]
-        at_risk = np.append(at_risk, is_cut & (lost.action >= 0) & (step < last))
-    return [*columns, at_risk]

@@ -31,6 +31,7 @@ from rltab.core.policy import Policy
 from rltab.core.threads import parallel_map
 from rltab.ope.crossfit.folds import BLOCKS, deal_units, needs_blocks
 from rltab.ope.crossfit.rows import Coder, Rows, distinct, pairs_of
+from rltab.ope.dropout.outcomes import with_lost_outcomes
 from rltab.ope.estimand import Estimand
 from rltab.ope.log_summary import LogSummary, Source
 from rltab.ope.pair_model import PairModel
@@ -78,7 +79,8 @@ class FoldedLog:
             source.map(coder.found_in),
         )
         self.pairs, places = pairs_of(keys, coder)
-        self._rows = partial(coder.rows, keys=keys, pairs=self.pairs, places=places)
+        self._plain = partial(coder.rows, keys=keys, pairs=self.pairs, places=places)
+        self._rows = with_lost_outcomes(self._plain, source, coder, keys, self.pairs)
         self._kept = self._rows(source) if isinstance(source, Log) else None
 
         self._group_fold, self._group = deal_units(present, seed, folds, repeats)
@@ -174,7 +176,12 @@ class FoldedLog:
     @cached_property
     def propensities_vary(self) -> bool:
         """Say if something other than the state set the chance of an action."""
-        return bool((self.whole.effective < (1 - 1e-6) * self.whole.counts).any())
+        model = self.whole
+        counts, effective = model.counts, model.effective
+        if self._rows is not self._plain:  # so the model's weights are not those alone
+            mass, squares = self.sum(partial(_weight_sums, len(counts)))
+            effective = mass**2 / np.maximum(squares, 1e-300)
+        return bool((effective < (1 - 1e-6) * counts).any())
 
     @cached_property
     def terminal(self) -> Mask:
@@ -222,6 +229,10 @@ def _on_rows(function: Callable[[Rows], Answer], rows: Callable[[Log], Rows], pi
     return function(rows(piece))
 
 
+def _weight_sums(n_pairs: int, rows: Rows) -> tuple[Any, ...]:
+    return tuple(np.bincount(rows.pair, rows.weight**power, n_pairs) for power in (1, 2))
+
+
 def _total(by_group: Floats, groups: Counts) -> Floats:
     total = by_group[groups[0]].copy()
     for group in groups[1:]:
@@ -234,6 +245,8 @@ def _count(
 ) -> tuple[Floats, Floats]:
     sums = np.zeros((sizes[0], sizes[1], 2)), np.zeros((sizes[0], sizes[2], 3))
     weight = rows.weight if weighted else np.sign(rows.weight)
+    if np.ndim(rows.kept):
+        weight = weight * rows.kept
     _tally(group, rows.unit, rows.pair, rows.outcome, weight, rows.log.reward, middle, *sums)
     return sums
 

@@ -32,6 +32,7 @@ class Rows(NamedTuple):
     following: Codes
     weight: Floats
     start_is_fixed: bool  # if it was given, or the log has too few episodes to show its spread
+    kept: Floats | float = 1.0  # a further weight, where drop-out hides some outcomes of a pair
 
     @property
     def starting(self) -> Counts | slice:

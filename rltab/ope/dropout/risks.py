@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rltab.core.arrays import Counts, Floats, Mask
+from rltab.core.arrays import Codes, Counts, Floats, Mask
 from rltab.core.log import Log
-from rltab.ope.crossfit.folds import FEW_EPISODES, MOST_ACTIONS
+from rltab.ope.crossfit.folds import FEW_EPISODES, MOST_ACTIONS, units_of
 from rltab.ope.log_summary import Source, summarise
 from rltab.ope.nuisance.values import MOST_STAGES
 
@@ -56,6 +56,17 @@ class Risks(NamedTuple):
     def column(self, log: Log, name: str) -> Any:
         """Return a field of the rows, followed by that of the unfinished decisions."""
         return np.concatenate([getattr(part, name) for part in (log, log.unfinished) if part])
+
+    def units(self, log: Log) -> Codes:
+        """Return each decision's independent unit."""
+        parts = (part for part in (log, log.unfinished) if part)
+        return np.concatenate([np.repeat(units_of(part), part.lengths) for part in parts])
+
+
+def running_product(log: Log, weights: Any) -> Floats:
+    """Return each row's weight times those of the rows before it in its episode."""
+    total = (logs := np.log(weights)).cumsum()
+    return np.exp(total - np.repeat((total - logs)[log.offsets[:-1]], log.lengths))
 
 
 def needs_weights(source: Source) -> bool:

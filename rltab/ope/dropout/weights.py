@@ -27,8 +27,7 @@ from rltab.ope.assumptions.association import association, bonferroni
 from rltab.ope.assumptions.check import LEVEL, Check
 from rltab.ope.assumptions.collection import cutoff_check
 from rltab.ope.assumptions.markov import COMMON
-from rltab.ope.crossfit.folds import units_of
-from rltab.ope.dropout.risks import CUT_OFF, NO_REWARD, Risks
+from rltab.ope.dropout.risks import CUT_OFF, NO_REWARD, Risks, running_product
 from rltab.ope.log_summary import Source
 from rltab.ope.nuisance.design import Bytes, Coding, Design
 from rltab.ope.nuisance.linear import fit_linear
@@ -61,9 +60,7 @@ class Weights(NamedTuple):
 
     def so_far(self, log: Log) -> Floats:
         """Return one over the chance that each row was logged, from its episode's start."""
-        logs = np.log(self.kept * self.next)
-        before = logs.cumsum() - logs
-        return self.kept * np.exp(before - np.repeat(before[log.offsets[:-1]], log.lengths))
+        return running_product(log, self.kept * self.next) / self.next
 
 
 class Hazard(NamedTuple):
@@ -158,10 +155,9 @@ class _Way:
     ) -> None:
         action = risks.column(log, "action")
         (rows,) = np.nonzero(risks.at_risk[way] & risks.is_lost[way].any())
-        units = [np.repeat(units_of(part), part.lengths) for part in (log, log.unfinished) if part]
         self.design, self.adjusted, self.n_actions = design, adjusted, log.n_actions
         self.codes, self.action, self.step = codes[:, rows], action[rows], risks.step[rows]
-        self.lost, self.unit = 1.0 * risks.is_lost[way, rows], np.concatenate(units)[rows]
+        self.lost, self.unit = 1.0 * risks.is_lost[way, rows], risks.units(log)[rows]
         self.reward = risks.column(log, "reward")[rows]
         # A gap in the reward, next state or action would give its own loss away.
         self.arrival = {each.name for each in design.codings if each.name.startswith(ARRIVAL)}

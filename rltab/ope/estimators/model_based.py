@@ -97,6 +97,7 @@ def _row_scores(
     """`splits` (repeats, units) says which row of the `tables` each unit is scored with."""
     weight, shift, V = tables
     own = rows.weight if is_weighted else np.sign(rows.weight)
+    own = own * rows.kept if np.ndim(rows.kept) else own
     mean = np.append(V.mean(axis=0), 0.0)
     residual = rows.log.reward + (gamma * mean).take(rows.following) - mean.take(rows.state)
     residual[own == 0] = 0

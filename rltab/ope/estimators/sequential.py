@@ -12,6 +12,7 @@ from rltab.core.policy import Policy
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.rows import Rows
 from rltab.ope.crossfit.scores import ONE_OBSERVATION, RowScorer, RowScores, Support
+from rltab.ope.dropout.risks import running_product
 from rltab.ope.estimand import Estimand
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation, shrunken_evaluation
 from rltab.ope.estimators.weights import Tables, Weighted
@@ -40,7 +41,8 @@ class Logging(NamedTuple):
 
     def chances(self, rows: Rows) -> Floats:
         logged = rows.log.propensity
-        return (self.shares[rows.pair] if logged is None else logged) * self.stays[rows.step]
+        stays = self.stays[rows.step] / rows.kept
+        return (self.shares[rows.pair] if logged is None else logged) * stays
 
 
 def weighted_scorer(folded: FoldedLog, policies: Sequence[Policy]) -> RowScorer:
@@ -162,6 +164,8 @@ def _return_scores(
     V: Floats, start: Floats, stays: Floats, estimand: Estimand, n_episodes: int, rows: Rows
 ) -> Iterator[RowScores]:
     weight = _discounts(rows, estimand) / (n_episodes * stays.cumprod()[rows.step])
+    if np.ndim(rows.kept):
+        weight *= running_product(rows.log, rows.kept)
     now, then = (np.minimum(rows.step + ahead, len(V) - 1) if len(V) > 1 else 0 for ahead in (0, 1))
     residual = rows.log.reward + estimand.gamma * V[then, rows.following] - V[now, rows.state]
     starts = rows.start_values(V[:1, :-1], start, np.zeros(len(weight), np.int8))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import rltab
-from bench.study.dropout import frail, unanswered
+from bench.study.dropout import frail, relapses, unanswered
 from bench.study.trial import holds
 from rltab.ope.estimators.modelled import modelled_log
 
@@ -50,6 +50,17 @@ def test_drop_out_that_the_columns_explain_gives_the_true_gain(make, how):
     assert holds(found.gain, gain(found.policy))
     assert found.gain.standard_error < 0.1
     assert any("predict drop-out" in note for note in found.notes)
+
+
+def test_lost_next_states_do_not_make_a_tables_endings_seem_commoner():
+    table, settings, gain = relapses(np.random.default_rng(0), episodes=20_000)
+    found = rltab.fit(table, **settings)
+    assert not any(check.withholds for check in found.checks)
+    chain = np.array([[0.7, 0.25], [0.25, 0.45]])
+    assert holds(
+        found.baseline, 0.75 * sum(np.linalg.matrix_power(chain, t) for t in range(30)).sum() / 2
+    )
+    assert abs(found.gain.value - gain(found.policy)) < 3 * found.gain.standard_error
 
 
 def test_evaluate_weights_a_table_whose_outcomes_go_missing_by_state():

@@ -1,6 +1,6 @@
 """The chances with which to log more episodes, and the variance that the gain will then have.
 
-With d the discounted visits to a state and action under the policy, d₀ those under practice, σ² the
+With d the discounted visits to a state and action under the policy, d₀ the baseline's, σ² the
 variance of an outcome and n the rows, the gain's variance is about Σ (d − d₀)²·σ² / n (Kallus and
 Uehara, JMLR 21, 2020). Within a state, the chances that make it least are in proportion to
 |d − d₀|·σ (Neyman, JRSS 97, 1934).
@@ -47,7 +47,7 @@ class Allocation:
 
         `kept` is the chance that the policy keeps an action, whatever the doubt about it.
         """
-        cells, logged, size = self.cells, self._usual.sum(axis=1), self._squares(kept)
+        cells, logged, size = self.cells, self._logged, self._squares(kept)
         state, action = np.nonzero((size > 0) & (cells.practice > 0) & (self.chances > 0))
         rows = np.maximum(cells.counts.sum(axis=1), 1)[state]
         reach = np.divide(self._visits, logged, np.ones(len(logged)), where=logged > 0)[state]
@@ -64,7 +64,8 @@ class Allocation:
 
     def _squares(self, kept: float) -> Floats:
         """Return the mean of (d − d₀)²·σ², over the policies that may prove best."""
-        cells, best, usual = self.cells, self._chance_of_being_best, self._usual
+        cells, best = self.cells, self._chance_of_being_best
+        usual = self._logged[:, None] * cells.practice if cells.rival is None else cells.rival
         visited = cells.wanted.any(axis=1, keepdims=True)
         best = best + kept * visited * (_shares(cells.wanted + ~visited) - best)
         visits = cells.visits(best)[:, None]
@@ -75,8 +76,8 @@ class Allocation:
         return self.cells.visits(self.chances)
 
     @cached_property
-    def _usual(self) -> Floats:
-        return self.cells.visits(self.cells.practice)[:, None] * self.cells.practice
+    def _logged(self) -> Floats:
+        return self.cells.visits(self.cells.practice)
 
     @property
     def _on_offer(self) -> Mask:

@@ -11,7 +11,7 @@ from rltab.core.policy import Policy
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.estimators.policy_evaluation import BORROWED, PolicyEvaluation
-from rltab.ope.estimators.row_scores import action_scores, follow, states_of
+from rltab.ope.estimators.row_scores import Followed, action_scores, follow, states_of
 
 SAME_CHANCES = 0.02  # by which a row's chances may differ from its leaf's, on average
 
@@ -22,6 +22,7 @@ class Cells(NamedTuple):
     `Q` is the estimated worth of an action, and `noise` the variance of one row's outcome.
     `practice` has logged practice's chances, which `is_whole` if they say all that swayed it.
     `wanted` is the policy's discounted visits, and `visits` gives each state's under any chances.
+    `rival` is the visits of a baseline policy, if the gain is not over practice.
     """
 
     counts: Floats
@@ -31,9 +32,10 @@ class Cells(NamedTuple):
     wanted: Floats
     visits: Callable[[Floats], Floats]
     is_whole: bool
+    rival: Floats | None
 
 
-def table_cells(folded: FoldedLog, policy: Policy) -> Cells:
+def table_cells(folded: FoldedLog, policy: Policy, baseline: Policy | None) -> Cells:
     """Read the cells from the counted model. If that is by step, a state's steps are pooled."""
     model, pairs, estimand = folded.whole, folded.pairs, folded.estimand
     shape, origin = (policy.n_states, policy.n_actions), pairs.origin[pairs.state]
@@ -46,8 +48,11 @@ def table_cells(folded: FoldedLog, policy: Policy) -> Cells:
         stages = PolicyEvaluation(model, chances.ravel()[place], estimand).stages()
         return np.bincount(pairs.origin, sum(stage.visits for stage in stages), shape[0])  # type: ignore[return-value]
 
+    def occupancy(found: PolicyEvaluation) -> Any:
+        return table(sum(each.visits[pairs.state] * each.wanted for each in found.stages()))  # type: ignore[arg-type]
+
     evaluation = PolicyEvaluation(model, policy, estimand)
-    wanted = table(sum(each.visits[pairs.state] * each.wanted for each in evaluation.stages()))  # type: ignore[arg-type]
+    rival = baseline and occupancy(PolicyEvaluation(model, baseline, estimand))
     Q, variances = model.moments(evaluation.V[len(evaluation.V) // 2], estimand.gamma)
     Q = Q - pairs.by_state(model.behaviour_policy * Q)[pairs.state]
     counts = table(model.counts)
@@ -57,11 +62,13 @@ def table_cells(folded: FoldedLog, policy: Policy) -> Cells:
     return Cells(
         counts, _ratio(table(model.counts * Q), counts),
         _pooled(table(model.counts * variances), counts),
-        _practice(counts, chances if is_fixed else None), wanted, visits, True,
+        _practice(counts, chances if is_fixed else None), occupancy(evaluation), visits, True, rival,
     )  # fmt: skip
 
 
-def leaf_cells(modelled: ModelledLog, policy: Policy, window: int) -> Cells:
+def leaf_cells(
+    modelled: ModelledLog, window: int, policy: Policy, baseline: Policy | None
+) -> Cells:
     """Read the cells from held-out doubly robust scores.
 
     No model says where other chances would lead. So their visits are taken to lie between the
@@ -75,11 +82,14 @@ def leaf_cells(modelled: ModelledLog, policy: Policy, window: int) -> Cells:
     def total(values: Floats) -> Floats:
         return np.column_stack([np.bincount(state, each, shape[0]) for each in values.T])
 
+    def occupancy(each: Followed) -> Any:
+        return total((rows.presence * each.before)[:, None] * each.chances) / n
+
     sizes, usual = counts.sum(axis=1, keepdims=True), found.predicted.chances
     practice = _ratio(total(usual), sizes)
     is_whole = np.abs(usual - practice[state]).sum(axis=1).mean() / 2 < SAME_CHANCES
     practice = _practice(counts, practice)
-    wanted = total((rows.presence * found.before)[:, None] * found.chances) / n
+    wanted, rival = occupancy(found), baseline and occupancy(next(follow([baseline], window, rows)))
     logged, own = np.bincount(state, rows.presence, shape[0]) / n, wanted.sum(axis=1)
     step = _ratio(wanted, own[:, None]) - practice
 
@@ -90,7 +100,7 @@ def leaf_cells(modelled: ModelledLog, policy: Policy, window: int) -> Cells:
     Q, scale = _ratio(total(action_scores(rows)), sizes), modelled.summary.n_episodes / n
     noise = _pooled(by_pair(found.residual**2).reshape(shape), counts)
     Q -= (practice * Q).sum(axis=1, keepdims=True)
-    return Cells(counts * scale, Q, noise, practice, wanted, visits, bool(is_whole))
+    return Cells(counts * scale, Q, noise, practice, wanted, visits, bool(is_whole), rival)
 
 
 def _practice(counts: Floats, chances: Floats | None) -> Floats:

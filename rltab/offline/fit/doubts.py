@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,48 +28,72 @@ from rltab.ope.sensitivity.robust import Problem
 CELLS_A_ROW, FEW_CELLS = 4, 250_000
 
 
-def with_table_doubts(fit: Fit, folded: FoldedLog, policy: Policy) -> Fit:
-    """Add `sensitivity` and `next_step` to the fit of a table, whose `policy` was judged."""
-    parts = (
-        partial(each, folded, policy) for each in (table_problem, table_strengths, table_cells)
-    )
-    return _with_doubts(fit, folded.estimand, folded.summary.is_single_step, *parts)  # type: ignore[arg-type]
+class _Path(NamedTuple):
+    """What differs between a table and raw columns. The functions take a policy and its rival."""
+
+    estimand: Estimand
+    is_single_step: bool
+    problem: Callable[[Policy, Policy | None], Problem]
+    cells: Callable[[Policy, Policy | None], Cells]
+    strengths: Callable[[Policy], dict[str, float]]
 
 
-def with_row_doubts(fit: Fit, modelled: ModelledLog, window: int) -> Fit:
-    """Do the same for raw columns, whose rows were weighted by a `window` of earlier steps."""
-    return _with_doubts(
-        fit, modelled.estimand, modelled.steps == 1,
-        partial(row_problem, modelled, fit.policy, window),
-        partial(row_strengths, modelled, fit.policy),
-        partial(leaf_cells, modelled, fit.policy, window),
-    )  # fmt: skip
-
-
-def _with_doubts(
-    fit: Fit,
-    estimand: Estimand,
-    is_single_step: bool,
-    problem: Callable[[], Problem],
-    strengths: Callable[[], dict[str, float]],
-    cells: Callable[[], Cells],
+def with_table_doubts(
+    fit: Fit, folded: FoldedLog, policy: Policy, baseline: Policy | None = None
 ) -> Fit:
+    """Add `sensitivity` and `next_step` to the fit of a table, whose `policy` was judged.
+
+    The gain is over `baseline`, or else over logged practice.
+    """
+    path = _Path(
+        folded.estimand, folded.summary.is_single_step, partial(table_problem, folded),
+        partial(table_cells, folded), partial(table_strengths, folded),
+    )  # fmt: skip
+    return _with_doubts(fit, path, policy, baseline)
+
+
+def with_row_doubts(
+    fit: Fit, modelled: ModelledLog, window: int, baseline: Policy | None = None
+) -> Fit:
+    """Do the same for raw columns, whose rows were weighted by a `window` of earlier steps."""
+    path = _Path(
+        modelled.estimand, modelled.steps == 1, partial(row_problem, modelled, window),
+        partial(leaf_cells, modelled, window), partial(row_strengths, modelled),
+    )  # fmt: skip
+    return _with_doubts(fit, path, fit.policy, baseline)
+
+
+def _with_doubts(fit: Fit, path: _Path, policy: Policy, baseline: Policy | None) -> Fit:
     """Where a check failed, the gain is no estimate, so nothing is built on it."""
-    is_sound, sensitivity = not any(check.withholds for check in fit.checks), None
+    is_sound, sensitivity, next_step = not any(each.withholds for each in fit.checks), None, None
     if fit.evidence == OBSERVATIONAL and is_sound:
-        found = problem()
-        if len(found.steps_at(0).state):  # or else no row followed the policy
-            low, high = oriented((fit.baseline.low, fit.baseline.high), estimand.objective)
-            least, most = (end + estimand.offset for end in estimand.possible(may_end=True))
-            sensitivity = Sensitivity.of(
-                fit.gain,
-                (least - high, most - low),
-                found,
-                strengths(),
-                per_step=not is_single_step,
-            )
-    next_step = _next_step(fit, cells, is_sound) if fit.verdict == CANNOT_TELL else None
+        sensitivity = _sensitivity(fit, path, policy, baseline)
+    if fit.verdict == CANNOT_TELL:
+        next_step = _next_step(fit, partial(path.cells, policy, baseline), is_sound)
     return replace(fit, sensitivity=sensitivity, next_step=next_step)
+
+
+def _sensitivity(
+    fit: Fit, path: _Path, policy: Policy, baseline: Policy | None
+) -> Sensitivity | None:
+    """Logged practice's value is seen, whatever swayed it. A baseline policy's needs bounds too.
+
+    In single decisions, what the two policies share cancels.
+    """
+    estimand, problems = (
+        path.estimand,
+        [path.problem(policy, baseline if path.is_single_step else None)],
+    )
+    if baseline is not None:
+        problems.append(path.problem(baseline, policy if path.is_single_step else None).mirrored())
+    if not all(len(each.steps_at(0).state) for each in problems):  # no row follows the policy
+        return None
+    low, high = oriented((fit.baseline.low, fit.baseline.high), estimand.objective)
+    least, most = (end + estimand.offset for end in estimand.possible(may_end=True))
+    possible = least - high, most - low
+    return Sensitivity.of(
+        fit.gain, possible, problems, path.strengths(policy), per_step=not path.is_single_step
+    )
 
 
 def _next_step(fit: Fit, read_cells: Callable[[], Cells], is_sound: bool) -> NextStep:
@@ -85,10 +110,14 @@ def _next_step(fit: Fit, read_cells: Callable[[], Cells], is_sound: bool) -> Nex
     if allocation is None:
         return found
     cells = allocation.cells
-    baseline = _random_policy(fit.policy, cells.practice) if cells.is_whole else None
+    is_known = cells.is_whole and cells.rival is None
+    baseline = _random_policy(fit.policy, cells.practice) if is_known else None
     return replace(found, policy=_random_policy(fit.policy, allocation.chances), baseline=baseline)
 
 
 def _random_policy(like: Policy, chances: Floats) -> Policy:
-    actions = chances.argmax(axis=1).astype(np.int32)
-    return replace(like, actions=actions, mixture=np.ascontiguousarray(chances), schedule=None)
+    return Policy(
+        actions=chances.argmax(axis=1).astype(np.int32), mixture=np.ascontiguousarray(chances),
+        state_labels=like.state_labels, action_labels=like.action_labels, fallback=like.fallback,
+        terminal=like.terminal, columns=like.columns,
+    )  # fmt: skip

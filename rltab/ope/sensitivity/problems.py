@@ -10,15 +10,17 @@ from rltab.core.policy import Policy
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
-from rltab.ope.estimators.row_scores import follow
+from rltab.ope.estimators.row_scores import follow, row_chances
 from rltab.ope.intervals.analytic import dot
 from rltab.ope.sensitivity.robust import Problem, Steps
 
 CELL_ROWS, MOST_CELLS = 100, 20  # a quantile is taken from so many rows, of like predicted value
 
 
-def table_problem(folded: FoldedLog, policy: Policy) -> Problem:
+def table_problem(folded: FoldedLog, policy: Policy, rival: Policy | None) -> Problem:
     """Return the policy's steps in the counted model, where a share stands in for μ.
+
+    Nothing is hidden of the chances that a `rival` policy shares.
 
     A pair of n rows shows too little of its own tails. So it counts one more row, a pooled
     standard deviation above or below its mean, as the direct method's variance does.
@@ -37,7 +39,8 @@ def table_problem(folded: FoldedLog, policy: Policy) -> Problem:
     @lru_cache(1)
     def rewards_at(step: int) -> Steps:
         moves = evaluation.moves_at(step)
-        chances, hidden, counts = moves.chances(model), moves.own * borrowed, model.counts
+        own = moves.own if rival is None else np.maximum(moves.own - pairs.chances(rival), 0)
+        chances, hidden, counts = moves.chances(model), own * borrowed, model.counts
         found = outcomes.take(np.flatnonzero(chances[outcomes.group] > 0))
         pair, share = found.group, found.chance
         logged = Steps(
@@ -86,7 +89,9 @@ def _outcomes(folded: FoldedLog, used: np.ndarray) -> Steps:
     return steps.merged() if is_read.any() else steps
 
 
-def row_problem(modelled: ModelledLog, policy: Policy, window: int) -> Problem:
+def row_problem(
+    modelled: ModelledLog, window: int, policy: Policy, rival: Policy | None
+) -> Problem:
     """Return the policy's steps between cells of rows: a stage, an action and a range of V̂.
 
     A row counts by its importance weight, and brings its held-out residual. The weights need
@@ -109,6 +114,9 @@ def row_problem(modelled: ModelledLog, policy: Policy, window: int) -> Problem:
     state, target = cell[kept], np.where(goes_on, np.roll(cell, -1), size)[kept]
     chance = weight[kept] / np.bincount(state, weight[kept])[state]
     hidden = chance * (1 - rows.propensity(found.predicted.chances)[kept])
+    if rival is not None:
+        logged = kept, log.action[kept]
+        hidden *= np.maximum(1 - row_chances(rival, rows)[logged] / found.chances[logged], 0)
     group = state * log.n_actions + log.action[kept]
     steps = Steps(group, state, target, chance, hidden, residual[kept], hidden**2)
     start = np.bincount(cell[rows.firsts], minlength=size) / log.n_episodes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from rltab.core.arrays import Floats
 from rltab.core.errors import InputError
 from rltab.ope.estimand import Range
 from rltab.ope.estimate import Estimate
-from rltab.ope.sensitivity.robust import Problem, worst_case
+from rltab.ope.sensitivity.robust import Loss, Problem, worst_case
 
 STRENGTHS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 10.0)
 
@@ -61,14 +62,14 @@ class Sensitivity:
         cls,
         gain: Estimate,
         possible: Range,
-        problem: Problem,
+        problems: Sequence[Problem],
         columns: dict[str, float],
         *,
         per_step: bool,
     ) -> Sensitivity:
-        """Widen a gain by the policy's worst and best cases. Practice's value needs no bounds."""
+        """Widen a gain, which is the sum of some problems' values, by their worst and best cases."""
         strengths = np.array(STRENGTHS)
-        down, up = (worst_case(each, strengths) for each in (problem, problem.mirrored()))
+        down, up = _loss(problems, strengths), _loss([p.mirrored() for p in problems], strengths)
         least, most = gain.value - down.fall, gain.value + up.fall
         low = least - (gain.value - gain.low) * np.sqrt(np.maximum(down.variance_ratio, 1))
         high = most + (gain.high - gain.value) * np.sqrt(np.maximum(up.variance_ratio, 1))
@@ -131,3 +132,8 @@ class Sensitivity:
     def _factor(self, strength: float) -> str:
         most = self.curve[-1].strength
         return f"over {most:g}" if strength >= most else f"{strength:.3g}"
+
+
+def _loss(problems: Sequence[Problem], strengths: Floats) -> Loss:
+    found = np.array([worst_case(problem, strengths) for problem in problems])
+    return Loss(found[:, 0].sum(axis=0), found[:, 1].max(axis=0))

@@ -62,7 +62,8 @@ def table_cells(folded: FoldedLog, policy: Policy, baseline: Policy | None) -> C
     return Cells(
         counts, _ratio(table(model.counts * Q), counts),
         _pooled(table(model.counts * variances), counts),
-        _practice(counts, chances if is_fixed else None), occupancy(evaluation), visits, True, rival,
+        _practice(counts, chances if is_fixed else None),
+        occupancy(evaluation), visits, True, rival,
     )  # fmt: skip
 
 

@@ -67,7 +67,7 @@ class Sensitivity:
         *,
         per_step: bool,
     ) -> Sensitivity:
-        """Widen a gain, which is the sum of some problems' values, by their worst and best cases."""
+        """Widen a gain, the sum of some problems' values, by their worst and best cases."""
         strengths = np.array(STRENGTHS)
         down, up = _loss(problems, strengths), _loss([p.mirrored() for p in problems], strengths)
         least, most = gain.value - down.fall, gain.value + up.fall

@@ -10,7 +10,7 @@ leaves of every pair of cuts, as in MurTree (Demirović and others, JMLR 23, 202
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats
-from rltab.core.jit import kernel, lean_kernel
+from rltab.core.jit import lean_kernel
 from rltab.ope.nuisance.design import Bytes
 
 BINS = 16
@@ -23,19 +23,22 @@ def channels(scores: Floats) -> Floats:
     return found
 
 
-@kernel
 def histograms(codes: Bytes, scores: Floats, size: int) -> Floats:
     """Add up the rows' channels by each column's code, as (columns, size, channels)."""
     sums = np.zeros((len(codes), size, scores.shape[1]))
+    _add_up(codes, scores, sums)
+    return sums
+
+
+@lean_kernel
+def _add_up(codes: Bytes, scores: Floats, sums: Floats) -> None:
     for column in range(len(codes)):
         for row in range(len(scores)):
             code = codes[column, row]
             for channel in range(scores.shape[1]):
                 sums[column, code, channel] += scores[row, channel]
-    return sums
 
 
-@kernel
 def best_cut(
     bins: Bytes, scores: Floats, n_first: int, costs: Floats, penalty: float, least: int, depth: int
 ) -> tuple[float, int, int]:
@@ -45,33 +48,41 @@ def best_cut(
     one of the first `n_first` columns, and the second ones in any. A cut in column j of n rows
     costs `costs[j]`·√n. No leaf has under `least` rows. The column is -1 if nothing gains.
     """
-    columns, width = len(bins), scores.shape[1]
-    below = histograms(bins, scores, BINS)
-    for column in range(columns):
-        for b in range(1, BINS):
-            for c in range(width):
-                below[column, b, c] += below[column, b - 1, c]
-    total, nothing = below[0, BINS - 1].copy(), np.zeros(width)
+    below = histograms(bins, scores, BINS)[:n_first].cumsum(axis=1)
+    total = below[0, -1]
     roots = penalty * np.sqrt(np.arange(len(scores) + 1.0))
     roots[:least] = np.inf
     # The best that each side of each first cut can be made, starting from a leaf.
-    sides = np.empty((n_first, BINS, 2))
-    for first in range(n_first):
-        for b in range(BINS):
-            sides[first, b, 0] = _worth(below[first, b], nothing, roots)
-            sides[first, b, 1] = _worth(total, below[first, b], roots)
-    plain, joint = sides.copy(), np.empty((BINS, BINS, width))
-    for first in range(n_first if depth > 1 else 0):
-        for second in range(first, columns):
+    plain = _worth(np.stack([below, total - below], axis=2), roots)
+    sides = plain.copy()
+    if depth > 1:
+        _cut_again(bins, scores, costs, roots, np.empty((BINS, BINS, scores.shape[1])), sides)
+    rests = _worth(total, roots) + costs[:n_first] * np.sqrt(total[0])
+    return _best(sides, plain, rests, 1e-12 * float(np.abs(scores[:, 1:]).sum()))
+
+
+def _worth(sums: Floats, roots: Floats) -> Floats:
+    """Return what leaves are worth, given their channels' sums along the last axis."""
+    return sums[..., 1:].max(axis=-1, initial=0.0) - roots[sums[..., 0].astype(np.intp)]
+
+
+@lean_kernel
+def _cut_again(
+    bins: Bytes, scores: Floats, costs: Floats, roots: Floats, joint: Floats, sides: Floats
+) -> None:
+    for first in range(len(sides)):
+        for second in range(first, len(bins)):
             _joint(bins[first], bins[second], scores, joint)
-            _improve(joint, False, costs[second], roots, sides[first])
-            if first < second < n_first:
-                _improve(joint, True, costs[first], roots, sides[second])
-    leaf = _worth(total, nothing, roots)
+            for turn in range(2 if first < second < len(sides) else 1):
+                head, tail = (second, first) if turn else (first, second)
+                _improve(joint, turn == 1, costs[tail], roots, sides[head])
+
+
+@lean_kernel
+def _best(sides: Floats, plain: Floats, rests: Floats, slack: float) -> tuple[float, int, int]:
     best, own, where, cut = 0.0, 0.0, -1, -1
-    slack = 1e-12 * np.abs(scores[:, 1:]).sum()
-    for first in range(n_first):
-        rest = leaf + costs[first] * np.sqrt(total[0])
+    for first in range(len(sides)):
+        rest = rests[first]
         for b in range(BINS - 1):
             gain = sides[first, b, 0] + sides[first, b, 1] - rest
             alone = plain[first, b, 0] + plain[first, b, 1] - rest
@@ -82,19 +93,11 @@ def best_cut(
 
 
 @lean_kernel
-def _worth(sums: Floats, less: Floats, roots: Floats) -> float:
-    most = 0.0
-    for c in range(1, len(sums)):
-        most = max(most, sums[c] - less[c])
-    return most - roots[int(sums[0] - less[0])]
-
-
-@lean_kernel
 def _joint(first: Bytes, second: Bytes, scores: Floats, joint: Floats) -> None:
     """Fill `joint[i, j]` with the sums of the rows whose bins are at most i and j."""
-    width = scores.shape[1]
-    for i in range(BINS):
-        for j in range(BINS):
+    size, _, width = joint.shape  # a constant size would be unrolled, and slow to compile
+    for i in range(size):
+        for j in range(size):
             for c in range(width):
                 joint[i, j, c] = 0.0
     if width == 2:
@@ -107,12 +110,12 @@ def _joint(first: Bytes, second: Bytes, scores: Floats, joint: Floats) -> None:
             i, j = first[row], second[row]
             for c in range(width):
                 joint[i, j, c] += scores[row, c]
-    for i in range(BINS):
-        for j in range(1, BINS):
+    for i in range(size):
+        for j in range(1, size):
             for c in range(width):
                 joint[i, j, c] += joint[i, j - 1, c]
-    for i in range(1, BINS):
-        for j in range(BINS):
+    for i in range(1, size):
+        for j in range(size):
             for c in range(width):
                 joint[i, j, c] += joint[i - 1, j, c]
 
@@ -120,7 +123,7 @@ def _joint(first: Bytes, second: Bytes, scores: Floats, joint: Floats) -> None:
 @lean_kernel
 def _improve(joint: Floats, swap: bool, cost: float, roots: Floats, sides: Floats) -> None:
     """Try each second cut on both sides of each first cut, which is along the first axis."""
-    last = BINS - 1
+    last = len(joint) - 1
     for b in range(last):
         side = joint[last, b] if swap else joint[b, last]
         rows, others = side[0], joint[last, last, 0] - side[0]
@@ -143,11 +146,15 @@ def _improve(joint: Floats, swap: bool, cost: float, roots: Floats, sides: Float
             sides[b, 1] = max(sides[b, 1], right - right_cost)
 
 
-@kernel
 def recoded(codes: Bytes, columns: Counts, tables: Bytes) -> Bytes:
     """Return `tables[v, codes[columns[v]]]` for each view v of a column."""
     bins = np.empty((len(columns), codes.shape[1]), np.uint8)
+    _look_up(codes, columns, tables, bins)
+    return bins
+
+
+@lean_kernel
+def _look_up(codes: Bytes, columns: Counts, tables: Bytes, bins: Bytes) -> None:
     for view in range(len(columns)):
         for row in range(codes.shape[1]):
             bins[view, row] = tables[view, codes[columns[view], row]]
-    return bins

@@ -1,9 +1,11 @@
 """A score test of whether some features predict some outcomes, within groups of rows."""
 
+from typing import Any
+
 import numpy as np
 
 from rltab.core.arrays import Codes, Counts, Floats, Mask, Singles
-from rltab.core.jit import kernel
+from rltab.core.jit import lean_kernel
 
 BATCHES = 1024  # units are joined into this many, which gives a variance to 4%
 
@@ -34,7 +36,15 @@ def association(
     shape = stratum.max() + 1, outcomes.shape[1], features.shape[1]
     sums, variances, rows = np.zeros((BATCHES, *shape)), np.zeros(shape), np.zeros(BATCHES)
     g, u, s = (np.require(each, np.int32, ["C", "W"]) for each in (group, unit, stratum))
-    _accumulate(features, outcomes, g, u, s, used, least_rows, sums, variances, rows)
+    n = int(g.max(initial=-1)) + 1
+    by_group = (
+        np.zeros(n),
+        np.zeros(n, np.int64),
+        np.zeros((n, shape[2])),
+        *np.zeros((2, n, shape[1])),
+    )
+    room = *by_group, np.zeros(shape[2])  # made here, since allocating trebles the time to compile
+    _accumulate(features, outcomes, g, u, s, used, least_rows, room, sums, variances, rows)
     sums, rows = sums[rows > 0], rows[rows > 0]
     if len(variances) > 1:
         sums = np.concatenate((sums, sums.sum(axis=1, keepdims=True)), axis=1)
@@ -56,7 +66,7 @@ def bonferroni(p_values: Floats) -> float | None:
     return float(min(made.min() * len(made), 1.0)) if len(made) else None
 
 
-@kernel
+@lean_kernel
 def _accumulate(
     features: Singles,
     outcomes: Floats,
@@ -65,16 +75,13 @@ def _accumulate(
     stratum: Codes,
     used: Mask,
     least_rows: int,
+    room: tuple[Any, ...],
     sums: Floats,
     variances: Floats,
     rows: Floats,
 ) -> None:
-    n_features, n_outcomes, n_groups = features.shape[1], outcomes.shape[1], 0
-    for row in range(group.size):
-        n_groups = max(n_groups, group[row] + 1)
-    counts, head = np.zeros(n_groups), np.zeros(n_groups, np.int64)
-    x_mean, y_mean = np.zeros((n_groups, n_features)), np.zeros((n_groups, n_outcomes))
-    y_squares, x = np.zeros((n_groups, n_outcomes)), np.zeros(n_features)
+    counts, head, x_mean, y_mean, y_squares, x = room
+    n_features, n_outcomes, n_groups = features.shape[1], outcomes.shape[1], counts.size
     # Sums are about each group's first row, so that what is constant in a group is exactly 0.
     for row in range(group.size):
         if used[row]:

@@ -40,7 +40,8 @@ def screen(design: Design, codes: Bytes, residuals: Floats) -> Screened:
     def p_values(first: Counts, second: Counts, bins: int, every: int) -> Floats:
         binned = design.binned(codes[:, ::every], bins)
         squares, cells = _between(binned, first, second, bins, residuals[::every].copy())
-        return chdtrc(np.maximum(cells - 1, 1)[:, None], squares).min(axis=1) * squares.shape[1]
+        freedom = np.maximum(cells - 1, 1)[:, None]
+        return chdtrc(freedom, squares.clip(0)).min(axis=1) * squares.shape[1]
 
     def plainest(p: Floats) -> Counts:
         return np.argsort(p, kind="stable")[: min(np.count_nonzero(p * len(p) < LEVEL), MOST_FOUND)]
@@ -90,4 +91,4 @@ def _between(
                     for k in range(width):
                         squares[pair, k] += sign * sums[i, j, k] ** 2 / sums[i, j, width]
         cells[pair] += 0 if is_alone else 2
-    return np.maximum(squares, 0.0), cells
+    return squares, cells

@@ -43,6 +43,7 @@ USES = {
     "rltab plot results --out study.svg": None,
     "rltab trials -a sarsa-parl2 q-learning -e gw5s cartpole_d --episodes 3 --out runs": None,
     "rltab compare runs": None,
+    "rltab compile compare": None,
     "rltab generate": "minari",
     "rltab bench quick": "minari",
     "rltab bench study.toml --scheduler tcp://127.0.0.1:8786": "dask",
@@ -149,7 +150,9 @@ class Site:
         return done
 
     def main_job(self, *, compiles, home=True):
-        done = self.run("rltab fit visits.csv --json --out main --overwrite", home=home)
+        done = self.run(
+            "env RLTAB_INTERPRET=0 rltab fit visits.csv --json --out main --overwrite", home=home
+        )
         found = json.loads(done.stdout)
         choices = [(row["state"], row["action"]) for row in found["policy"]]
         require((found["verdict"], choices) == ("better", [("fièvre", "treat")]), done.stdout)

@@ -1,5 +1,6 @@
 """Races rltab against its peers in one run, and prints the ratios."""
 
+import os
 import statistics
 import time
 from collections import defaultdict
@@ -8,6 +9,7 @@ import pytest
 
 SECONDS_PER_ENTRANT = {False: 1.0, True: 0.3}  # by whether the run is quick
 _rows = []
+os.environ["RLTAB_INTERPRET"] = "0"  # races are between warm runs, so the first must compile
 
 
 def pytest_addoption(parser):

@@ -15,6 +15,8 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+# Tests run the machine code, whichever comes first. Those of core/first_run set it beside Python.
+os.environ["RLTAB_INTERPRET"] = "0"
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -69,6 +69,7 @@ def of_function(prepare, given, clock):
 
 def of_command(arguments, folder, clock, *, warm=True, **variables):
     """Return the cost of a whole process. If `warm`, one that had to compile is run again."""
+    variables |= {"RLTAB_INTERPRET": "0"} if warm else {}
     started = time.perf_counter()
     process = subprocess.Popen(
         arguments, cwd=folder, env=os.environ | variables, stdout=subprocess.DEVNULL,

@@ -6,6 +6,7 @@ from rltab.api.partitioned import opened_log
 from rltab.core import checks
 from rltab.core.columns import has_role
 from rltab.core.errors import InputError
+from rltab.core.first_run.pacing import job
 from rltab.core.log import Log
 from rltab.offline.fit.procedure import METHODS, TREE, fit_log
 from rltab.offline.fit.result import Fit
@@ -61,7 +62,7 @@ def fit(
     if model is not None and (isinstance(model, type) or not all(hasattr(model, m) for m in NEEDS)):
         raise InputError(f"model must be a regressor with fit and predict, got {model!r}")
     asks_for_models = max_leaves is not None or model is not None
-    with opened_log(log, reading, partitioned, scheduler) as source:
+    with job(), opened_log(log, reading, partitioned, scheduler) as source:
         if method == TREE or (method == "auto" and (asks_for_models or needs_models(source))):
             from rltab.offline.fit.raw_procedure import fit_raw
 

@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 
 from rltab import __version__
@@ -29,7 +30,9 @@ COMMANDS = {
     "compare": "rank algorithms by their scores on several environments",
     "plot": "draw a study's latest runs again, or the learning curves of trials",
     "metrics": "print a study's latest numbers",
+    "compile": "compile every kernel now, so that no later run has to",
 }
+TIMED = ("bench", "trials")  # they report times, so never run a kernel uncompiled
 # Left to itself, argparse takes -1e3 and -inf for flags.
 NEGATIVE_NUMBER = re.compile(r"-(\.?\d|inf$)")
 
@@ -68,16 +71,18 @@ def parse_command(
             command._negative_number_matcher = NEGATIVE_NUMBER
             module = import_module(f"{package}.{name}")
             module.add_arguments(command)
-            command.set_defaults(run=module.run, prog=prog)
+            command.set_defaults(run=module.run, prog=prog, command=name)
     return parser.parse_args(words or ["--help"])
 
 
 def dispatch(args: argparse.Namespace) -> int:
     """Run a command. The exit status is 2 for bad input, 1 for failure and 130 for Ctrl-C."""
     try:
-        from rltab.core.jit import announce_compiling
+        from rltab.core.first_run.pacing import job
+        from rltab.core.first_run.progress import DISPLAY
 
-        with announce_compiling():
+        DISPLAY.owes_notice = True
+        with nullcontext() if args.command in TIMED else job(is_last=True):
             args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`; the flush at exit must not complain either

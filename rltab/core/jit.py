@@ -1,17 +1,16 @@
 """How kernels are compiled."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from numba import njit
-from numba.core import event
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from numba.extending import is_jitted
 
 from rltab.core.errors import InputError
-from rltab.core.numba_internals import NO_COUNTING, cached_cfunc, give_cache
+from rltab.core.first_run.pacing import provide
+from rltab.core.numba_internals import NO_COUNTING, cached_cfunc, give_cache, on_new_types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,6 +23,9 @@ def kernel(function: Function) -> Function:
 
     A kernel checks no bounds. It may use other files' kernels and constants, since a change to
     any file that its own imports, directly or not, renews its cache.
+
+    In a first run it may be run uncompiled, with integers that do not wrap around. One that relies
+    on wrapping must cast each such result, as in `np.uint32(a * b)`, or be a `vector_kernel`.
     """
     return _cached(njit(**OPTIONS)(function))
 
@@ -51,6 +53,7 @@ def pointer(function: Callable[..., Any], signature: Any) -> Any:
 def _cached(compiled: Any) -> Any:
     if is_jitted(compiled):  # it is the plain function under NUMBA_DISABLE_JIT
         give_cache(compiled, compiled.py_func)
+        on_new_types(compiled, provide)
     return compiled
 
 
@@ -65,22 +68,3 @@ def compiling(what: str, form: str) -> Iterator[None]:
             f"Numba cannot compile {what}. {form}, and any function of yours that it calls needs "
             "@numba.njit. Numba says:\n" + "\n".join(lines[:8])
         ) from None
-
-
-class _Announcer(event.Listener):
-    announced = False
-
-    def on_start(self, event: Any) -> None:
-        if not self.announced:
-            self.announced = True
-            print("rltab: compiling kernels; later runs skip this", file=sys.stderr)
-
-    def on_end(self, event: Any) -> None:
-        pass
-
-
-@contextmanager
-def announce_compiling() -> Iterator[None]:
-    """Say once, on standard error, if a kernel has to be compiled."""
-    with event.install_listener("numba:compile", _Announcer()):
-        yield

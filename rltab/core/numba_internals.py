@@ -8,7 +8,7 @@ import pickle
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.cpython.unsafe import numbers
@@ -25,6 +27,7 @@ from rltab.core import sources
 from rltab.core.cache_folder import cache_for
 
 NO_COUNTING: dict[str, Any] = {"_nrt": False}  # the option that turns off reference counting
+COMPILER_LOCK: Any = global_compiler_lock
 trailing_zeros: Callable[[Any], int] = numbers.trailing_zeros  # type: ignore[assignment]
 
 
@@ -39,6 +42,40 @@ def give_cache(compiled: Any, function: Callable[..., Any]) -> None:
         compiled._cache = cache_for(function, _KernelCache)
 
 
+def on_new_types(kernel: Any, provide: Callable[..., Any]) -> None:
+    """Have calls that match no machine code go to `provide(kernel, compile, *arguments)`.
+
+    That returns what to call, as `compile(*arguments)` does. Other calls cost no more than before.
+    """
+    kernel._compile_for_args = partial(provide, kernel, kernel._compile_for_args)
+
+
+def signature_of(kernel: Any, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(map(kernel.typeof_pyval, arguments))
+
+
+def is_cached(kernel: Any, signature: tuple[Any, ...]) -> bool:
+    """Whether a kernel's machine code is in this process, or listed in the cache."""
+    with COMPILER_LOCK:
+        if signature in kernel.overloads:
+            return True
+        return isinstance(kernel._cache, _KernelCache) and kernel._cache.holds(signature, kernel)
+
+
+def note_path(kernel: Any) -> Path | None:
+    """Return a place for a note, which goes when the kernel's entries do. None without a cache."""
+    cache = getattr(kernel, "_cache", None)
+    if isinstance(cache, _KernelCache) and cache._open(sources.fingerprint(kernel.__module__)):
+        return Path(cache._cache_file._index_path + ".note")
+    return None
+
+
+def start_compiler() -> None:
+    """Do now the imports that the first compilation would."""
+    cpu_target.typing_context.refresh()
+    cpu_target.target_context.refresh()
+
+
 def cached_cfunc(function: Callable[..., Any], signature: Any, options: dict[str, Any]) -> Any:
     """Return what `numba.cfunc` does, but through our cache."""
     import_module("numba.experimental.function_type")  # which an unrefreshed context lacks
@@ -51,8 +88,14 @@ def cached_cfunc(function: Callable[..., Any], signature: Any, options: dict[str
 class _KernelCache(FunctionCache):
     """A kernel's entries for the source that this process runs, whose fingerprint names them.
 
-    Numba's compiler lock is held around both methods.
+    Numba's compiler lock is held around its methods.
     """
+
+    def holds(self, sig: Any, kernel: Any) -> bool:
+        if not self._open(sources.fingerprint(self._py_func.__module__)):
+            return False
+        index = self._cache_file._load_index()
+        return bool(index) and self._index_key(sig, kernel.targetctx.codegen()) in index
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         if not self._open(sources.fingerprint(self._py_func.__module__)):

@@ -108,6 +108,12 @@ def dependencies(module: str) -> set[str]:
     return found
 
 
+def text(module: str) -> bytes:
+    """Return a module's source as it was imported, or nothing if its file has changed."""
+    package = WATCHED[module.partition(".")[0]]
+    return package.read(package.path_of(module) or "")
+
+
 @cache
 def _digest(module: str) -> str:
     from hashlib import sha256  # here, since `rltab --help` has no use for it
@@ -121,17 +127,16 @@ def _summary(module: str) -> tuple[bytes, list[str]]:
     """Return a hash of a module's file, and the modules of the packages that it imports."""
     from hashlib import sha256
 
-    package = WATCHED[module.partition(".")[0]]
-    text = package.read(package.path_of(module) or "")
+    package, source_text = WATCHED[module.partition(".")[0]], text(module)
     imported: list[str] = []
-    for source, names, plain in re.findall(IMPORT, b"\n" + text):
+    for source, names, plain in re.findall(IMPORT, b"\n" + source_text):
         if source.startswith(b"."):
             imported += package.modules()
         elif (source or plain).startswith(b"rltab") or b" rltab" in plain:
             words = re.findall(r"[\w.]+", re.sub(r"#.*|\bas +\w+", "", (names or plain).decode()))
             for word in words:
                 imported += _providers(source.decode(), word)
-    return sha256(text).digest(), imported
+    return sha256(source_text).digest(), imported
 
 
 def _providers(source: str, name: str) -> list[str]:

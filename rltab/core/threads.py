@@ -35,8 +35,11 @@ def set_threads(count: int | None) -> None:
 
 def thread_count() -> int:
     """Return how many threads new work may use: one, inside a task that is already on a pool."""
-    if getattr(_this_thread, "pooled", False):
-        return 1
+    return 1 if getattr(_this_thread, "pooled", False) else core_count()
+
+
+def core_count() -> int:
+    """Return how many cores the process may keep busy."""
     if _chosen is not None:
         return _chosen
     if setting := os.environ.get("RLTAB_THREADS"):

@@ -11,7 +11,17 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-NEEDED = ("jit", "numba_internals", "sources", "cache_folder", "errors")
+NEEDED = (
+    "jit",
+    "numba_internals",
+    "sources",
+    "cache_folder",
+    "errors",
+    "threads",
+    "checks",
+    "arrays",
+    "limits",
+)
 KERNEL = """
 from rltab.constants import FACTOR
 from rltab.core.jit import kernel
@@ -55,6 +65,7 @@ class Install:
         (self.package / "core").mkdir(parents=True)
         for name in ("__init__", *NEEDED):
             shutil.copy(ROOT / f"rltab/core/{name}.py", self.package / "core")
+        shutil.copytree(ROOT / "rltab/core/first_run", self.package / "core/first_run")
         self.write("__init__", "from rltab.core.sources import watch\nwatch(__name__, __file__)")
         self.write("constants", "FACTOR = 2")
         self.write("scaling", KERNEL)

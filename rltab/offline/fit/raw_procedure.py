@@ -7,6 +7,7 @@ import numpy as np
 
 from rltab.core.columns import has_role
 from rltab.core.features import state_features
+from rltab.core.first_run.pacing import foresee
 from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.propensities import check_propensities
@@ -18,6 +19,8 @@ from rltab.offline.fit.verdict import OBSERVATIONAL, RANDOMISED, decide
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.trees.candidates import SHARP, SINGLE, TABLE, TREES
 from rltab.offline.trees.choosing import learn_policies
+from rltab.offline.trees.search import best_cut
+from rltab.ope.assumptions.association import association
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.estimand import NOTICEABLE
 from rltab.ope.estimate import figure
@@ -31,6 +34,7 @@ MAX_LEAVES = 32
 
 def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **settings: Any) -> Fit:
     """Fit a log in memory or in pieces. `settings` are those of `Estimand.of`."""
+    foresee(_tiny_search, _tiny_test)
     with Progress("fitting", 3, "stages") as progress, one_thread():
         list(source.map(check_propensities))
         modelled = modelled_log(source, seed, model, **settings)
@@ -143,3 +147,11 @@ def _notes(modelled: ModelledLog, found: Judgement) -> tuple[str, ...]:
     if summary.cluster_name:
         notes.append(f"Splits and errors follow the clusters in {summary.cluster_name!r}.")
     return tuple(notes)
+
+
+def _tiny_search() -> None:
+    best_cut(np.zeros((2, 2), np.uint8), np.ones((2, 2)), 1, np.zeros(2), 0.0, 1, 2)
+
+
+def _tiny_test() -> None:
+    association(np.zeros((2, 2), np.float32), np.zeros((2, 2)), *np.zeros((2, 2), np.int32))

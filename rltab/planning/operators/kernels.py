@@ -16,10 +16,6 @@ from rltab.planning.linalg.products import ONE, Links, dot
 from rltab.planning.operators.bernstein import variance
 from rltab.planning.operators.expectation import Operator, Rows
 
-# Named here so that the cache of these kernels watches their files too.
-from rltab.planning.operators.soft import SoftMaximum  # noqa: F401
-from rltab.planning.operators.worst_case import WorstCase  # noqa: F401
-
 STOP = -1  # in place of an action: take the state's floor
 HOLD_VISITS = 6
 
@@ -34,6 +30,7 @@ def _method(name: str) -> Callable[..., Any]:
     def compiled(*arguments: Any) -> Any:
         return getattr(arguments[0].instance_class, name)
 
+    vars(call)["method_name"] = name  # by which a kernel finds it when it runs uncompiled
     return call
 
 

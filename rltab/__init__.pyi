@@ -2,6 +2,7 @@ from . import envs as envs
 from . import experiments as experiments
 from . import online as online
 from . import report as report
+from .api.fit import compare_policies as compare_policies
 from .api.fit import fit as fit
 from .api.lcb import lcb_vi as lcb_vi
 from .api.load import load as load
@@ -28,6 +29,7 @@ from .io.formats.write import write_log as write_log
 from .io.model_table import read_model as read_model
 from .io.policy_table import read_policy as read_policy
 from .io.read import read_log as read_log
+from .offline.decisions.comparison import PolicyComparison as PolicyComparison
 from .offline.diagnostics.inspection import inspect as inspect
 from .offline.fit.result import Fit as Fit
 from .online.learning import learn as learn

@@ -38,6 +38,11 @@ register(
 )
 register("rltab.Solution", plot="rltab.report.solutions:plot_solution")
 register("rltab.Estimate", plot="rltab.report.fits:plot_estimate")
+register(
+    "rltab.PolicyComparison",
+    plot="rltab.report.rivals:plot_rivals",
+    as_text="rltab.offline.decisions.text:comparison_text",
+)
 register("rltab.Inspection", plot="rltab.report.fits:plot_coverage")
 register("rltab.ScoreCurve", plot="rltab.report.fits:plot_curve")
 register(

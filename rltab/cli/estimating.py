@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from rltab.cli.output import add_json_flag
+from rltab.cli.policies import FORMS
 
 
 def steps(text: str) -> float:
@@ -19,6 +20,13 @@ def add_question_arguments(parser: argparse.ArgumentParser) -> None:
     for name, what in (("reward", "one reward"), ("value", "a return")):
         meaning = f"the least and most that {what} can be"
         add(f"--{name}-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help=meaning)
+    add("--baseline", metavar="POLICY", help=f"what to beat, in place of logged practice: {FORMS}")
+    add(
+        "--subgroups",
+        action="append",
+        metavar="COLUMN",
+        help="also give the gain within each of its values",
+    )
     add("--seed", type=int, default=0, help="fixes how episodes are split (default 0)")
     add_json_flag(parser)
 

@@ -4,6 +4,7 @@ import argparse
 
 from rltab.cli.estimating import add_question_arguments, question_settings
 from rltab.cli.output import print_json
+from rltab.cli.policies import costs_from, policy_from
 from rltab.cli.reading import add_reading_arguments, printed_warnings, reading_options
 
 SHOWN_STATES = 40
@@ -16,6 +17,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--method", default="auto", help="auto, table, tree, or lcb_vi for a pessimistic table"
     )
     parser.add_argument("--max-leaves", type=int, metavar="N", help="the most rules (default 32)")
+    parser.add_argument(
+        "--action-cost",
+        action="append",
+        metavar="ACTION=AMOUNT",
+        help="what an action uses; taken off the reward, unless there is a budget",
+    )
+    parser.add_argument(
+        "--budget", type=float, help="the most that an episode may spend, on average"
+    )
     parser.add_argument("--all", action="store_true", help="print every state's row")
     parser.add_argument(
         "--out", metavar="DIR", help="save the fit, with report.html and policy.csv"
@@ -33,6 +43,7 @@ def run(args: argparse.Namespace) -> None:
     from rltab.offline.fit.summary import summary
 
     settings = reading_options(args) | question_settings(args)
+    baseline = args.baseline and policy_from(args.baseline, args.file, settings, leaves=False)
     if args.out is not None:
         from rltab.io.store.folder import check_folder
         from rltab.io.store.publish import spare_inputs
@@ -42,7 +53,9 @@ def run(args: argparse.Namespace) -> None:
     with printed_warnings():
         found = fit(
             args.file, method=args.method, seed=args.seed, partitioned=args.partitioned,
-            scheduler=args.scheduler, max_leaves=args.max_leaves, **settings,
+            scheduler=args.scheduler, max_leaves=args.max_leaves, baseline=baseline,
+            action_cost=costs_from(args.action_cost), budget=args.budget, subgroups=args.subgroups,
+            **settings,
         )  # fmt: skip
     if args.out is not None:
         found.save(args.out, overwrite=args.overwrite)

@@ -20,7 +20,7 @@ COMMANDS = {
     "demo": "fit a simulated log, with the true values beside the estimates",
     "inspect": "show how a log is read and what it covers",
     "fit": "find a better policy from a log, and say how much better it is",
-    "evaluate": "estimate a policy's value from a log",
+    "evaluate": "estimate a policy's value from a log, or compare several",
     "apply": "give each row of a table the action of a fitted policy",
     "solve": "solve a map, a table of outcomes or a saved model exactly",
     "play": "walk a map in a window",

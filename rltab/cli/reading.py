@@ -16,7 +16,6 @@ from rltab.io.schema.options import ENDS, LABELS, Options
 
 if TYPE_CHECKING:
     from rltab.core.log import Log
-    from rltab.core.policy import Policy
 
 SEVERAL = {
     "state": "the state, in one column or several; '' for none",
@@ -78,16 +77,16 @@ def add_spelling_arguments(add: Callable[..., Any]) -> None:
     add("--sheet", help="the sheet of a workbook")
 
 
-def log_from_arguments(args: argparse.Namespace, *, policy: Policy | None = None) -> Log:
+def log_from_arguments(args: argparse.Namespace) -> Log:
     """Read `args.file`. Give the `policy` to be judged on it, and its bins are used."""
     from rltab.io.read import read_log
 
-    options = reading_options(args, policy)
+    options = reading_options(args)
     with printed_warnings():
         return read_log(args.file, **options)
 
 
-def reading_options(args: argparse.Namespace, policy: Policy | None = None) -> dict[str, Any]:
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
     """Return the keywords of `read_log`, and settle `args.file`."""
     if isinstance(args.file, list) and len(args.file) == 1:
         args.file = args.file[0]
@@ -95,12 +94,6 @@ def reading_options(args: argparse.Namespace, policy: Policy | None = None) -> d
         args.file = _file_among_columns(args)
     options = {field.name: getattr(args, field.name) for field in fields(Options)}
     options["bins"] = _bins(args.bins) if args.bins else None
-    if (
-        options["bins"] is None
-        and policy is not None
-        and (policy.state_labels.edges or policy.state_labels.rules)
-    ):
-        options["bins"] = policy
     return options
 
 

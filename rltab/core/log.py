@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Answer = TypeVar("Answer")
-ROW_FIELDS = ("state", "action", "reward", "next_state", "terminated", "propensity")
+ROW_FIELDS = ("state", "action", "reward", "next_state", "terminated", "propensity", "table_rows")
+IN_LOG_ORDER = "rltab: in the log's order"  # marks a frame, and the columns taken from it
 LONG_RUN = 8  # rows an episode, from which a mask selects them sooner than their numbers do
 
 
@@ -73,6 +74,8 @@ class Log(Storable):
     cutoffs_marked: bool = True  # False if some episode stops with no word that it was cut off
     unfinished: Log | None = None
     episode_numbers: Counts | None = None  # places in the source; 0, 1, ... if None
+    table_rows: Codes | None = None  # where each decision lay, if rows were moved or set aside
+    table_size: int | None = None
     notes: tuple[str, ...] = ()  # what was inferred or set aside in reading
 
     def __post_init__(self) -> None:
@@ -341,7 +344,7 @@ class Log(Storable):
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each transition, in the user's labels."""
         episode, raw = self.episode, self.raw_state
-        return table(
+        frame = table(
             {
                 "episode": episode if self.episode_labels is None else self.episode_labels[episode],
                 "step": self.steps,
@@ -354,6 +357,9 @@ class Log(Storable):
             {"terminated": self.terminated, "truncated": self.truncated},
             {} if self.propensity is None else {"propensity": self.propensity},
         )
+        if self.table_rows is not None:
+            frame.attrs[IN_LOG_ORDER] = True
+        return frame
 
     def _repr_html_(self) -> str:
         """Show the notes, so that no inference goes unseen, and then the first rows."""

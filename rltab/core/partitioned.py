@@ -58,6 +58,29 @@ class PartitionedLog(ABC):
         return len(self.action_labels)
 
 
+class MappedLog(PartitionedLog):
+    """Another log whose pieces get other rewards, by a `change`, as they are visited."""
+
+    def __init__(
+        self, log: PartitionedLog, change: Callable[[Log], Log], objective: Objective
+    ) -> None:
+        self._log, self._change = log, change
+        vars(self).update({name: getattr(log, name) for name in PartitionedLog.__annotations__})
+        self.objective = objective
+
+    def __len__(self) -> int:
+        return len(self._log)
+
+    def map(self, function: Callable[[Log], Answer]) -> Iterator[Answer]:
+        return self._log.map(partial(_on_changed, function, self._change))
+
+
+def _on_changed(
+    function: Callable[[Log], Answer], change: Callable[[Log], Log], piece: Log
+) -> Answer:
+    return function(change(piece))
+
+
 def sample_of(log: Log | PartitionedLog, every: int, *, by_rows: bool = False) -> Log:
     """Return, in memory, the episodes whose number is a multiple of `every`.
 

@@ -57,6 +57,7 @@ class Policy(Storable):
     fallback: Mask | None = None
     terminal: Mask | None = None
     columns: tuple[str, ...] = ()
+    learned_from: str = ""  # the fingerprint of the log, so that it is not praised by it
 
     def __post_init__(self) -> None:
         freeze_fields(self)
@@ -180,14 +181,15 @@ class Policy(Storable):
     def rules(self) -> str:
         """Return the policy as text: each action, and under it the states in which it is taken.
 
-        For a plan it is the first step, and for a random policy the likeliest action.
+        For a plan it is the first step. Where the policy is random, each action has its chance.
         """
         labels, lines = self.state_labels, []
         states = np.arange(self.n_states)
         states = states if self.terminal is None else states[~self.terminal]
-        for action in np.unique(self.actions[states]).tolist():
-            cases = [self._case(state) for state in states[self.actions[states] == action].tolist()]
-            name = _printable(self.action_labels[action])
+        by_advice: dict[str, list[str]] = {}
+        for state in states[np.argsort(self.actions[states], kind="stable")].tolist():
+            by_advice.setdefault(self.advice(state), []).append(self._case(state))
+        for name, cases in by_advice.items():
             if len(cases) == len(states) and (len(labels) == 1 or self.informed.all()):
                 return f"{ALWAYS} {name}"
             lines += [
@@ -195,6 +197,16 @@ class Policy(Storable):
                 textwrap.indent("\nor ".join(["   " + cases[0], *cases[1:]]), "  "),
             ]
         return "\n".join(lines)
+
+    def advice(self, state: int) -> str:
+        """Return a state's action as text, or its actions with their chances: "a 70%, b 30%"."""
+        if self.mixture is None or self.mixture[state].max() > 0.9995:
+            return _printable(self.action_labels[int(self.actions[state])])
+        chances = self.mixture[state]
+        order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances)].tolist()
+        return ", ".join(
+            f"{_printable(self.action_labels[a])} {100 * chances[a]:.3g}%" for a in order
+        )
 
     def _case(self, state: int) -> str:
         labels = self.state_labels

@@ -27,7 +27,13 @@ from rltab.io.coding import (
     with_action,
 )
 from rltab.io.episodes.assembly import assemble
-from rltab.io.episodes.building import LogLabels, build_log, empty_log, with_propensities
+from rltab.io.episodes.building import (
+    LogLabels,
+    build_log,
+    empty_log,
+    with_propensities,
+    with_table_rows,
+)
 from rltab.io.episodes.ordering import order_rows
 from rltab.io.episodes.rows import Assembly, Origin, Rows, Transitions
 from rltab.io.episodes.steps import Starts, Steps, is_clock
@@ -211,6 +217,8 @@ def _read(source: Source, options: Options, keep_columns: bool, *, is_raw: bool 
     fields = fields._replace(columns=raw | dict(states.raw))
     labels = LogLabels(states.labels, actions, None if clusters is None else one_column(clusters))
     log = build_log(found, fields, labels, Origin(roles))
+    if keep_columns and not is_staged(options):
+        log = with_table_rows(log, found, roles.source.kept, size + blank)
     if options.lagged is None and rows.reward_place is None and "next_state" not in roles:
         refuse_placeholder_action(log, roles)
 

@@ -196,6 +196,10 @@ class Estimand:
             notes=() if self.is_projection else self.notes,
         )
 
+    def at(self, delta: float) -> Self:
+        """Return the estimand for a part of the log, which a given `value_range` need not hold."""
+        return replace(self, delta=delta, value_range=self.value_range if self.unbounded else None)
+
     def centred(self) -> Self:
         """Measure single decisions from their least reward, so that no constant matters."""
         if self.going_on is not None:

@@ -7,12 +7,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rltab.core import checks
-from rltab.core.columns import Role, has_role
+from rltab.core.columns import has_role
 from rltab.core.errors import InputError
 from rltab.core.features import on_leaves
 from rltab.core.log import Log
-from rltab.core.policy import Policy, as_policy
+from rltab.core.policy import Policy
 from rltab.core.propensities import check_propensities
+from rltab.core.row_policy import (
+    IN_SAMPLE,
+    RowPolicy,
+    fingerprint,
+    for_log,
+    is_by_row,
+    is_in_sample,
+    is_modelled,
+)
 from rltab.ope.assumptions.analysis import Analysis, analyse, collection_checks, within_reach
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.scores import score_units
@@ -27,12 +36,11 @@ from rltab.ope.log_summary import summarise
 
 WEIGHTED = ("is", "pdis", "wis", "dr", "wdr")
 METHODS = ("auto", *WEIGHTED, "model", "occupancy_dr")
-RAW: tuple[Role, ...] = ("state", "binned")
 
 
 def evaluate(
     log: Log,
-    policy: Policy | ArrayLike,
+    policy: Any,
     *,
     gamma: float = 0.99,
     method: str = "auto",
@@ -47,6 +55,10 @@ def evaluate(
 ) -> Estimate:
     """Estimate from a log what a policy is worth. The policy must not come from the same log.
 
+    `policy` is a `Policy`, an array or a dict by state, a function, or one action for all. A pandas
+    Series gives an action for each row of the table that was read, and a DataFrame a chance for
+    each action, in columns named after them. Then `q` too has a row for each row.
+
     `method` is "is", "pdis" or "wis" (importance sampling: plain, per-decision, weighted), "dr"
     or "wdr" (doubly robust, which take `q`), "model" or "occupancy_dr". "auto" weights a log of
     single steps by its logged propensities, and values any other log in its counted model. It tests
@@ -60,8 +72,9 @@ def evaluate(
     """
     if not isinstance(log, Log):
         raise InputError(f"expected a Log, got {type(log).__name__}; see read_log")
-    policy = getattr(policy, "policy", policy)
-    is_plain = method == interval == "auto" and q is None
+    is_plain, is_row_wise = method == interval == "auto" and q is None, is_by_row(policy, log)
+    doubts = (IN_SAMPLE,) * is_in_sample(policy, fingerprint(log))
+    policy = policy if is_row_wise else getattr(policy, "policy", policy)
     if hasattr(policy, "as_rules"):  # a network, which acts on each row's own values
         if not is_plain:
             raise InputError("a network over raw columns needs method 'auto' and interval 'auto'")
@@ -69,12 +82,15 @@ def evaluate(
     leaves = (
         policy.state_labels if isinstance(policy, Policy) and policy.state_labels.rules else None
     )
-    is_modelled = has_role(log.columns, "adjust") or (leaves and has_role(log.columns, *RAW))
-    if is_plain and (is_modelled or (horizon is None and needs_weights(log))):
-        return _from_columns(
+    is_plain |= is_row_wise and (method, interval) == ("dr", "auto") and q is None
+    if is_plain and (is_modelled(policy, log) or (horizon is None and needs_weights(log))):
+        estimate = _from_columns(
             log, policy, checks.whole_number("seed", seed), gamma=gamma, horizon=horizon,
             delta=delta, reward_range=reward_range, value_range=value_range,
         )  # fmt: skip
+        return replace(estimate, warnings=doubts + estimate.warnings)
+    if is_row_wise:
+        log, policy, horizon, q = _row_wise(log, policy, method, horizon, q)
     if has_role(log.columns, "adjust"):
         raise InputError("adjust_for needs method 'auto' and interval 'auto'")
     log = on_leaves(log, leaves) if leaves and log.raw_state else log
@@ -85,7 +101,7 @@ def evaluate(
     )  # fmt: skip
     checks.check_choice("method", method, METHODS)
     check_interval(interval, resamples)
-    seed, policy = checks.whole_number("seed", seed), as_policy(policy, log)
+    seed, policy = checks.whole_number("seed", seed), for_log(policy, log, False)[1]
     estimand = for_policy(estimand, policy)
     if q is not None and method not in ("dr", "wdr"):
         raise InputError(f"q is used by methods dr and wdr only, not by {method!r}")
@@ -110,12 +126,14 @@ def evaluate(
     if policy.fallback is not None and (guessed := policy.fallback[log.state].mean()):
         note = f"In {guessed:.1%} of rows the policy has no data, and takes its usual action."
         found = replace(found, notes=(*found.notes, note))
-    return found.estimate(interval, resamples=resamples, seed=seed)
+    return replace(found, doubts=doubts + found.doubts).estimate(
+        interval, resamples=resamples, seed=seed
+    )
 
 
 def doubly_robust(
     log: Log,
-    policy: Policy | ArrayLike,
+    policy: Any,
     *,
     gamma: float = 0.99,
     q: ArrayLike | None = None,
@@ -148,14 +166,42 @@ def _from_columns(log: Log, policy: Any, seed: int, **settings: Any) -> Estimate
     from rltab.ope.nuisance.models import one_thread
 
     check_propensities(log)
-    if isinstance(policy, Policy) and policy.state_labels.rules:  # whose states stay its own
-        policy = as_policy(policy, replace(log, state_labels=policy.state_labels, columns={}))
-    else:
-        policy = as_policy(policy, log)
+    log, policy = for_log(policy, log, True)
     with one_thread():
         modelled = modelled_log(log, seed, **settings)
         for_policy(replace(modelled.estimand, horizon=modelled.steps), policy)
         return judge(modelled, policy).value
+
+
+def _row_wise(
+    log: Log, given: Any, method: str, horizon: Any, q: Any
+) -> tuple[Log, Policy, Any, Any]:
+    """Recast a policy given by row, and its `q`, for the estimators that weight episodes."""
+    if method not in ("is", "pdis", "wis") and (method not in WEIGHTED or q is None):
+        raise InputError(
+            "a policy given by row needs method 'auto' or 'dr' with interval 'auto'; method 'is', "
+            "'pdis' or 'wis'; or 'dr' or 'wdr' with a q for each row"
+        )
+    if log.propensity is None:
+        raise InputError(
+            f"method {method!r} needs logged propensities for a policy given by row; method 'auto' "
+            "models them"
+        )
+    summary, (log, policy) = summarise(log), for_log(given, log, True)
+    assert isinstance(policy, RowPolicy)
+    steps = Estimand.of(
+        summary, gamma=1, horizon=horizon, delta=0.05, reward_range=None, value_range=None
+    ).horizon
+    if q is not None:
+        q = checks.finite_floats("q", q, (len(given), log.n_actions))
+    closed = log.first_steps(steps) if steps else log
+    if q is not None and closed.truncated.any():
+        raise InputError("a q for each row says nothing of what follows a cut-off; give a horizon")
+    return (
+        *policy.as_table(closed, by_row=q is not None),
+        steps,
+        q if q is None else q[policy.given_rows(closed)],
+    )
 
 
 def _checked_estimate(

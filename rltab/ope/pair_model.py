@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -135,6 +135,13 @@ class PairModel:
     @cached_property
     def logged_chain(self) -> Chain:
         return self.chain(self.behaviour_policy)
+
+    def less(self, charge: Floats) -> PairModel:
+        """Return the model in which each pair pays a known charge."""
+        reward = frozen(self.reward - charge[self.pairs.outcome_pairs()])
+        return replace(
+            self, reward=reward, pair_reward=frozen(self.pair_reward - charge * self.seen)
+        )
 
     def chain(self, chances: Floats) -> Chain:
         """Return the Markov chain of a chance for each pair."""

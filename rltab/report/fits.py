@@ -37,7 +37,7 @@ def plot_fit(fit: Fit) -> Picture:
     middle.text(0.01, 0.98, text, va="top", fontsize=9, linespacing=1.4)
     axes = bottom.subplots(len(groups), height_ratios=[len(group.rows) + 0.2 for group in groups])
     for ax, group in zip(axes, groups, strict=True):
-        _draw_group(ax, group)
+        draw_group(ax, group)
     axes[-1].set_xlabel(f"Bars are {fit.value.level} intervals.", fontsize=8.5)
     return figure
 
@@ -50,7 +50,7 @@ def plot_estimate(estimate: Estimate) -> Picture:
     """Draw one estimate with its interval."""
     figure, ax = axes_or_new(None, 6, 1.3)
     title = f"{estimate.scope}, {estimate.level} interval{', unreliable' * (not estimate.reliable)}"
-    _draw_group(ax, Group(title, [Row.of(estimate.method, "new", estimate)]))
+    draw_group(ax, Group(title, [Row.of(estimate.method, "new", estimate)]))
     return figure
 
 
@@ -91,7 +91,8 @@ def plot_coverage(inspection: Inspection) -> Picture:
     return figure
 
 
-def _draw_group(ax: Axes, group: Group) -> None:
+def draw_group(ax: Axes, group: Group) -> None:
+    """Draw some estimates with their intervals."""
     low, high = scale_of(group)
     for place, row in enumerate(group.rows):
         colour = BLUE if row.kind in ("new", "gain") else GREY

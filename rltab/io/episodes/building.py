@@ -72,6 +72,21 @@ def with_propensities(log: Log, by_state: Floats) -> Log:
     return replace(log, propensity=by_state[rows], unfinished=unfinished)
 
 
+def with_table_rows(log: Log, found: Transitions, kept: Counts | None, size: int) -> Log:
+    """Note where each decision lay in a table of `size` rows, if rows were moved or set aside."""
+    if found.rows.decided is None and kept is None:
+        return log
+
+    def placed(part: Log, rows: Rows) -> Log:
+        places = rows.places() if rows.decided is None else rows.decided
+        places = places if kept is None else kept[places]
+        return replace(part, table_rows=places.astype(np.int32), table_size=size)
+
+    if log.unfinished is not None and found.unfinished is not None:
+        log = replace(log, unfinished=placed(log.unfinished, found.unfinished))
+    return placed(log, found.rows)
+
+
 def at(values: NDArray[Any], places: Counts | None) -> NDArray[Any]:
     """Return the values at some places in the table, or all if the places are None."""
     return values if places is None else values[places]

@@ -77,6 +77,8 @@ def _check_episodes(log: Log) -> None:
     goes_on = ~log.terminated[:-1] & (log.next_state[:-1] == log.state[1:])
     goes_on[log.offsets[1:-1] - 1] = True
     require(goes_on, "an episode's rows do not follow each other")
+    if log.table_rows is not None:
+        require(log.table_rows < (log.table_size or 0), "a row lies past the end of its table")
 
 
 _CLUSTERS = Layout(Clusters, {"labels": ids("labels", "C"), "codes": array("E", codes("C"))})
@@ -88,6 +90,7 @@ _ROWS = {
     "next_state": array("N", codes("S", -1)),
     "terminated": array("N"),
     "propensity": array("N", each(lambda p: (p > 0) & (p <= 1), "is not in (0, 1]")),
+    "table_rows": array("N", not_negative),
     "offsets": Codec(
         lambda part, _, offsets: part.folder.array(part.file("episode_length"), np.diff(offsets)),
         _read_offsets,

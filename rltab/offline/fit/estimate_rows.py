@@ -49,7 +49,7 @@ def gain_word(fit: Fit) -> str:
 
 def baseline_name(fit: Fit) -> str:
     """Return what the gain is measured against."""
-    return "logged practice"
+    return fit.baseline_name
 
 
 def measure(fit: Fit, estimate: Estimate) -> str:

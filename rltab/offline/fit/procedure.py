@@ -13,8 +13,12 @@ from rltab.core.progress import Progress
 from rltab.core.propensities import check_propensities
 from rltab.core.result import counted
 from rltab.core.threads import Workers
+from rltab.offline.decisions.budgeting import Budgeted, Plans, TablePlanner
+from rltab.offline.decisions.judges import TableJudge
+from rltab.offline.decisions.request import Request
 from rltab.offline.fit.doubts import with_table_doubts
 from rltab.offline.fit.in_sample import Planner
+from rltab.offline.fit.requested import as_requested
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.state_table import state_table
 from rltab.offline.fit.verdict import (
@@ -22,6 +26,7 @@ from rltab.offline.fit.verdict import (
     RANDOMISED,
     Appraisal,
     appraise,
+    learning_curve,
     second_opinion,
     verdict_of,
 )
@@ -30,8 +35,8 @@ from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.learners.tabular import Candidates, learn
 from rltab.ope.assumptions.analysis import Analysis, analyse
 from rltab.ope.crossfit.folded_log import THREADED_OUTCOMES, FoldedLog
-from rltab.ope.crossfit.scores import PairedScores
-from rltab.ope.estimand import Estimand, over_logged_steps
+from rltab.ope.crossfit.scores import PairedScores, RowScorer, score_units
+from rltab.ope.estimand import Estimand, for_policy, over_logged_steps
 from rltab.ope.estimate import Estimate
 from rltab.ope.log_summary import Source, summarise
 
@@ -48,6 +53,7 @@ class Choice(NamedTuple):
 
     policy: Policy
     policies: list[Policy]
+    scorer: RowScorer
     scores: PairedScores
     curve: ScoreCurve  # of all the candidates
 
@@ -60,13 +66,16 @@ class Estimates(NamedTuple):
     over_log: Appraisal | None
 
 
-def fit_log(source: Source, method: str, seed: int, **settings: Any) -> Fit:
+def fit_log(source: Source, method: str, seed: int, request: Request, **settings: Any) -> Fit:
     """Fit a log in memory or in pieces. `settings` are those of `Estimand.of`."""
     with Progress("fitting", 3, "stages") as progress, Workers() as workers:
         summary = summarise(source)
         if summary.has_propensity:
             list(source.map(check_propensities))
-        pooled = FoldedLog(source, summary, Estimand.of(summary, **settings).centred(), seed)
+        estimand = Estimand.of(summary, **settings)
+        if request.baseline is not None:
+            estimand = for_policy(estimand, request.baseline)
+        pooled = FoldedLog(source, summary, estimand.centred(), seed)
 
         @cache
         def planning(estimand: Estimand) -> Callable[[], Planner]:
@@ -81,17 +90,36 @@ def fit_log(source: Source, method: str, seed: int, **settings: Any) -> Fit:
         planned = cache(planning(_for_solvers(analysis.folded)))
         progress.advance()
 
-        if method == LCB:
+        budgeted = None
+        if request.budget is not None:
+            assert request.costs is not None
+            budgeted = Budgeted.of(request, analysis.folded, TablePlanner(analysis, request.costs))
+            choice = _planned(analysis, budgeted.plans)
+        elif method == LCB:
             choice = _pessimistic(analysis, planned())
         else:
             choice = _shrunken_or_single(analysis, whole)
         if choice.policy is not analysis.policy:
             analysis = analysis.about(choice.policy)
+        if request.baseline is not None:
+            analysis = analysis.against(request.baseline)
+            choice = choice._replace(scores=analysis.cross_fit(choice.policies, choice.scorer))
         progress.advance()
-        is_single = method != LCB and _are_alike(choice.policy, whole.single, analysis.folded)
-        estimates = _estimates(analysis, choice, is_single)
-        found = _result(pooled, analysis, choice, whole, planned(), estimates)
-        return with_table_doubts(found, analysis.folded, choice.policy)
+        single = whole.single if budgeted is None else budgeted.untargeted(whole.action)
+        is_alike = _are_alike(choice.policy, single, analysis.folded)
+        is_single = is_alike and method != LCB and budgeted is None
+        ahead = 0.0 if is_single else learning_curve(analysis, choice.policies)
+        estimates = _estimates(analysis, choice, is_single, ahead)
+        found = replace(
+            _result(pooled, analysis, choice, whole, planned(), estimates),
+            policy=choice.policy if budgeted else _hedged(choice.policy, analysis.folded),
+            best_action=str(source.action_labels[whole.action]),
+            tailoring=None if is_alike else _tailoring(analysis, choice, single, ahead),
+        )
+        found = as_requested(
+            found, request, TableJudge(analysis), choice.policy, choice.policies, budgeted
+        )
+        return with_table_doubts(found, analysis.folded, choice.policy, request.baseline)
 
 
 def _shrunken_or_single(analysis: Analysis, whole: Candidates) -> Choice:
@@ -99,12 +127,14 @@ def _shrunken_or_single(analysis: Analysis, whole: Candidates) -> Choice:
     folded, estimand = analysis.folded, analysis.folded.estimand
     splits = folded.each_split(partial(learn, folded, analysis.weighs), folded.n_splits)
     tables, singles = [each.table for each in splits], [each.single for each in splits]
-    table, is_single_step = analysis.cross_fit(tables), folded.summary.is_single_step
+    scorers, is_single_step = [analysis.scorer(tables)], folded.summary.is_single_step
+    table = analysis.cross_fit(tables, scorers[0])
     chosen, scores = 0, [table]
     # A single action that trails even in the model that chose it is not worth cross-fitting.
     other = math.inf if analysis.weighs or is_single_step else analysis.worth(whole.single)
     if other > table.value.value:
-        scores.append(single := analysis.cross_fit(singles))
+        scorers.append(analysis.scorer(singles))
+        scores.append(single := analysis.cross_fit(singles, scorers[1]))
         lead = table.value._replace(scores=table.value.scores - single.value.scores)
         error, other = math.sqrt(lead.variance(estimand.delta)[0]), single.value.value
         is_many = is_single_step and np.count_nonzero(folded.whole.state_counts) >= MANY_STATES
@@ -118,13 +148,32 @@ def _shrunken_or_single(analysis: Analysis, whole: Candidates) -> Choice:
         chosen=chosen,
         scorer="dr" if analysis.weighs else "model",
     )
-    return Choice(whole[chosen], (tables, singles)[chosen], scores[chosen], curve)  # type: ignore[arg-type]
+    policy, policies = ((whole.table, tables), (whole.single, singles))[chosen]
+    return Choice(policy, policies, scorers[chosen], scores[chosen], curve)
 
 
 def _pessimistic(analysis: Analysis, planner: Planner) -> Choice:
     policy, folded = planner.policy(planner.pessimistic), planner.folded
     policies = folded.each_split(planner.pessimistic_policy, folded.n_splits)
-    return Choice(policy, policies, analysis.cross_fit(policies), planner.curve)
+    scorer = analysis.scorer(policies)
+    return Choice(policy, policies, scorer, analysis.cross_fit(policies, scorer), planner.curve)
+
+
+def _planned(analysis: Analysis, plans: Plans) -> Choice:
+    scorer, estimand = analysis.scorer(plans.policies), analysis.folded.estimand
+    scores = analysis.cross_fit(plans.policies, scorer)
+    curve = ScoreCurve(
+        candidates=(SHRINKAGE,), cbs=(None,), chosen=0, scorer="dr" if analysis.weighs else "model",
+        scores=(float(estimand.objective.shown(scores.value.value + estimand.offset)),),
+    )  # fmt: skip
+    return Choice(plans.policy, plans.policies, scorer, scores, curve)
+
+
+def _tailoring(analysis: Analysis, choice: Choice, single: Policy, ahead: float) -> Estimate:
+    """Return the gain over the single action. All the log chose that, which can only flatter it."""
+    against = analysis.against(single, checked=False)
+    scores = score_units(analysis.folded, choice.scorer, against.baseline_scorer)
+    return appraise(against, choice.policies, scores, ahead=ahead).gain
 
 
 def _are_alike(first: Policy, second: Policy, folded: FoldedLog) -> bool:
@@ -139,9 +188,9 @@ def _for_solvers(judged: FoldedLog) -> Estimand:
     return replace(estimand, horizon=None, asked=None) if estimand.asked else estimand
 
 
-def _estimates(analysis: Analysis, choice: Choice, is_single: bool) -> Estimates:
+def _estimates(analysis: Analysis, choice: Choice, is_single: bool, ahead: float) -> Estimates:
     folded, few = analysis.folded, choice.policies[: analysis.folded.n_folds]
-    found, over_log = appraise(analysis, choice.policies, choice.scores, is_single), None
+    found, over_log = appraise(analysis, choice.policies, choice.scores, is_single, ahead), None
     if (estimand := over_logged_steps(folded.summary, folded.estimand)) is not None:
         shorter = folded.asking(estimand)
         if folded.summary.unfinished_at:  # whose last rewards now count
@@ -174,7 +223,7 @@ def _result(
         for each in (planner.naive, planner.pessimistic)
     )
     return Fit(
-        policy=_hedged(choice.policy, analysis.folded),
+        policy=choice.policy,
         value=found.value,
         baseline=found.baseline,
         gain=found.gain,

@@ -12,41 +12,52 @@ from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.propensities import check_propensities
 from rltab.core.result import counted
+from rltab.offline.decisions.budgeting import Budgeted, TreePlanner
+from rltab.offline.decisions.judges import ModelJudge
+from rltab.offline.decisions.request import Request
 from rltab.offline.fit.doubts import with_row_doubts
 from rltab.offline.fit.leaf_table import action_effects, leaf_table
+from rltab.offline.fit.requested import as_requested
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.verdict import OBSERVATIONAL, RANDOMISED, decide
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.trees.candidates import SHARP, SINGLE, TABLE, TREES
-from rltab.offline.trees.choosing import learn_policies
+from rltab.offline.trees.choosing import Learned, learn_policies
 from rltab.offline.trees.search import best_cut
 from rltab.ope.assumptions.association import association
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.estimand import NOTICEABLE
 from rltab.ope.estimate import figure
 from rltab.ope.estimators.modelled import Judgement, judge, modelled_log
-from rltab.ope.estimators.row_scores import states_of
+from rltab.ope.estimators.row_scores import row_chances, states_of
 from rltab.ope.log_summary import Source
 from rltab.ope.nuisance.models import one_thread
 
 MAX_LEAVES = 32
 
 
-def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **settings: Any) -> Fit:
+def fit_raw(
+    source: Source, seed: int, max_leaves: int | None, model: Any, request: Request, **settings: Any
+) -> Fit:
     """Fit a log in memory or in pieces. `settings` are those of `Estimand.of`."""
     foresee(_tiny_search, _tiny_test)
     with Progress("fitting", 3, "stages") as progress, one_thread():
         list(source.map(check_propensities))
         modelled = modelled_log(source, seed, model, **settings)
         progress.advance()
-        names = _candidates(source, max_leaves)
+        names = _candidates(source, max_leaves is None and request.budget is None)
         if modelled.is_long:
             # Hard pruning drops the rare states that the policy itself would then make common.
             names = tuple(name for name in names if name not in SHARP)
-        learned = learn_policies(modelled, names, max_leaves or MAX_LEAVES)
+        learned, budgeted = _learned(modelled, names, max_leaves or MAX_LEAVES, request)
         policy = _described(modelled, learned.policy)
         progress.advance()
-        found = judge(modelled, policy, learned.policies)
+        found = judge(modelled, policy, learned.policies, request.baseline)
+        single, best_action, tailoring = learned.single, _name(learned.single), None
+        if budgeted is not None:
+            single = budgeted.untargeted(int(single.actions[0]))
+        if not np.array_equal(*(row_chances(each, modelled.sample) for each in (policy, single))):
+            tailoring = judge(modelled, policy, learned.policies, single, found).gain
         states = leaf_table(modelled, policy, learned.policies)
     summary, estimand = modelled.summary, modelled.estimand
     choices = modelled.sample.supported(modelled.sample.held_out[0].chances).sum(axis=1)
@@ -57,7 +68,7 @@ def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **set
         scores=tuple((found.value.value + leads).tolist()),
     )  # fmt: skip
     method = "tree" if policy.state_labels.rules else TABLE
-    if policy.schedule is None and np.ptp(policy.actions) == 0:
+    if policy.schedule is None and policy.mixture is None and np.ptp(policy.actions) == 0:
         method = SINGLE
     fit = Fit(
         policy=policy,
@@ -80,17 +91,39 @@ def fit_raw(source: Source, seed: int, max_leaves: int | None, model: Any, **set
         notes=modelled.source.notes + _notes(modelled, found) + estimand.notes,
         checks=found.checks,
         evidence=RANDOMISED if summary.has_propensity else OBSERVATIONAL,
+        best_action=best_action,
+        tailoring=tailoring,
         estimator="weights" if found.window >= modelled.steps else "recent weights",
     )
     with one_thread():
-        return with_row_doubts(fit, modelled, found.window)
+        judged = ModelJudge(modelled, request.baseline, found)
+        fit = as_requested(fit, request, judged, policy, learned.policies, budgeted)
+        return with_row_doubts(fit, modelled, found.window, request.baseline)
 
 
-def _candidates(source: Source, max_leaves: int | None) -> tuple[str, ...]:
-    """Bins fix the policy's table. A raw state has none, and a limit on leaves rules it out."""
+def _learned(
+    modelled: ModelledLog, names: tuple[str, ...], max_leaves: int, request: Request
+) -> tuple[Learned, Budgeted | None]:
+    if request.budget is None:
+        return learn_policies(modelled, names, max_leaves), None
+    assert request.costs is not None
+    planner = TreePlanner(modelled, names, max_leaves, request.budget, request.costs)
+    budgeted = Budgeted.of(request, modelled, planner)
+    single = learn_policies(modelled, (SINGLE,), 1).single  # at no price
+    policy, policies, *_ = budgeted.plans
+    return planner.learned._replace(policy=policy, policies=policies, single=single), budgeted
+
+
+def _name(single: Policy) -> str:
+    """Name the one action of each stage."""
+    return ", then ".join(str(single.action_labels[action]) for action in single.actions.tolist())
+
+
+def _candidates(source: Source, may_be_table: bool) -> tuple[str, ...]:
+    """Bins fix the policy's table. A raw state has none, and a limit or budget rules it out."""
     if has_role(source.columns, "binned"):
         return (TABLE,)
-    return (SINGLE, *TREES, *[TABLE] * (source.n_states > 1 and max_leaves is None))
+    return (SINGLE, *TREES, *[TABLE] * (source.n_states > 1 and may_be_table))
 
 
 def _described(modelled: ModelledLog, policy: Policy) -> Policy:

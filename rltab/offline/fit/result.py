@@ -12,6 +12,7 @@ from rltab.core.arrays import frozen
 from rltab.core.hooks import delegate
 from rltab.core.policy import Policy
 from rltab.core.result import Storable, table
+from rltab.offline.decisions.results import LOGGED_PRACTICE, Budget, Subgroup
 from rltab.offline.design.next_step import NextStep
 from rltab.offline.fit.state_table import Effect, StateTable
 from rltab.offline.fit.summary import summary
@@ -27,7 +28,15 @@ if TYPE_CHECKING:
 
     import pandas as pd
 
-ESTIMATES = ("value", "baseline", "gain", "doubly_robust", "value_over_log", "baseline_over_log")
+ESTIMATES = (
+    "value",
+    "baseline",
+    "gain",
+    "tailoring",
+    "doubly_robust",
+    "value_over_log",
+    "baseline_over_log",
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -41,7 +50,7 @@ class Fit(Storable):
 
     policy: Policy
     value: Estimate
-    baseline: Estimate  # logged practice
+    baseline: Estimate  # logged practice, unless another was asked for
     gain: Estimate  # value less baseline, paired; for a cost, what is saved
     verdict: str  # "better", "worse" or "cannot tell"
     reason: str
@@ -64,6 +73,13 @@ class Fit(Storable):
     evidence: str = ""  # "randomised" if propensities were logged, or else "observational"
     estimator: str = "model"  # or "model by step", "weights", "recent weights" or "means"
     effects: tuple[Effect, ...] = ()  # of each action for all, in single decisions on raw columns
+    baseline_name: str = LOGGED_PRACTICE  # what `baseline` is the value of
+    best_action: str = (
+        ""  # the best one for all; within a budget, given at random as far as it goes
+    )
+    tailoring: Estimate | None = None  # the gain over that; None if the policy is just that
+    subgroups: tuple[Subgroup, ...] = ()
+    budget: Budget | None = None
     sensitivity: Sensitivity | None = None  # for an observational log that passes its checks
     next_step: NextStep | None = None  # after "cannot tell"
 
@@ -154,6 +170,10 @@ class Fit(Storable):
             "checks": [asdict(check) for check in self.checks],
             "unseen_loss": self.unseen_loss
             and dict(zip(("chance", "size"), self.unseen_loss, strict=True)),
+            "baseline_name": self.baseline_name,
+            "best_action": self.best_action,
+            "subgroups": [each.to_dict() for each in self.subgroups],
+            "budget": self.budget and self.budget.to_dict(),
             "sensitivity": self.sensitivity and self.sensitivity.to_dict(),
             "next_step": self.next_step and self.next_step.to_dict(),
             "assumptions": self.assumptions,

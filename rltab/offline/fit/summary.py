@@ -54,11 +54,11 @@ def _values(words: Wording, truth: Mapping[str, float]) -> str:
     for row in (row for group in groups for row in group.rows):
         true = figure(truth[row.field]) if row.field in truth else ""
         interval = f"{figure(row.low)} to {figure(row.high)}"
-        rows.append([f"  {_cell(row.name)}", figure(row.value), interval, true])
+        rows.append([f"  {as_cell(row.name)}", figure(row.value), interval, true])
     lines = iter(aligned(rows, "<>>>").split("\n"))
     said = [next(lines)]
     for title, own, _, note in groups:
-        said += [paragraphs([_cell(capitalised(title))]), *(next(lines) for _ in own)]
+        said += [paragraphs([as_cell(capitalised(title))]), *(next(lines) for _ in own)]
         said += [paragraphs([f"  {note}"])] if note else []
     return "\n".join([*said, paragraphs([words.values])])
 
@@ -72,7 +72,7 @@ def _policy(words: Wording, most: int | None) -> str:
     columns = (_leaf_columns if view.is_tree else _state_columns)(words, states, actions)
     if (flags := np.array(FLAGS, object)[view.flags[states]]).any():
         columns.insert(len(columns) - view.is_tree, ("note", flags))
-    cells = [[_cell(name), *map(_cell, column.tolist())] for name, column in columns]
+    cells = [[as_cell(name), *map(as_cell, column.tolist())] for name, column in columns]
     sides = "".join("<" if column.dtype == object else ">" for _, column in columns)
     table = textwrap.indent(aligned(list(zip(*cells, strict=True)), sides), "  ")
     return "\n".join(filter(None, [title, table, paragraphs([words.plan])]))
@@ -93,7 +93,7 @@ def _leaf_columns(words: Wording, states: Any, actions: Any) -> list[tuple[str, 
     columns = [actions, ("share", np.array([share(case.share) for case in cases]))]
     if "effect" in found and len(words.view.states) > 1:
         effect, low, high = (
-            [_cell(float(f"{each:.3g}")) for each in found[name][states]]
+            [as_cell(float(f"{each:.3g}")) for each in found[name][states]]
             for name in ("effect", "low", "high")
         )
         intervals = [a and f"{a} to {b}" for a, b in zip(low, high, strict=True)]
@@ -119,7 +119,8 @@ def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
     )
 
 
-def _cell(value: Any) -> str:
+def as_cell(value: Any) -> str:
+    """Return a number or a label as text for a table."""
     if isinstance(value, float):
         return "" if np.isnan(value) else figure(value)
     text = str(value)

@@ -1,18 +1,28 @@
 """From cross-fitted scores to the intervals of the delivered policy, and a verdict."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
+import numpy as np
+
 from rltab.core.errors import InputError
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.analysis import CHOOSING, Analysis
 from rltab.ope.assumptions.check import Check
-from rltab.ope.crossfit.scores import ONE_OBSERVATION, PairedScores, Support, UnitScores
+from rltab.ope.crossfit.scores import (
+    ONE_OBSERVATION,
+    PairedScores,
+    Support,
+    UnitScores,
+    score_units,
+)
 from rltab.ope.estimand import NOTICEABLE, Estimand, Range
 from rltab.ope.estimate import Estimate, figure
 from rltab.ope.estimators.doubly_robust import with_model_doubt
+from rltab.ope.estimators.model_based import direct_scorer
 from rltab.ope.estimators.policy_evaluation import shrunken_evaluation
 from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, RawEstimate
 from rltab.ope.log_summary import LogSummary
@@ -32,11 +42,16 @@ class Appraisal(NamedTuple):
 
 
 def appraise(
-    analysis: Analysis, policies: Sequence[Policy], scores: PairedScores, is_single: bool = False
+    analysis: Analysis,
+    policies: Sequence[Policy],
+    scores: PairedScores,
+    is_single: bool = False,
+    ahead: float | None = None,
 ) -> Appraisal:
     """Return the delivered policy's value and gain, from the `scores` of the splits' `policies`.
 
     Those learned from two thirds of the log, so the upper ends grow by what the whole log adds.
+    That is `ahead`, if it is known.
 
     If the policy `is_single`, one of A actions for all, the whole log can judge it as it stands,
     with Bonferroni's bound for having chosen among A.
@@ -44,14 +59,14 @@ def appraise(
     folded, estimand = analysis.folded, replace(analysis.folded.estimand, range_note=())
     own, logged, paired = analysis.supports()
     doubts = tuple(check.message for check in analysis.checks if check.withholds)
-    tails, ahead, bounded = (estimand.delta / 2,) * 2, 0.0, scores
+    tails, bounded = (estimand.delta / 2,) * 2, scores
     if is_single:
         tails, bounded = (
             _simultaneous(analysis),
             analysis.cross_fit([analysis.policy] * len(policies)),
         )
-    else:
-        ahead = _learning_curve(analysis, policies[: folded.n_folds])
+    if ahead is None:
+        ahead = 0.0 if is_single else learning_curve(analysis, policies)
 
     def raw(found: UnitScores, support: Support, tail: float, method: str) -> RawEstimate:
         errors = found.error_terms(support._replace(overlap_bias=(0.0, 0.0)), 2 * tail)
@@ -76,7 +91,11 @@ def appraise(
     down, up = (each / ONE_OBSERVATION for each in logged.max_influence)  # as for a given policy
     logged = logged._replace(max_influence=(down, up))
     baseline = raw(scores.baseline, logged, estimand.delta / 2, method)
-    if not analysis.observes_returns:
+    if analysis.baseline is not None:
+        baseline = replace(baseline, method="cross-fitted", doubts=doubts)
+        errors = baseline.errors._replace(overlap_bias=logged.overlap_bias)
+        baseline = replace(baseline, errors=errors)
+    elif not analysis.observes_returns:
         errors = analysis.logged.error_terms(estimand.delta)
         widest = max(
             errors.variance, baseline.errors.variance if folded.summary.cluster_name else 0
@@ -96,12 +115,50 @@ def appraise(
     )
 
 
+def appraise_given(analysis: Analysis) -> Appraisal:
+    """Return the value and gain of a policy that owes nothing to the log.
+
+    The counted model values it directly. Its variance is the influence function's, or the one
+    between units if that is more.
+    """
+    folded, estimand = analysis.folded, replace(analysis.folded.estimand, range_note=())
+    doubts = tuple(check.message for check in analysis.checks if check.withholds)
+    if analysis.weighs:
+        scores, least = analysis.cross_fit([analysis.policy] * folded.n_splits), (0.0, 0.0, 0.0)
+    else:
+        scores = score_units(
+            folded, direct_scorer(folded, analysis.direct), analysis.baseline_scorer
+        )
+        own, other = analysis.direct, analysis.logged
+        least = tuple(
+            each.error_terms(estimand.delta).variance for each in (own, other, own - other)
+        )
+    method, found = "dr" if analysis.weighs else "model", []
+    for each, support, variance in zip(scores, analysis.supports(), least, strict=True):
+        errors, widening = (
+            each.error_terms(support, estimand.delta),
+            each.variance(estimand.delta)[1],
+        )
+        if not analysis.weighs:
+            errors = errors._replace(max_influence=support.max_influence)
+            if not variance < errors.variance < math.inf:
+                errors, widening = errors._replace(variance=variance), 1.0
+        found.append(RawEstimate(
+            method=method, errors=errors, estimand=estimand, widening=widening, doubts=doubts
+        ))  # fmt: skip
+    if analysis.observes_returns:
+        found[1] = replace(found[1], method="logged mean", doubts=())
+    span = float(np.ptp(estimand.possible(may_end=True))) if not estimand.unbounded else math.inf
+    gain = replace(found[2], is_gain=True).estimate(possible=(-span, span))
+    return Appraisal(found[0].estimate(), found[1].estimate(), gain)
+
+
 def second_opinion(analysis: Analysis, policies: Sequence[Policy]) -> Estimate | None:
     """Return the splits' policies' value by sequential doubly robust, if that applies."""
     folded, estimand = analysis.folded, replace(analysis.folded.estimand, range_note=())
     if folded.in_blocks or folded.summary.given_start is not None or folded.summary.n_episodes < 2:
         return None
-    weighted = replace(analysis, weighs=True)
+    weighted = replace(analysis, weighs=True, baseline=None)
     try:
         scores = weighted.cross_fit(policies).value
         errors = scores.error_terms(weighted.weights[0], estimand.delta)
@@ -164,12 +221,12 @@ def _simultaneous(analysis: Analysis) -> Range:
     return part * delta / actions, (1 - part) * delta
 
 
-def _learning_curve(analysis: Analysis, policies: Sequence[Policy]) -> float:
+def learning_curve(analysis: Analysis, policies: Sequence[Policy]) -> float:
     """Return what the delivered policy has over the splits', in the whole log's shrunken model.
 
     That includes what a split's policy is not credited with, for want of held-out rows.
     """
-    folded, every = analysis.folded, [analysis.policy, *policies]
+    folded, every = analysis.folded, [analysis.policy, *policies[: analysis.folded.n_folds]]
 
     def worth(place: int) -> float:
         judged = place == 0 or analysis.weighs or folded.held_out_counts(place - 1).seen

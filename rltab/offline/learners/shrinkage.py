@@ -36,10 +36,12 @@ class Shrinkage:
     """Holds each state's chosen pair, `choice`, and the `trust` in each pair's own rows.
 
     `chances` are the part of each choice that is trusted. To follow those, and to go on as logged
-    for the rest, is worth the shrunken values.
+    for the rest, is worth the shrunken values. A `charge` that each pair pays in the model is known
+    exactly, so it is not shrunk.
     """
 
-    def __init__(self, model: PairModel) -> None:
+    def __init__(self, model: PairModel, charge: Floats | None = None) -> None:
+        self.charge = np.zeros(len(model.counts)) if charge is None else charge
         self.model, self.pairs, self.n = model, model.pairs, model.effective
         self.choice = self.pairs.argmax(np.where(model.seen, model.counts, -np.inf))
         self.trust, self.is_noisy = np.zeros(len(self.n)), False
@@ -63,12 +65,14 @@ class Shrinkage:
     def choose(self, Q: Floats, variances: Floats) -> None:
         """Choose by each pair's mean outcome `Q`, and the variance of one row about it."""
         n, state, freedom = self.n, self.pairs.state, self.contrasts + self.repeats
-        self.Q, self.variances, advantage = Q, variances, self._centred(Q)
+        self.Q, self.variances, advantage = Q, variances, self._centred(Q + self.charge)
         within = self.pairs.by_state(n * variances)
         total = within + self.pairs.by_state(n * advantage**2)
         self.tie, pooled = TIE * np.abs(Q).max(), total.sum() / max(freedom.sum(), 1)
         if pooled <= self.tie**2:
-            return  # nothing tells the actions apart
+            if self.charge.any():  # nothing else tells the actions apart
+                self.choice = self.pairs.argmax(np.where(self.model.seen, -self.charge, -np.inf))
+            return
         noise = within.sum() / self.repeats.sum() if self.repeats.sum() > 0.5 else pooled
         self.is_noisy = noise > self.tie**2
         spread = np.sqrt((total + BORROWED * pooled) / (freedom + BORROWED))
@@ -83,7 +87,7 @@ class Shrinkage:
         # A tie keeps the action, so that with gamma = 1 no loop replaces a path that ends.
         preference = self.model.behaviour_policy.copy()
         preference[self.choice[self.choice >= 0]] = 2.0
-        score = mean - CAUTION * deviation + 1e-3 * self.tie / unit * preference
+        score = mean - CAUTION * deviation + (1e-3 * self.tie * preference - self.charge) / unit
         self.choice = self.pairs.argmax(np.where(self.model.seen, score, -np.inf))
 
     def _centred(self, values: Floats) -> Floats:

@@ -14,8 +14,10 @@ LEAST_ROWS = 20
 CHANCE_GAPS = 3.0  # standard deviations by which more states may lack an action than chance gives
 
 
-def best_single_action(folded: FoldedLog, model: PairModel, Q: Floats, variances: Floats) -> Policy:
-    """Return the policy that takes one action wherever it is on offer, and else the usual one.
+def best_single_action(
+    folded: FoldedLog, model: PairModel, Q: Floats, variances: Floats
+) -> tuple[Policy, int]:
+    """Return the policy that takes one action where it is on offer, else the usual one, and which.
 
     An action scores Σ n(s)·(Q(s, a) − Q(s, as logged)) over the states that saw it. As in
     `Shrinkage`, that is shrunk toward a prior which favours the commoner actions, and `CAUTION`
@@ -39,7 +41,7 @@ def best_single_action(folded: FoldedLog, model: PairModel, Q: Floats, variances
         order = order[model.seen[order]]
         actions[:] = taken.argmax()
         actions[pairs.origin[pairs.state[order]]] = pairs.action[order]  # the last write stands
-    return folded.policy(model, actions[None])
+    return folded.policy(model, actions[None]), action
 
 
 def _is_offered_everywhere(model: PairModel, rows: float, states: int) -> bool:

@@ -28,23 +28,29 @@ class Candidates(NamedTuple):
     table: Policy
     single: Policy
     Q: Floats
+    action: int  # that `single` takes wherever it is on offer
 
 
-def learn(folded: FoldedLog, weighs: bool, split: int | None = None) -> Candidates:
+def learn(
+    folded: FoldedLog, weighs: bool, split: int | None = None, charge: Floats | None = None
+) -> Candidates:
     """Learn from a split's training part, or from the whole log.
 
     If it `weighs` episodes the learner needs no Markov state; otherwise it plans in the model.
+    A `charge` for each action is taken off the rewards.
     """
     model, estimand = folded.training(split), folded.estimand
-    shrinkage = Shrinkage(model)
+    if charge is not None:
+        model = model.less(charge := charge[folded.pairs.action])
+    shrinkage = Shrinkage(model, charge)
     if weighs and not folded.summary.is_single_step:
         choices = _from_returns(folded, shrinkage, ~folded.held_out(split))
     elif estimand.horizon is not None and not folded.by_step:
         choices = _backward_induction(folded, shrinkage, estimand.horizon)
     else:
         choices = _policy_iteration(folded, shrinkage, ROUNDS if split is None else SPLIT_ROUNDS)
-    single = best_single_action(folded, model, shrinkage.Q, shrinkage.variances)
-    return Candidates(table_policy(folded, model, choices), single, shrinkage.Q)
+    single, action = best_single_action(folded, model, shrinkage.Q, shrinkage.variances)
+    return Candidates(table_policy(folded, model, choices), single, shrinkage.Q, action)
 
 
 def table_policy(folded: FoldedLog, model: PairModel, choices: Counts) -> Policy:
@@ -92,7 +98,7 @@ def _from_returns(folded: FoldedLog, shrinkage: Shrinkage, kept: Mask) -> Counts
     for _ in range(min(estimand.horizon or 1, WEIGHTED_ROUNDS)):
         chances = shrinkage.chances
         by_state = np.column_stack([folded.pairs.by_state(each) for each in (chances * Q, chances)])
-        by_pair = np.column_stack((chances, Q, shares))
+        by_pair = np.column_stack((chances, Q, shares, shrinkage.charge))
         sums = folded.sum(partial(_outcome_sums, kept, by_pair, by_state, V, estimand.gamma))
         excess, squares = np.array(sums) / mass
         Q = Q + excess
@@ -151,14 +157,14 @@ def _add_outcomes(
 ) -> None:
     """Add up each pair's weighted y − Q and its square, walking each kept episode backwards.
 
-    `by_pair` has the trusted chance c and Q, and `by_state` the sums of c·Q and of c. The rest goes
-    on as logged, so v = Σ c·Q + c/μ · (y − Q) + (1 − Σ c)·y.
+    `by_pair` has the trusted chance c, Q, the share and the charge, and `by_state` the sums of c·Q
+    and of c. The rest goes on as logged, so v = Σ c·Q + c/μ · (y − Q) + (1 − Σ c)·y.
     """
     for episode in range(kept.size):
         if kept[episode]:
             v = V[following[offsets[episode + 1] - 1]]
             for row in range(offsets[episode + 1] - 1, offsets[episode] - 1, -1):
-                p, s, y = pair[row], state[row], reward[row] + gamma * v
+                p, s, y = pair[row], state[row], reward[row] - by_pair[pair[row], 3] + gamma * v
                 excess = y - by_pair[p, 1]
                 sums[0, p] += weight[row] * excess
                 sums[1, p] += weight[row] * excess * excess

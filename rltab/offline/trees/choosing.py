@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from rltab.core.labels import Labels
 from rltab.core.policy import Policy
 from rltab.core.rules import RULE, Condition, Rule, merged, rule_text, simplified
 from rltab.core.threads import parallel_map, stop_if_abandoned
-from rltab.offline.trees.candidates import Proposer, Scores, Table, actions_of
+from rltab.offline.trees.candidates import SINGLE, Proposer, Scores, Table, actions_of
 from rltab.offline.trees.growing import Node
-from rltab.ope.crossfit.modelled_log import ModelledLog
+from rltab.ope.crossfit.modelled_log import ModelledLog, Predicted
+from rltab.ope.estimators.row_scores import states_of
 from rltab.ope.nuisance.models import one_thread
 
 LEAD = 0.5  # standard errors by which a candidate must beat each simpler one
@@ -30,21 +31,41 @@ ByStage = list[Node | Table]
 
 
 class Learned(NamedTuple):
-    """The whole log's policy and each split's, and each candidate's lead over the first."""
+    """The whole log's policy and each split's, and each candidate's lead over the first.
+
+    `single` is the whole log's best action for all, at each stage. If actions were charged, `worth`
+    has for each of the policies the mean score of each action in each of its states.
+    """
 
     policy: Policy
     policies: list[Policy]
     chosen: int
     leads: Floats
+    single: Policy
+    worth: list[Any]
 
 
-def learn_policies(modelled: ModelledLog, names: Sequence[str], max_leaves: int) -> Learned:
-    """Choose among candidates, which are named from the simplest, and learn the choice."""
+def learn_policies(
+    modelled: ModelledLog, names: Sequence[str], max_leaves: int, charge: Floats | None = None
+) -> Learned:
+    """Choose among candidates, which are named from the simplest, and learn the choice.
+
+    A `charge` for each action is taken off its scores.
+    """
     rows, n_folds = modelled.sample, modelled.n_folds
     leaves = max(max_leaves // modelled.n_stages, 1)
     proposer = Proposer(modelled.design, modelled.n_own, modelled.source.n_states, leaves)
     learn = partial(_learn, modelled, proposer)
-    scores = parallel_map(lambda each: Scores.of(rows, each, modelled.is_long), modelled.by_fold)
+
+    def scores_of(predicted: Predicted) -> Scores:
+        found = Scores.of(rows, predicted, modelled.is_long)
+        return (
+            found
+            if charge is None
+            else found._replace(robust=found.robust - charge, modelled=found.modelled - charge)
+        )
+
+    scores = parallel_map(scores_of, modelled.by_fold)
 
     def trial(split: int) -> Floats:
         """Return, by candidate and unit, the scores of what one fold learns by itself."""
@@ -55,10 +76,10 @@ def learn_policies(modelled: ModelledLog, names: Sequence[str], max_leaves: int)
 
     trials = parallel_map(trial, range(modelled.n_splits))
 
-    def final(split: int) -> tuple[Policy, int, Floats]:
+    def final(split: int) -> Learned:
         if split < 0:
             totals = np.sum(trials, axis=0) / (len(modelled.fold) * (n_folds - 1))
-            found = [Scores.of(rows, each, modelled.is_long) for each in rows.held_out]
+            found = [scores_of(each) for each in rows.held_out]
             robust, Q, supported = (np.mean(each, axis=0) for each in zip(*found, strict=True))
             own, kept = Scores(robust, Q, supported >= 0.5), np.ones(len(rows.step), bool)
         else:
@@ -71,11 +92,25 @@ def learn_policies(modelled: ModelledLog, names: Sequence[str], max_leaves: int)
             own = Scores(*(np.where((fold == training[1])[:, None], *each) for each in both))
             kept = fold != held_out
         chosen = _simplest_good(totals)
-        policy = _policy(modelled, learn([names[chosen]], kept, own)[names[chosen]])
-        return policy, chosen, (totals - totals[0]).sum(axis=1) / len(rows.firsts)
+        learned = learn([names[chosen], SINGLE], kept, own)
+        policy, worth = _policy(modelled, learned[names[chosen]]), None
+        if charge is not None:
+            worth = _by_state(modelled, policy, own.held_to_practice(own.robust) + charge, kept)
+        leads = (totals - totals[0]).sum(axis=1) / len(rows.firsts)
+        return Learned(policy, [], chosen, leads, _policy(modelled, learned[SINGLE]), [worth])
 
-    (policy, chosen, leads), *others = parallel_map(final, range(-1, modelled.n_splits))
-    return Learned(policy, [each[0] for each in others], chosen, leads)
+    whole, *others = every = parallel_map(final, range(-1, modelled.n_splits))
+    return whole._replace(
+        policies=[each.policy for each in others], worth=[each.worth[0] for each in every]
+    )
+
+
+def _by_state(modelled: ModelledLog, policy: Policy, scores: Floats, kept: Mask) -> Floats:
+    """Return the mean of some rows' discounted scores, in each of a policy's states."""
+    state, size = states_of(policy, modelled.sample)[kept], policy.n_states
+    weight = modelled.sample.presence[kept]
+    totals = np.column_stack([np.bincount(state, weight * each, size) for each in scores[kept].T])
+    return totals / np.maximum(np.bincount(state, minlength=size), 1)[:, None]
 
 
 def _simplest_good(totals: Floats) -> int:

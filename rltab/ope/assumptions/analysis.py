@@ -11,7 +11,7 @@ from rltab.core.caching import cached_property
 from rltab.core.errors import InfiniteValueError
 from rltab.core.policy import Policy
 from rltab.core.result import counted
-from rltab.ope.assumptions.check import LEVEL, Check
+from rltab.ope.assumptions.check import LEVEL, Check, worst_of
 from rltab.ope.assumptions.collection import dropout_checks, propensity_checks
 from rltab.ope.assumptions.confounding import confounding_checks
 from rltab.ope.assumptions.markov import behaviour_check, markov_checks
@@ -44,12 +44,16 @@ PolicyOf = Callable[[FoldedLog, bool], Policy]
 
 @dataclass(frozen=True)
 class Analysis:
-    """A folded log, the estimator to use on it, a policy, and the checks behind that choice."""
+    """A folded log, the estimator to use on it, a policy, and the checks behind that choice.
+
+    Gains are over the `baseline`, or else over logged practice.
+    """
 
     folded: FoldedLog
     weighs: bool
     policy: Policy
     checks: tuple[Check, ...] = ()
+    baseline: Policy | None = None
 
     @property
     def estimator(self) -> str:
@@ -61,6 +65,13 @@ class Analysis:
         own = tuple(check for check in self.checks if check.name in choosing)
         return _with_other_checks(replace(self, policy=policy, checks=own))
 
+    def against(self, baseline: Policy, *, checked: bool = True) -> "Analysis":
+        """Return the analysis with another baseline, which must then pass the checks too."""
+        checks = worst_of(self.checks, self.about(baseline).checks) if checked else self.checks
+        other = replace(self, baseline=baseline, checks=checks)
+        vars(other).update({k: v for k, v in vars(self).items() if k in ("direct", "weights")})
+        return other
+
     def worth(self, policy: Policy) -> float:
         """Return any policy's value in the whole log's model."""
         return PolicyEvaluation(self.folded.whole, policy, self.folded.estimand).value
@@ -71,18 +82,21 @@ class Analysis:
 
     @cached_property
     def logged(self) -> Influence:
-        return direct_method(self.folded, None)
+        return direct_method(self.folded, self.baseline)
 
     @cached_property
     def weights(self) -> tuple[Support, float]:
         return weighted_support(self.folded, self.policy)
 
     def supports(self) -> tuple[Support, Support, Support]:
-        """Return how well the log backs the policy's value, logged practice's, and the gain."""
+        """Return how well the log backs the policy's value, the baseline's, and the gain."""
         delta = self.folded.estimand.delta
         logged = Support(*self.logged.error_terms(delta)[2:])
         if self.observes_returns:
             logged = logged._replace(overlap_bias=(0.0, 0.0), uncovered=0.0)
+        if self.weighs and self.baseline is not None:
+            logged = weighted_support(self.folded, self.baseline)[0]
+            return self.weights[0], logged, self.weights[0].less(logged)
         if self.weighs:
             return self.weights[0], logged, self.weights[0]
         own, gain = (
@@ -93,6 +107,8 @@ class Analysis:
     @property
     def observes_returns(self) -> bool:
         """Say if episodes show all that logged practice earns, or are weighted as if they did."""
+        if self.baseline is not None:
+            return False
         summary, estimand = self.folded.summary, self.folded.estimand
         horizon = estimand.asked[1] if estimand.asked else estimand.horizon
         # If most were cut off, the model does better, since it uses their late steps in full.
@@ -106,12 +122,27 @@ class Analysis:
     def baseline_scorer(self) -> RowScorer:
         if self.observes_returns:
             return return_scorer(self.folded)
+        if self.weighs and self.baseline is not None:
+            return weighted_scorer(self.folded, [self.baseline] * self.folded.n_splits)
         return direct_scorer(self.folded, self.logged)
 
-    def cross_fit(self, policies: Sequence[Policy]) -> PairedScores:
-        """Score each split's policy on the units that the split holds out."""
-        scorer = weighted_scorer if self.weighs else occupancy_scorer
-        return score_units(self.folded, scorer(self.folded, policies), self.baseline_scorer)
+    def scorer(self, policies: Sequence[Policy], *, is_fixed: bool = False) -> RowScorer:
+        """Return what scores each split's policy on the units that the split holds out."""
+        if self.weighs:
+            return weighted_scorer(self.folded, policies)
+        return occupancy_scorer(self.folded, policies, is_fixed)
+
+    def cross_fit(self, policies: Sequence[Policy], own: RowScorer | None = None) -> PairedScores:
+        """Pair the policies' scores, which may be at hand as `own`, with the baseline's.
+
+        A baseline policy is scored as they are, so that what they share with it cancels.
+        """
+        is_fixed = all(policy is policies[0] for policy in policies)
+        own = own or self.scorer(policies, is_fixed=is_fixed)
+        if self.baseline is None:
+            return score_units(self.folded, own, self.baseline_scorer)
+        other = self.scorer([self.baseline] * len(policies), is_fixed=is_fixed)
+        return score_units(self.folded, own, other)
 
 
 def analyse(pooled: FoldedLog, policy_of: PolicyOf, *, prefer_weights: bool) -> Analysis:

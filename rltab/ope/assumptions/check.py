@@ -58,3 +58,11 @@ class Check:
     def message(self) -> str:
         """The finding and the remedy, as sentences."""
         return f"{self.finding} {self.remedy}" if self.needed else self.finding
+
+
+def worst_of(first: tuple[Check, ...], second: tuple[Check, ...]) -> tuple[Check, ...]:
+    """Join two policies' tests of the same assumptions. Each fails if it fails for either."""
+    failed = {check.assumption: check for check in second if check.withholds}
+    joined = (check if check.withholds else failed.pop(check.assumption, check) for check in first)
+    known = {check.assumption for check in first}
+    return (*joined, *(check for name, check in failed.copy().items() if name not in known))

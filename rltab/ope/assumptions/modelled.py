@@ -1,6 +1,7 @@
 """The checks of a log of raw columns: those of a table, made on the models' residuals."""
 
 from functools import partial
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from rltab.core.arrays import Codes, Counts
 from rltab.core.columns import RawColumn
 from rltab.core.policy import Policy
+from rltab.core.row_policy import RowPolicy
 from rltab.ope.assumptions.association import association, bonferroni
 from rltab.ope.assumptions.check import LEVEL, Check
 from rltab.ope.assumptions.collection import (
@@ -18,10 +20,11 @@ from rltab.ope.assumptions.confounding import column_checks
 from rltab.ope.assumptions.markov import COMMON
 from rltab.ope.crossfit.modelled_log import ModelledLog, ModelledRows
 from rltab.ope.crossfit.rows import Rows
-from rltab.ope.estimators.row_scores import follow, states_of
+from rltab.ope.estimators.row_scores import Followed, follow, states_of
 
 ADJUSTED = ("state", "next", "adjust", "binned")
 BALANCE_ROWS = 20_000  # more would refute propensities that are only rounded
+MODELLED_EXCESS = 0.1  # by which errors in modelled propensities may raise the mean ratio
 PAST_COLUMNS = 20  # of the state, whose previous values are tested
 
 
@@ -34,7 +37,9 @@ def modelled_checks(modelled: ModelledLog, policy: Policy) -> tuple[Check, ...]:
     log, found = sample.log, next(follow([policy], 0, sample))
     ranks = np.argsort(np.argsort(-np.bincount(log.action, minlength=n_actions), kind="stable"))
     classes, state = np.minimum(ranks, COMMON).astype(np.int32), states_of(policy, sample)
-    pair = (sample.episodes.stage * policy.n_states + state) * n_actions + log.action
+    if isinstance(policy, RowPolicy):  # whose states need not repeat
+        state = policy.actions[state]
+    pair = (sample.episodes.stage * (state.max() + 1) + state) * n_actions + log.action
     rows = Rows(log, sample.step, sample.unit, state, pair, pair, state, sample.presence, False)
 
     columns = {name: each for name, each in log.columns.items() if each.role not in ADJUSTED}
@@ -51,7 +56,25 @@ def modelled_checks(modelled: ModelledLog, policy: Policy) -> tuple[Check, ...]:
         overall = mean_weight_check(by_unit, sizes, classes, log.action_labels)
         is_tested = overall.passed and modelled.knows_chances
         checks.append(_balance_check(modelled, classes, overall) if is_tested else overall)
+    if isinstance(policy, RowPolicy):
+        checks.append(_hindsight_check(modelled, found))
     return tuple(checks)
+
+
+def _hindsight_check(modelled: ModelledLog, found: Followed) -> Check:
+    """Importance ratios average 1, unless the policy knows which action was logged."""
+    excess = np.bincount(modelled.sample.unit, found.ratio - 1)
+    excess -= (total := excess.sum()) * np.bincount(modelled.sample.unit) / len(found.ratio)
+    allowed = 0.0 if modelled.summary.has_propensity else MODELLED_EXCESS * len(found.ratio)
+    z = (total - allowed) / max(np.sqrt(np.square(excess).sum()), 1e-6 * len(found.ratio))
+    return Check.of(
+        "hindsight", "the policy's actions were chosen without seeing the logged ones",
+        NormalDist().cdf(-z),
+        "The policy agrees with the logged actions more often than their chances allow, so it has "
+        "seen them, or something that swayed them.",
+        "Give predictions for rows that the model was not trained on, and name the columns that it "
+        "uses with adjust_for= (--adjust-for).",
+    )  # fmt: skip
 
 
 def _balance_check(modelled: ModelledLog, classes: Codes, overall: Check) -> Check:

@@ -33,7 +33,7 @@ from rltab.ope.crossfit.folds import BLOCKS, deal_units, needs_blocks
 from rltab.ope.crossfit.rows import Coder, Rows, distinct, pairs_of
 from rltab.ope.dropout.outcomes import with_lost_outcomes
 from rltab.ope.estimand import Estimand
-from rltab.ope.log_summary import LogSummary, Source
+from rltab.ope.log_summary import LogSummary, Source, summarise
 from rltab.ope.pair_model import PairModel
 
 FOLDS, REPEATS = 3, 4
@@ -95,6 +95,21 @@ class FoldedLog:
         """Return the same counts under an estimand that needs the same rows."""
         other = copy.copy(self)
         other.estimand = estimand
+        return other
+
+    def within(self, log: Log, delta: float) -> FoldedLog:
+        """Return some of the episodes, in the folds that they have here."""
+        summary = replace(summarise(log), time_limit=self.summary.time_limit)
+        other = FoldedLog(
+            log,
+            summary,
+            self.estimand.at(delta),
+            self.seed,
+            by_step=self.by_step,
+            whole_episodes=True,
+        )
+        other._group_fold, other._group = self._group_fold, self._group
+        other.fold, other.n_splits = self.fold, self.n_splits
         return other
 
     def map(self, function: Callable[[Rows], Answer]) -> Iterator[Answer]:

@@ -9,6 +9,7 @@ Models learn from a sample of a large log, and every row is scored.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -28,7 +29,7 @@ from rltab.ope.crossfit.folded_log import FOLDS
 from rltab.ope.crossfit.folds import MOST_ACTIONS, MOST_UNITS, deal_units, units_of
 from rltab.ope.dropout.weights import PREVIOUS_REWARD, Dropout, Weights
 from rltab.ope.estimand import Estimand
-from rltab.ope.log_summary import LogSummary, Source
+from rltab.ope.log_summary import LogSummary, Source, summarise
 from rltab.ope.nuisance.design import Coding, Design
 from rltab.ope.nuisance.models import (
     Examples,
@@ -179,6 +180,13 @@ class ModelledLog:
         """Which columns have a gap, at each stage."""
         codes, stage = self.sample.episodes.rows.codes, self.sample.episodes.stage
         return [(codes == 0).any(axis=1, where=stage == k).tolist() for k in range(self.n_stages)]
+
+    def within(self, log: Log, delta: float) -> ModelledLog:
+        """Return some of the episodes, with the folds and the models that they have here."""
+        other = copy.copy(self)
+        other.source, other.summary, other.estimand = log, summarise(log), self.estimand.at(delta)
+        other.sample, other.is_sampled = self._reader.scored(self._reader.prepared(log)), False
+        return other
 
     def map(self, function: Callable[[ModelledRows], Answer]) -> Iterator[Answer]:
         """Yield a function's answer for each piece."""

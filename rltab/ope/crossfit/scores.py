@@ -53,6 +53,13 @@ class Support(NamedTuple):
     ess: float
     uncovered: float
 
+    def less(self, other: "Support") -> "Support":
+        """Return how well the log backs the difference of two values."""
+        down, up = np.maximum(self.max_influence, other.max_influence[::-1]).tolist()
+        below, above = np.add(self.overlap_bias, other.overlap_bias[::-1]).tolist()
+        uncovered = max(self.uncovered, other.uncovered)
+        return Support((down, up), (below, above), min(self.ess, other.ess), uncovered)
+
 
 class UnitScores(NamedTuple):
     """Scores (repeats, units), each row of which adds up to an estimate.
@@ -101,7 +108,7 @@ class UnitScores(NamedTuple):
 
 
 class PairedScores(NamedTuple):
-    """The scores of a policy, of logged practice, and of their difference."""
+    """The scores of a policy, of its baseline, and of their difference."""
 
     value: UnitScores
     baseline: UnitScores
@@ -146,15 +153,16 @@ def _sums(target: RowScorer, behaviour: RowScorer, n_units: int, rows: Rows) -> 
             np.bincount(counted, found.start, n_units),
         ]
 
-    (logged,) = behaviour(rows)
-    value = []
+    value, baseline = [], []
+    for logged in behaviour(rows):
+        baseline.append(by_unit(logged))
     for found in target(rows):
         value.append(by_unit(found))
     weights, residual = (found.weight, logged.weight, found.weight - logged.weight), found.residual
     squares = residual * residual
     return (
         np.stack(value, axis=1),
-        np.stack([by_unit(logged)], axis=1),
+        np.stack(baseline, axis=1),
         np.bincount(counted, minlength=n_units),
         np.array([(np.maximum(w, 0).sum(), dot(w, w), dot(w * w, w)) for w in weights]),
         np.array([len(residual), residual.sum(), squares.sum(), dot(squares, residual)]),

@@ -37,7 +37,7 @@ def direct_scorer(folded: FoldedLog, found: Influence) -> RowScorer:
     )
 
 
-def occupancy_scorer(folded: FoldedLog, policies: Sequence[Policy]) -> RowScorer:
+def occupancy_scorer(folded: FoldedLog, policies: Sequence[Policy], is_fixed: bool) -> RowScorer:
     """Score each split's policy on its held-out rows, by the marginalised doubly robust estimator
 
         V̂(s₀) + Σ d̂(s) π(a|s) / n(s, a) · (r + γV̂(s′) − Q̂(s, a))
@@ -48,11 +48,10 @@ def occupancy_scorer(folded: FoldedLog, policies: Sequence[Policy]) -> RowScorer
     A learned policy favours the pairs that were lucky in training, and that luck is in the training
     model's occupancies too: its episodes seem to last, or to stay where it pays. The estimator errs
     by the product of the errors in d̂ and V̂. So d̂ and n both come from the held-out rows, and a
-    pair with none goes on as logged. If every split has the same policy object, nothing was
-    learned: d̂ then comes from the training model, and n counts all rows.
+    pair with none goes on as logged. If the policy `is_fixed`, nothing was learned. Then d̂
+    comes from the training model, and n counts all rows.
     """
-    whole, is_fixed = folded.whole, all(policy is policies[0] for policy in policies)
-    estimand, pairs = folded.estimand, whole.pairs
+    whole, estimand, pairs = folded.whole, folded.estimand, folded.pairs
 
     def fitted(split: int) -> tuple[Floats, ...]:
         judge, policy = whole if is_fixed else folded.held_out_counts(split), policies[split]

@@ -10,10 +10,10 @@ from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.result import counted
-from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.check import Check, worst_of
 from rltab.ope.assumptions.leftover import leftover_bias
 from rltab.ope.assumptions.modelled import modelled_checks
-from rltab.ope.assumptions.window import choose_window
+from rltab.ope.assumptions.window import Window, choose_window
 from rltab.ope.crossfit.folds import needs_blocks
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.crossfit.scores import Support, UnitScores
@@ -36,6 +36,7 @@ class Judgement(NamedTuple):
     gain: Estimate
     checks: tuple[Check, ...]
     window: int
+    drift: float  # how far earlier steps could move the gain
     leftover: float  # by which confounding that the models miss seems to raise the gain
 
 
@@ -64,7 +65,13 @@ def _within_the_log(summary: LogSummary, estimand: Estimand) -> Estimand:
     return estimand.centred()
 
 
-def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None = None) -> Judgement:
+def judge(
+    modelled: ModelledLog,
+    policy: Policy,
+    policies: list[Policy] | None = None,
+    baseline: Policy | None = None,
+    settled: Judgement | None = None,
+) -> Judgement:
     """Judge a policy that owes nothing to the log, or one by way of the splits' `policies`.
 
     Those learned from two thirds of the log. So the interval stretches by what the delivered
@@ -72,20 +79,28 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
 
     Where the splits all make one choice, holding rows out undoes none of the luck in it. So a
     policy of one action a stage must also pass Bonferroni's bound for being the best of its like.
+
+    The gain is over the `baseline`, or else over logged practice. The window and the checks are
+    made anew, unless they were `settled` by another judgement.
     """
     estimand, delta = replace(modelled.estimand, range_note=()), modelled.estimand.delta
-    window = choose_window(modelled, policies or [policy])
-    checks = (*modelled_checks(modelled, policy), *window.checks)
-    support = support_of(modelled, policy, window.steps)
-    scores = own = cross_fit(modelled, [policy], window.steps)
+    window = (
+        _examined(modelled, policy, policies, baseline)
+        if settled is None
+        else Window(settled.window, settled.drift, settled.checks)
+    )
+    checks, support = window.checks, support_of(modelled, policy, window.steps)
+    other = None if baseline is None else support_of(modelled, baseline, window.steps)
+    scores = own = cross_fit(modelled, [policy], window.steps, baseline)
     luck = 1.0
     if policies is not None:
-        scores = cross_fit(modelled, policies, window.steps)
+        scores = cross_fit(modelled, policies, window.steps, baseline)
         luck = SHARED_LUCK
     ahead = own.value.value - scores.value.value
-    found = next(follow(policies or [policy], window.steps, modelled.sample))
-    surprise = modelled.sample.presence * found.before * (found.ratio - 1)
-    leftover = leftover_bias(modelled, surprise, found.residual)
+    own_leftover = leftover = _leftover(modelled, policies or [policy], window.steps)
+    if baseline is not None:
+        leftover = _leftover(modelled, policies or [policy], window.steps, baseline)
+    supports = {0: support, 2: support if other is None else support.less(other)}
     doubts = tuple(check.message for check in checks if check.withholds)
     possible = estimand.returns(modelled.steps, may_end=True)
     least, most = possible = estimand.value_range or possible
@@ -95,7 +110,8 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
         return RawEstimate(method=method, errors=errors, estimand=estimand, widening=widening)
 
     def delivered(place: int, possible: Range) -> Estimate:
-        found, is_gain = scores[place], bool(place)
+        found, support, is_gain = scores[place], supports[place], bool(place)
+        bias = leftover if is_gain else own_leftover
         each = raw(found, support, "cross-fitted" if policies else "dr")
         centre = min(max(each.errors.value, possible[0]), possible[1])
         errors = each.errors._replace(value=centre, variance=each.errors.variance * luck)
@@ -103,7 +119,7 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
         low, high = low + min(ahead, 0), high + max(ahead, 0)
         if policies and (strict := delta / _rivals(modelled, policy)) < delta:
             low = min(low, own[place].error_terms(support, strict).interval(strict, possible)[0])
-        low, high = low - window.bias - max(leftover, 0), high + window.bias - min(leftover, 0)
+        low, high = low - window.bias - max(bias, 0), high + window.bias - min(bias, 0)
         if is_gain and support.uncovered > MUCH_UNCOVERED:
             # Its sign must outlast the worst and the best that could follow off the log.
             down, up = (support.uncovered * abs(end) for end in possible)
@@ -116,16 +132,46 @@ def judge(modelled: ModelledLog, policy: Policy, policies: list[Policy] | None =
 
     n, returns = modelled.summary.n_episodes, modelled.sample.returns[modelled.sample.firsts]
     reach = float(returns.mean() - returns.min()) / n, float(returns.max() - returns.mean()) / n
-    baseline = raw(scores.baseline, Support(reach, (0.0, 0.0), n, 0.0), "logged mean")
-    usual_low, usual_high = baseline.errors.interval(delta, possible)
+    usual = raw(scores.baseline, Support(reach, (0.0, 0.0), n, 0.0), "logged mean")
+    if other is not None:
+        usual = replace(raw(scores.baseline, other, "dr"), doubts=doubts)
+    usual_low, usual_high = usual.errors.interval(delta, possible)
     return Judgement(
         delivered(0, possible),
-        baseline.estimate(possible=possible),
+        usual.estimate(possible=possible),
         delivered(2, (least - usual_high, most - usual_low)),
         checks,
         window.steps,
+        window.bias,
         leftover,
     )
+
+
+def _examined(
+    modelled: ModelledLog, policy: Policy, policies: list[Policy] | None, baseline: Policy | None
+) -> Window:
+    """Return a window that suits both the policy and the baseline, with all the checks of both."""
+    window = choose_window(modelled, policies or [policy])
+    window = window._replace(checks=(*modelled_checks(modelled, policy), *window.checks))
+    if baseline is None:
+        return window
+    other = _examined(modelled, baseline, None, None)
+    steps, checks = max(window.steps, other.steps), worst_of(window.checks, other.checks)
+    return Window(steps, window.bias + other.bias, checks)
+
+
+def _leftover(
+    modelled: ModelledLog, policies: list[Policy], window: int, baseline: Policy | None = None
+) -> float:
+    """Return by how much confounding that the models miss seems to raise the gain."""
+    if modelled.summary.has_propensity:
+        return 0.0
+    found = next(follow(policies, window, modelled.sample))
+    surprise = found.before * (found.ratio - 1)
+    if baseline is not None:
+        other = next(follow([baseline], window, modelled.sample))
+        surprise -= other.before * (other.ratio - 1)
+    return leftover_bias(modelled, modelled.sample.presence * surprise, found.residual)
 
 
 def _rivals(modelled: ModelledLog, policy: Policy) -> int:

@@ -25,6 +25,7 @@ from rltab.core.caching import cached_property
 from rltab.core.features import leaves_of
 from rltab.core.jit import lean_kernel
 from rltab.core.policy import Policy
+from rltab.core.row_policy import RowPolicy
 from rltab.ope.crossfit.modelled_log import ModelledLog, ModelledRows, Predicted
 from rltab.ope.crossfit.scores import ONE_OBSERVATION, PairedScores, RowScores, Support, score_units
 from rltab.ope.intervals.analytic import dot
@@ -56,6 +57,8 @@ def action_scores(
 
 def states_of(policy: Policy, rows: ModelledRows) -> Codes:
     """Return the state of each row, as the policy has them: a leaf, or the log's own."""
+    if isinstance(policy, RowPolicy):
+        return policy.states(rows.log)
     if policy.state_labels == rows.log.state_labels:
         return rows.log.state
     return leaves_of(policy.state_labels, rows.features, len(rows.step))[0]
@@ -130,11 +133,15 @@ def follow(policies: Sequence[Policy], window: int, rows: ModelledRows) -> Itera
         yield Followed(rows, predicted, chances, window)
 
 
-def cross_fit(modelled: ModelledLog, policies: Sequence[Policy], window: int) -> PairedScores:
-    """Score each split's policy on the units that the split holds out."""
+def cross_fit(
+    modelled: ModelledLog, policies: Sequence[Policy], window: int, baseline: Policy | None = None
+) -> PairedScores:
+    """Score each split's policy on the units that the split holds out, and the baseline on all."""
     n = modelled.summary.n_episodes
     target: Any = partial(_target_scores, policies, window, n)
     behaviour: Any = partial(_return_scores, n)
+    if baseline is not None:
+        behaviour = partial(_target_scores, [baseline], window, n)
     return score_units(modelled, target, behaviour)
 
 

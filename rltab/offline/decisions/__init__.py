@@ -1,0 +1,1 @@
+"""From a verdict to a decision: rival policies, subgroups and budgets."""

@@ -15,6 +15,7 @@ from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.offline.decisions.judges import Judge
 from rltab.offline.decisions.results import Subgroup
+from rltab.ope.assumptions.markov import COMMON
 from rltab.ope.crossfit.folds import needs_blocks, units_of
 from rltab.ope.estimate import figure
 from rltab.ope.log_summary import Source
@@ -22,6 +23,7 @@ from rltab.ope.log_summary import Source
 MOST_GROUPS = 20  # of a column; its rarer values are pooled
 FEW_VALUES, QUANTILES = 8, 4  # a number with more values than the first is cut at its quartiles
 LEAST_EPISODES, LEAST_UNITS = 30, 6  # for each fold to have something to judge by
+PLAIN = 4.0  # standard errors, which hundreds of groups and actions seldom pass by chance
 OTHERS = "(others)"
 
 
@@ -70,8 +72,30 @@ def subgroup_gains(
         gain = (
             judge.within(log.select(episodes), delta / len(groups)).appraise(policy, policies).gain
         )
-        found.append(Subgroup(name, value, len(episodes), replace(gain, delta=delta, notes=())))
+        doubts = gain.warnings
+        if values[name].role == "unused" and _follows_the_action(log, episodes):
+            doubts += (f"{name!r} depends on the action, so it is an outcome and not a subgroup.",)
+        gain = replace(gain, delta=delta, notes=(), warnings=doubts)
+        found.append(Subgroup(name, value, len(episodes), gain))
     return tuple(found)
+
+
+def _follows_the_action(log: Log, episodes: Counts) -> bool:
+    """Test if a group's first actions are other than their logged chances would make them.
+
+    For each action, [taken] / propensity has the same mean in any group that was fixed beforehand.
+    """
+    if log.propensity is None:
+        return False
+    first, unit = log.offsets[:-1], units_of(log)
+    member = np.bincount(episodes, minlength=len(first)) - len(episodes) / len(first)
+    action, weight = log.action[first], 1 / log.propensity[first]
+    for common in np.argsort(-np.bincount(action), kind="stable")[:COMMON]:
+        taken = weight * (action == common)
+        sums = np.bincount(unit, member * (taken - taken.mean()))
+        if abs(sums.sum()) > PLAIN * np.sqrt(np.square(sums).sum()) > 0:
+            return True
+    return False
 
 
 def _first_values(log: Log) -> dict[str, RawColumn]:

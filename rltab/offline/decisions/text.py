@@ -37,12 +37,21 @@ def comparison_text(found: PolicyComparison) -> str:
                 *(["", "", "baseline"] if is_baseline else [*_cells(gain), verdict]),
             ]
         )
-        rows += [[f"  {g.column}: {g.value}", "", "", *_cells(g.gain), ""] for g in groups]
+        rows += [
+            [
+                f"  {g.column}: {g.value}",
+                "",
+                "",
+                *_cells(g.gain),
+                "unreliable" * (not g.gain.reliable),
+            ]
+            for g in groups
+        ]
     failed = [check.message for check in found.checks if check.withholds]
     doubts = [
         f"Unreliable for {name!r}: {why}"
         for name, each in found.policies.items()
-        for why in each.gain.warnings
+        for why in dict.fromkeys(sum((g.gain.warnings for g in each.subgroups), each.gain.warnings))
         if why not in failed
     ]
     doubts += [

@@ -135,6 +135,12 @@ def test_subgroups_have_their_own_gains(calls, tmp_path):
     assert rltab.load(found.save(tmp_path / "fit")).subgroups == found.subgroups
 
 
+def test_an_outcome_is_no_subgroup(calls):
+    table = calls.assign(answered=(calls.action == "call") & (calls.age > 40) | (calls.age > 70))
+    found = rltab.fit(table, subgroups=["answered", "region"]).subgroups
+    assert [each.gain.reliable for each in found] == [False, False, True, True]
+
+
 def test_subgroups_of_raw_columns(scored):
     found = rltab.compare_policies(
         scored, {"all": "call"}, baseline="wait", subgroups="score", **RAW

@@ -92,6 +92,7 @@ def _subscribers(args: argparse.Namespace, rows: int) -> Demo:
         "beside its estimates come from the simulation."
     )
     truth = {"value": value, "baseline": baseline, "gain": value - baseline}
+    truth["tailoring"] = value - float(profits[:, OFFERS.index(found.best_action)].mean())
     return Demo(story, found, truth | {"optimal": float(profits.max(axis=1).mean())})
 
 

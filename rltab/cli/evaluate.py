@@ -24,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from rltab.core.columns import has_role
     from rltab.io.read import read_log
     from rltab.offline.fit.summary import paragraphs
     from rltab.offline.fit.wording import assumptions
@@ -53,7 +54,8 @@ def run(args: argparse.Namespace) -> None:
         shorter = evaluate(log, policy, **settings, **how)
     evidence = "observational" if log.propensity is None else "randomised"
     is_markov = found.method in ("model", "occupancy_dr") and not summary.is_single_step
-    assumed = assumptions(evidence, "model" if is_markov or found.is_projection else "weights")
+    estimator = "model" if is_markov or found.is_projection else "weights"
+    assumed = assumptions(evidence, estimator, has_models=has_role(log.columns, "state", "adjust"))
     if args.json:
         rest = {"over_log": shorter and shorter.to_dict(), "log_notes": log.notes}
         print_json(found.to_dict() | rest | {"assumptions": assumed})

@@ -12,7 +12,7 @@ from rltab.offline.fit.wording import Wording, capitalised
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.ope.estimate import Estimate
 from rltab.report.figures import BLUE, GREY, Picture, axes_or_new, plain, tidy
-from rltab.report.page_charts import NAMES, scale_of
+from rltab.report.page_charts import NAMES, BudgetChart, budget_chart, scale_of
 from rltab.report.page_tables import short
 
 
@@ -27,7 +27,10 @@ def plot_fit(fit: Fit) -> Picture:
     said += [f"{label}: {text}" for label, text in words.facts]
     title, text = _wrapped([words.headline], 72), _wrapped(said, 112, "    ")
     heights = [0.27 * (title.count("\n") + 1), 0.185 * (text.count("\n") + 1)]
-    heights += [0.65 + 0.4 * len(group.rows) for group in groups]
+    if curve := budget_chart(fit):
+        groups.pop()  # its rows, which are drawn as a curve
+    sizes = [len(group.rows) + 0.2 for group in groups] + [5.0] * bool(curve)
+    heights += [0.6 + 0.4 * size for size in sizes]
     figure = Picture(8.6, sum(heights) + 0.4)
     figure.set_layout_engine("constrained")
     top, middle, bottom = np.ravel(
@@ -35,11 +38,26 @@ def plot_fit(fit: Fit) -> Picture:
     )
     top.text(0.01, 0.95, title, va="top", fontsize=12, weight="bold")
     middle.text(0.01, 0.98, text, va="top", fontsize=9, linespacing=1.4)
-    axes = bottom.subplots(len(groups), height_ratios=[len(group.rows) + 0.2 for group in groups])
-    for ax, group in zip(axes, groups, strict=True):
+    axes = bottom.subplots(len(sizes), height_ratios=sizes)
+    for ax, group in zip(axes, groups, strict=False):
         draw_group(ax, group)
-    axes[-1].set_xlabel(f"Bars are {fit.value.level} intervals.", fontsize=8.5)
+    if curve:
+        _draw_budget(axes[-1], curve, words)
+    bottom.supxlabel(f"Shading shows {fit.value.level} intervals.", fontsize=8.5)
     return figure
+
+
+def _draw_budget(ax: Axes, curve: BudgetChart, words: Wording) -> None:
+    spend, gain, low, high = np.array(curve.points).T
+    ax.fill_between(spend, low, high, color=BLUE, alpha=0.25, linewidth=0)
+    ax.plot(spend, gain, "o-", color=BLUE, markersize=4)
+    ax.axhline(0, color="0.2", linewidth=1)
+    if words.fit.budget and words.fit.budget.cap < curve.x.high:
+        ax.axvline(words.fit.budget.cap, color="0.2", linewidth=1, linestyle="--", label="budget")
+        ax.legend(frameon=False, fontsize=8.5, loc="upper left")
+    ax.set_title(f"{words.gain.title()} against spend per {words.unit}", fontsize=9.5, loc="left")
+    ax.tick_params(labelsize=8.5)
+    tidy(ax, "y")
 
 
 def _wrapped(lines: list[str], width: int, indent: str = "") -> str:

@@ -15,7 +15,7 @@ from rltab.core.result import counted
 from rltab.offline.fit.estimate_rows import main_groups, side_groups
 from rltab.offline.fit.policy_view import share
 from rltab.offline.fit.wording import Wording, capitalised
-from rltab.report.page_charts import candidates, scale_of
+from rltab.report.page_charts import budget_chart, candidates, scale_of
 from rltab.report.page_tables import PolicyTable, rough, short
 from rltab.report.page_tree import tree_chart
 
@@ -62,7 +62,7 @@ def _environment() -> Environment:
         "counted": counted,
         "capitalised": capitalised,
     }
-    helpers = main_groups, side_groups, scale_of, candidates, tree_chart
+    helpers = main_groups, side_groups, scale_of, candidates, tree_chart, budget_chart
     environment.globals |= {each.__name__: each for each in helpers} | {"version": __version__}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     return environment

@@ -6,7 +6,8 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
-from rltab.offline.fit.estimate_rows import Group, Row
+from rltab.offline.decisions.results import BudgetPoint
+from rltab.offline.fit.estimate_rows import Group, Row, budget_curve
 
 if TYPE_CHECKING:
     from rltab.offline.fit.result import Fit
@@ -44,6 +45,22 @@ def scale_of(group: Group) -> Scale:
     """Return a scale that holds a group's intervals, and 0 if they are differences."""
     ends = [end for row in group.rows for end in (row.low, row.value, row.high)]
     return Scale.around(ends + [0.0] * group.signed)
+
+
+class BudgetChart(NamedTuple):
+    """The curve of gain against spend, with a scale for each."""
+
+    points: list[BudgetPoint]
+    x: Scale
+    y: Scale
+
+
+def budget_chart(fit: Fit) -> BudgetChart | None:
+    """Return the budget's curve, if it has more than one point."""
+    if len(points := budget_curve(fit)) < 2:
+        return None
+    ends = [end for point in points for end in (point.low, point.high)]
+    return BudgetChart(points, Scale.around(p.spend for p in points), Scale.around([0.0, *ends]))
 
 
 def candidates(fit: Fit) -> list[Group]:

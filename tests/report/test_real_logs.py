@@ -89,7 +89,7 @@ def test_nothing_is_cut_off_hidden_or_chopped(report, visit, size, media):
     assert page.evaluate("document.documentElement.scrollWidth") <= size["width"]
     assert page.evaluate(FAULTS) == []
     assert all(chart.is_visible() for chart in page.locator("#values .track").all())
-    first = page.locator("#verdict").bounding_box()
+    first = page.locator(".facts div", has_text="Next step").bounding_box()
     assert first["y"] + first["height"] <= size["height"]
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rltab.core.result import counted
-from rltab.ope.estimate import Estimate
+from rltab.offline.decisions.results import LOGGED_PRACTICE, BudgetPoint
+from rltab.ope.estimate import Estimate, figure
 
 if TYPE_CHECKING:
     from rltab.offline.fit.result import Fit
@@ -49,7 +50,13 @@ def gain_word(fit: Fit) -> str:
 
 def baseline_name(fit: Fit) -> str:
     """Return what the gain is measured against."""
-    return fit.baseline_name
+    name = fit.baseline_name
+    return name if name == LOGGED_PRACTICE or name.startswith("the ") else f"the baseline ({name})"
+
+
+def unit(fit: Fit) -> str:
+    """Return what a value is the mean for."""
+    return "decision" if is_single_step(fit) else "episode"
 
 
 def measure(fit: Fit, estimate: Estimate) -> str:
@@ -72,9 +79,12 @@ def main_groups(fit: Fit) -> list[Group]:
 
     values = [row(against, "usual", "baseline"), row(NEW, "new", "value")]
     gain = f"{'projected ' * fit.value.is_projection}{gain_word(fit)}"
+    gains = [row(f"over {against}", "gain", "gain")]
+    if fit.tailoring is not None:
+        gains.append(row("over the best single action", "check", "tailoring"))
     groups = [
         Group(measure(fit, fit.value), values),
-        Group(f"{gain} of the {NEW}", [row(f"over {against}", "gain", "gain")], signed=True),
+        Group(f"{gain} of the {NEW}", gains, signed=True),
     ]
     if fit.value_over_log and fit.baseline_over_log and fit.value_over_log.horizon != fit.horizon:
         rows = [row(against, "usual", "baseline_over_log"), row(NEW, "new", "value_over_log")]
@@ -84,9 +94,45 @@ def main_groups(fit: Fit) -> list[Group]:
 
 def side_groups(fit: Fit) -> list[Group]:
     """Return the estimates that the verdict does not rest on."""
+    return [*_by_subgroup(fit), *_by_action(fit), *_by_budget(fit)]
+
+
+def _by_subgroup(fit: Fit) -> list[Group]:
+    rows: dict[str, list[Row]] = {}
+    for column, value, episodes, gain in fit.subgroups:
+        name = f"{value} ({counted(episodes, unit(fit))})"
+        rows.setdefault(column, []).append(Row.of(name, "gain", gain))
+    note = (
+        f"The {len(fit.subgroups)} subgroups' intervals hold together, so you may pick among them."
+    )
+    return [
+        Group(f"{gain_word(fit)} by {column!r}", own, True, note * (column == [*rows][-1]))
+        for column, own in rows.items()
+    ]
+
+
+def _by_action(fit: Fit) -> list[Group]:
     if not fit.effects:
         return []
     rows = [Row.of(f"all get {each.action}", "check", each) for each in fit.effects]
     title = f"change in {fit.value.outcome!r}, against all getting {fit.effects[0].versus}"
     note = "Each interval stands alone, and does not allow for picking the best of them."
     return [Group(title, rows, signed=True, note=note if len(rows) > 1 else "")]
+
+
+def budget_curve(fit: Fit) -> list[BudgetPoint]:
+    """Return one point for each spend, in order. Among equals the new policy's own stands."""
+    points = reversed(fit.budget.curve) if fit.budget else ()
+    ranked = sorted(points, key=lambda point: point.gain == fit.gain.value)
+    return sorted({point.spend: point for point in ranked}.values())
+
+
+def _by_budget(fit: Fit) -> list[Group]:
+    if fit.budget is None:
+        return []
+    rows = [
+        Row(figure(spend) + f" ({NEW})" * is_own, "gain" if is_own else "check", gain, low, high)
+        for spend, gain, low, high in budget_curve(fit)
+        for is_own in [spend == fit.budget.spend]
+    ]
+    return [Group(f"{gain_word(fit)} by spend per {unit(fit)}", rows, signed=True)]

@@ -20,16 +20,20 @@ LEAST_BATCHES = 5
 MOST_EFFECTS = 12
 
 
-def leaf_table(modelled: ModelledLog, policy: Policy, policies: list[Policy]) -> StateTable:
+def leaf_table(
+    modelled: ModelledLog, policy: Policy, policies: list[Policy], baseline: Policy | None = None
+) -> StateTable:
     """Return each state's counts, and its held-out effect.
 
-    That is what a decision in the state gains over logged practice, when each row gets the action
-    of the split that never saw it. For single decisions, the effects average to the gain.
+    That is what a decision in the state gains over the `baseline`, or else over logged practice,
+    when each row gets the action of the split that never saw it. For single decisions, the effects
+    average to the gain.
     """
     from scipy.special import stdtrit
 
     batches = int(np.clip(MOST_CELLS // policy.n_states, LEAST_BATCHES, BATCHES))
-    taken, agreed, scores, sizes, gains = modelled.sum(partial(_sums, policy, policies, batches))
+    sums = partial(_sums, policy, policies, baseline, batches)
+    taken, agreed, scores, sizes, gains = modelled.sum(sums)
     visits, everywhere = taken.sum(axis=1), taken.sum(axis=0).argmax()
     usual, states = np.where(visits > 0, taken.argmax(axis=1), everywhere), np.arange(len(visits))
     rows, present = np.where(visits > 0, sizes.sum(axis=1), np.nan), np.count_nonzero(sizes, axis=1)
@@ -73,13 +77,19 @@ def action_effects(modelled: ModelledLog) -> tuple[Effect, ...]:
 
 
 def _sums(
-    policy: Policy, policies: list[Policy], batches: int, rows: ModelledRows
+    policy: Policy,
+    policies: list[Policy],
+    baseline: Policy | None,
+    batches: int,
+    rows: ModelledRows,
 ) -> tuple[Any, ...]:
     state, action = states_of(policy, rows).astype(np.int64), rows.log.action
     n_states, n_actions = policy.n_states, policy.n_actions
     gains = np.mean([each.gains for each in follow(policies, 0, rows)], axis=0)
     gains *= rows.staying.kept
     scores = action_scores(rows) * rows.staying.kept[:, None]
+    if baseline is not None:
+        gains -= np.mean([each.gains for each in follow([baseline], 0, rows)], axis=0)
     agrees = row_chances(policy, rows)[np.arange(len(action)), action]
 
     def by_batch(values: Floats) -> Any:

@@ -100,12 +100,9 @@ class PolicyView:
             starts = [0, *(np.flatnonzero(np.diff(actions)) + 1).tolist()]
             later = (f"{self.actions[actions[step]]} from step {step}" for step in starts[1:])
             return ", then ".join([self.actions[actions[0]], *later])
-        mixture = self.policy.mixture
-        if mixture is None or mixture[state].max() == 1:
+        if self.policy.mixture is None or self.policy.mixture[state].max() == 1:
             return self.actions[self.policy.actions[state]]
-        likely = [a for a in np.argsort(-mixture[state], kind="stable") if mixture[state, a]]
-        drawn = [f"{self.actions[a]} ({share(mixture[state, a])})" for a in likely[:3]]
-        return " or ".join(drawn + ["another"] * (len(likely) > 3))
+        return f"at random ({'as in the log' if self.silent[state] else self.policy.advice(state)})"
 
     def condition(self, state: int) -> str:
         """Spell a state in the user's own columns."""

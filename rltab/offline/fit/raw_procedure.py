@@ -58,7 +58,7 @@ def fit_raw(
             single = budgeted.untargeted(int(single.actions[0]))
         if not np.array_equal(*(row_chances(each, modelled.sample) for each in (policy, single))):
             tailoring = judge(modelled, policy, learned.policies, single, found).gain
-        states = leaf_table(modelled, policy, learned.policies)
+        states = leaf_table(modelled, policy, learned.policies, request.baseline)
     summary, estimand = modelled.summary, modelled.estimand
     choices = modelled.sample.supported(modelled.sample.held_out[0].chances).sum(axis=1)
     verdict, reason = decide(found.gain, found.checks, summary, estimand, choices.max() > 1)

@@ -75,7 +75,8 @@ def _policy(words: Wording, most: int | None) -> str:
     cells = [[as_cell(name), *map(as_cell, column.tolist())] for name, column in columns]
     sides = "".join("<" if column.dtype == object else ">" for _, column in columns)
     table = textwrap.indent(aligned(list(zip(*cells, strict=True)), sides), "  ")
-    return "\n".join(filter(None, [title, table, paragraphs([words.plan])]))
+    note = words.rule_gains if view.is_tree and len(view.states) > 1 else words.plan
+    return "\n".join(filter(None, [title, table, paragraphs([note])]))
 
 
 def _state_columns(words: Wording, states: Any, actions: Any) -> list[tuple[str, Any]]:
@@ -97,7 +98,7 @@ def _leaf_columns(words: Wording, states: Any, actions: Any) -> list[tuple[str, 
             for name in ("effect", "low", "high")
         )
         intervals = [a and f"{a} to {b}" for a, b in zip(low, high, strict=True)]
-        columns += [(f"{words.gain} there", np.array(effect)), ("interval", np.array(intervals))]
+        columns += [(words.gain, np.array(effect)), ("interval", np.array(intervals))]
     return [*columns, ("if", np.array([case.condition for case in cases], object))]
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from rltab.core.arrays import Counts
 from rltab.core.result import counted
+from rltab.offline.decisions.results import LOGGED_PRACTICE
 from rltab.offline.fit.estimate_rows import (
     Group,
     Row,
@@ -13,6 +14,7 @@ from rltab.offline.fit.estimate_rows import (
     gain_word,
     is_single_step,
     measure,
+    unit,
 )
 from rltab.offline.fit.policy_view import LOOKS_WORSE, THIN, PolicyView, share
 from rltab.ope.estimate import figure
@@ -31,6 +33,7 @@ ADEQUATE = (
     "the models fitted to the columns are adequate: that of the outcomes, or that of the logged "
     "actions, is close to the truth"
 )
+CASE_BY_CASE = "Choosing case by case"
 ORIGINS = {
     "shrinkage": "each state's advantages, shrunk towards those of all states",
     "best single action": "taking the best single action wherever it is on offer",
@@ -83,16 +86,15 @@ class Wording:
         self.advised = fit.verdict == "better"
         self.failed = [check for check in fit.checks if check.withholds]
         self.is_single_step, self.is_randomised = is_single_step(fit), fit.evidence == "randomised"
-        self.unit = "decision" if self.is_single_step else "episode"
-        self.gain, self.against = gain_word(fit), baseline_name(fit)
+        self.unit, self.gain, self.against = unit(fit), gain_word(fit), baseline_name(fit)
         self.lists_cases = self.advised and self.view.only_action is None
 
     @property
     def headline(self) -> str:
         """What to do, and why."""
         fit, view = self.fit, self.view
-        is_logged = self.against == "logged practice"
-        keep = "Keep current practice." if is_logged else f"Keep {self.against}."
+        is_logged = self.against == LOGGED_PRACTICE
+        keep = "Keep current practice." if is_logged else f"Keep to {self.against}."
         if fit.verdict == "worse":
             return f"{keep} The new policy is worse."
         if not self.advised:
@@ -105,6 +107,7 @@ class Wording:
         verb = "lower" if fit.gain.is_cost else "raise"
         aim = f"{verb + 's' if self.is_randomised else 'seems to ' + verb} {fit.gain.outcome!r}"
         where = "in a projection past the log" if fit.gain.is_projection else f"per {self.unit}"
+        where += "" if is_logged else f", against {self.against}"
         return f"{do} That {aim} by about {float(f'{fit.gain.value:.3g}'):,.12g} {where}."
 
     @property
@@ -115,6 +118,8 @@ class Wording:
             "How sure": self._certainty(),
             "Evidence": self._evidence(),
             "Next step": self._next_step(),
+            "Budget": str(self.fit.budget or "").replace("an episode", f"per {self.unit}"),
+            "Tailoring": self._tailoring(),
         }
         return [Fact(label, text) for label, text in found.items() if text]
 
@@ -175,6 +180,25 @@ class Wording:
             * (step.policy is not None),
         )
 
+    def _tailoring(self) -> str:
+        fit, found = self.fit, self.fit.tailoring
+        if (
+            self.failed
+            or not fit.best_action
+            or not (fit.policy.columns or fit.policy.n_states > 1)
+        ):
+            return ""
+        single = f"the best single action ({fit.best_action})"
+        single += " within the budget" * (fit.budget is not None)
+        if found is None:
+            return f"{CASE_BY_CASE} is not shown to be worth it: nothing clearly beat {single}."
+        over = f"its {self.gain} is from {figure(found.low)} to {figure(found.high)} over {single}"
+        if found.low > 0:
+            doubt = f" That does not show a {self.gain} over {self.against}." * (not self.advised)
+            return f"{CASE_BY_CASE} is worth it: {over}.{doubt}"
+        worth = "not worth it" if found.high < 0 else "not shown to be worth it"
+        return f"{CASE_BY_CASE} is {worth}: {over}, which is simpler."
+
     @property
     def confounding(self) -> list[Group]:
         """The least gain that an unlogged cause of each strength would leave, until it is none."""
@@ -220,15 +244,23 @@ class Wording:
         )
 
     @property
+    def rule_gains(self) -> str:
+        """What the figure beside a rule is."""
+        return (
+            f"A rule's {self.gain} is that of one decision there, over {self.against}. It is only "
+            "a guide: it comes from policies learned without those rows, whose rules may differ."
+        )
+
+    @property
     def plan(self) -> str:
-        """How to read a policy that depends on the step, or on chance."""
+        """How to read a policy that depends on the step."""
         view = self.view
         if varying := int(view.varies[view.states].sum()):
             return (
                 f"In {counted(varying, 'state')} the action depends on the step, which counts from "
                 f"0 to {len(view.plan) - 1:,}. Advantage is that of the first action."
             )
-        return "Where a row has several actions, one is drawn by its chance." * view.is_random
+        return ""
 
     @property
     def changes(self) -> str:

@@ -12,11 +12,12 @@ from rltab.core import checks
 from rltab.core.arrays import Codes, Counts, Floats
 from rltab.core.columns import RawColumn, has_role, spelling
 from rltab.core.errors import InputError
-from rltab.core.features import leaves_of, policy_features
+from rltab.core.features import PREVIOUS_ACTION, STEPS_TAKEN, leaves_of, policy_features
 from rltab.core.labels import Labels
 from rltab.core.log import IN_LOG_ORDER, Log
 from rltab.core.partitioned import PartitionedLog
 from rltab.core.policy import Policy, as_policy
+from rltab.core.rules import columns_of
 
 FINGERPRINT_EPISODES = 4096
 ROUNDED = 0.011  # by which chances that were saved to a few decimals may miss a sum of 1
@@ -73,7 +74,7 @@ def for_log(given: Any, log: Any, by_models: bool) -> tuple[Any, Policy]:
         return _by_row(given, _in_memory(log))
     given = getattr(given, "policy", given)
     if _acts_on_rows(given, log):
-        return _by_row(_called(given, _in_memory(log)), log)
+        return _by_row(_called(given, _in_memory(log)), _numbered(log))
     if isinstance(given, Policy) and given.state_labels.rules and by_models:
         return log, as_policy(given, _with_states(log, given.state_labels))
     if np.isscalar(given) and (given != "uniform" or log.action_labels.find(given) >= 0):
@@ -87,10 +88,11 @@ def is_modelled(given: Any, log: Any) -> bool:
     """Say if a policy looks at more than a log's table of states, so that models must judge it."""
     if is_by_row(given, log) or _acts_on_rows(given := getattr(given, "policy", given), log):
         return True
-    is_tree = isinstance(given, Policy) and given.state_labels.rules
-    return has_role(log.columns, "state", "adjust") or bool(
-        is_tree and has_role(log.columns, "binned")
-    )
+    if isinstance(given, Policy) and (rules := given.state_labels.rules):
+        has_history = {STEPS_TAKEN, PREVIOUS_ACTION} & set(columns_of(rules))
+        if has_role(log.columns, "binned") or (has_history and not log.state_labels.rules):
+            return True
+    return has_role(log.columns, "state", "adjust")
 
 
 def _acts_on_rows(given: Any, log: Any) -> bool:
@@ -143,24 +145,28 @@ def _with_states(log: Any, labels: Labels) -> Log:
 
 
 def _called(rule: Any, log: Log) -> Any:
+    """Return the action of a function or a network for each row of a numbered log's table."""
     import pandas as pd
 
+    log, tree = _numbered(log), None
     if hasattr(rule, "as_rules"):  # a network, whose rules obey a column of its choices
-        marked, tree = rule.as_rules(log)
-        leaf = leaves_of(tree.state_labels, policy_features(marked), len(log))[0]
-        found = pd.Series(np.fromiter(tree.action_labels, object)[tree.actions[leaf]])
-    else:
-        cells = {name: column.cells().tolist() for name, column in log.raw_state.items()}
-        rows = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
-        found = pd.Series([rule(row) for row in rows], dtype=object)
-    found.attrs[IN_LOG_ORDER] = True
-    return found
+        log, tree = rule.as_rules(log)
+    actions = np.full(log.table_size or 0, None, object)
+    for part in filter(None, (log, log.unfinished)):
+        if tree is not None:
+            leaf = leaves_of(tree.state_labels, policy_features(part), len(part))[0]
+            actions[part.table_rows] = np.fromiter(tree.action_labels, object)[tree.actions[leaf]]
+        else:
+            cells = {name: column.cells().tolist() for name, column in part.raw_state.items()}
+            rows = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
+            actions[part.table_rows] = np.fromiter(map(rule, rows), object, len(part))
+    return pd.Series(actions, dtype=object)
 
 
 def _by_row(given: Any, log: Log) -> tuple[Log, RowPolicy]:
     is_read, log = log.table_rows is not None, _numbered(log)
     assert log.table_rows is not None
-    places, size = log.table_rows, log.table_size or 0
+    places, size = log.table_rows.astype(np.int64), log.table_size or 0
     if len(given) == size and is_read and not given.attrs.get(IN_LOG_ORDER):
         if (last := log.unfinished) is not None and last.table_rows is not None:
             places = np.append(places, last.table_rows[log.closing_rows()[0]])
@@ -197,11 +203,9 @@ def _numbered(log: Log) -> Log:
     if log.table_rows is not None:
         return log
     last = log.unfinished
-    last = last and replace(last, table_rows=np.full(len(last), len(log), np.int32))
-    return replace(
-        log, table_rows=np.arange(len(log), dtype=np.int32), unfinished=last,
-        table_size=len(log) + (last is not None),
-    )  # fmt: skip
+    places = np.arange(len(log) + len(last or ()), dtype=np.int32)
+    last = last and replace(last, table_rows=places[len(log) :])
+    return replace(log, table_rows=places[: len(log)], table_size=len(places), unfinished=last)
 
 
 def _actions(column: Any, rows: Counts, labels: Labels) -> Codes:

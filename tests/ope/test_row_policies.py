@@ -90,6 +90,21 @@ def test_a_function_of_raw_columns(trial):
     assert abs(rltab.evaluate(log, "b").value) < 0.2
 
 
+def test_a_function_also_acts_on_last_decisions_that_have_no_next_state(trial):
+    table = trial.assign(x=trial.sign + np.linspace(0, 0.5, 6000)).drop(columns="terminated")
+    log = rltab.read_log(table, state="x", ends="truncated")
+    assert len(log.unfinished) == 3000
+    found = rltab.evaluate(log, lambda row: "b" if row["x"] > 0 else "a", gamma=1, horizon=2)
+    assert found.low < 1 < found.high
+
+
+def test_a_tree_that_counts_steps_is_judged_on_a_table(trial):
+    rules = pd.DataFrame({"rule": ["steps_taken < 1", "steps_taken >= 1"], "action": ["a", "b"]})
+    log = rltab.read_log(trial.assign(reward=trial.step * (trial.action == "b")), state="sign")
+    found = rltab.evaluate(log, rltab.read_policy(rules), gamma=1)
+    assert found.value == pytest.approx(1, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("make", "settings", "message"),
     [

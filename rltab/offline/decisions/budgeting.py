@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rltab.core.arrays import Floats
+from rltab.core.arrays import Counts, Floats
 from rltab.core.errors import InputError
 from rltab.core.log import Log
 from rltab.core.policy import Policy
@@ -239,7 +239,7 @@ def _for_splits(planner: Planner, amount: float) -> list[Policy]:
     return [planner.plan(amount, split) for split in range(planner.n_splits)]
 
 
-def _cheapest(costs: Floats, taken: Floats) -> int:
+def _cheapest(costs: Floats, taken: Counts) -> int:
     """Return the commonest of the cheapest actions."""
     return int(np.lexsort((-taken, costs))[0])
 

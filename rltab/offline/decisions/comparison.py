@@ -115,56 +115,49 @@ def compare_on(
     **settings: Any,
 ) -> PolicyComparison:
     """Do as `compare_policies` does. `settings` are those of `Estimand.of`."""
-    named, baseline_name = dict(given), LOGGED_PRACTICE
-    is_own = isinstance(baseline, str) and baseline in named
-    if is_own:
-        baseline_name, baseline = baseline, named[baseline]
-    elif baseline is not None:
-        baseline_name = name_of_baseline(baseline)
-    every = [*named.values(), *[baseline] * (baseline is not None and not is_own)]
-    by_models = needs_models(source) or any(is_modelled(p, source) for p in every)
-    origin = fingerprint(source)
-    flattered = [is_in_sample(each, origin) for each in (*named.values(), baseline)]
-    columns, policies = check_subgroups(source, subgroups), []
+    is_named = isinstance(baseline, str) and baseline in given
+    name = (
+        LOGGED_PRACTICE
+        if baseline is None
+        else baseline
+        if is_named
+        else name_of_baseline(baseline)
+    )
+    every = [*given.values(), *[baseline] * (baseline is not None and not is_named)]
+    origin, columns = fingerprint(source), check_subgroups(source, subgroups)
+    by_models = needs_models(source) or any(is_modelled(each, source) for each in every)
+    policies: list[Policy] = []
     for each in every:
         source, policy = for_log(each, source, by_models)
         policies.append(policy)
-    other = (
-        policies[list(named).index(baseline_name)]
-        if is_own
-        else (policies[len(named) :] or [None])[0]
-    )
+    other = None if baseline is None else policies[[*given].index(name) if is_named else -1]
+    is_flattered = is_in_sample(given[name] if is_named else baseline, origin)
     list(source.map(check_propensities))
-    delta, rivals = settings["delta"], max(len(named) - is_own, 1)
-    settings["delta"] = delta / rivals
-    found: dict[str, Compared] = {}
+
+    delta = settings["delta"]
+    settings["delta"] = strict = delta / max(len(given) - is_named, 1)
+    policies, found = policies[: len(given)], {}
     checks: tuple[Check, ...] = ()
     with one_thread():
-        judging = (_by_models if by_models else _by_table)(
-            source, policies[: len(named)], other, seed, settings
-        )
-        for place, (name, (judged, appraisal, own)) in enumerate(zip(named, judging, strict=True)):
-            value, usual, gain = (replace(each, delta=delta) for each in appraisal)
-            checks, policy = worst_of(checks or own, own), policies[place]
+        judging = (_by_models if by_models else _by_table)(source, policies, other, seed, settings)
+        for own, policy, (judged, appraisal, tests) in zip(given, policies, judging, strict=True):
+            flattery = is_in_sample(given[own], origin)
+            value, usual, gain = (
+                replace(each, delta=delta, warnings=each.warnings + (IN_SAMPLE,) * applies)
+                for each, applies in zip(appraisal, (flattery, is_flattered, flattery), strict=True)
+            )
             if policy is other:
                 gain = replace(gain, value=0.0, low=0.0, high=0.0, standard_error=0.0)
-            if flattered[place]:
-                value, gain = (
-                    replace(each, warnings=(*each.warnings, IN_SAMPLE)) for each in (value, gain)
-                )
-            groups = (
-                ()
-                if policy is other
-                else subgroup_gains(judged, columns, delta / rivals, policy, None)
-            )
+            groups = subgroup_gains(judged, columns * (policy is not other), strict, policy, None)
             groups = tuple(each._replace(gain=replace(each.gain, delta=delta)) for each in groups)
-            verdict = _verdict(gain, value, own, flattered[place], flattered[-1])
-            found[name] = Compared(value, gain, verdict, groups)
-    if flattered[-1]:
-        usual = replace(usual, warnings=(*usual.warnings, IN_SAMPLE))
+            verdict = _verdict(gain, value, tests, flattery, is_flattered)
+            found[own], checks = (
+                Compared(value, gain, verdict, groups),
+                worst_of(checks or tests, tests),
+            )
     evidence = RANDOMISED if any(source.map(_has_propensity)) else OBSERVATIONAL
     return PolicyComparison(
-        policies=found, baseline=usual, baseline_name=baseline_name, checks=checks,
+        policies=found, baseline=usual, baseline_name=name, checks=checks,
         evidence=evidence, notes=(*source.notes, *usual.notes),
     )  # fmt: skip
 
@@ -178,7 +171,7 @@ def _by_table(
     """If any policy's checks call for a sturdier estimator than the model, all are given it."""
     summary = summarise(source)
     estimand = Estimand.of(summary, **settings)
-    every = policies + [baseline] * (baseline is not None)
+    every = policies if baseline is None else [*policies, baseline]
     for policy in every:
         estimand = for_policy(estimand, policy)
     pooled = FoldedLog(source, summary, estimand.centred(), seed)

@@ -106,7 +106,9 @@ def _mean_at_start(log: Log, policy: Policy, by_state: Floats) -> tuple[float, f
     if policy.state_labels != log.state_labels:
         state = leaves_of(policy.state_labels, policy_features(log), len(log))[0]
     spent, unit = by_state[state[log.offsets[:-1]]] / log.n_episodes, units_of(log)
-    scores = UnitScores(np.bincount(unit, spent)[None], np.bincount(unit) / len(unit), (0.0, 0.0))
+    scores = UnitScores(
+        np.bincount(unit, spent)[None].astype(float), np.bincount(unit) / len(unit), (0.0, 0.0)
+    )
     return scores.value, math.sqrt(math.prod(scores.variance(0.05))) if np.ptp(spent) else 0.0
 
 

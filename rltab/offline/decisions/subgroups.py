@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from rltab.core.arrays import Counts
+from rltab.core.arrays import Codes, Counts
 from rltab.core.columns import RawColumn, spelling
 from rltab.core.errors import InputError
 from rltab.core.features import as_column, state_features
@@ -110,7 +110,7 @@ def _first_values(log: Log) -> dict[str, RawColumn]:
     return found
 
 
-def _groups(name: str, column: RawColumn, units: Counts) -> Iterator[tuple[str, Counts]]:
+def _groups(name: str, column: RawColumn, units: Codes) -> Iterator[tuple[str, Counts]]:
     """Yield each value that has episodes enough, and then the others together."""
     codes, labels = _coded(column)
     sizes = np.bincount(codes, minlength=len(labels))

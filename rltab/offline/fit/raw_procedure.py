@@ -56,7 +56,7 @@ def fit_raw(
         single, best_action, tailoring = learned.single, _name(learned.single), None
         if budgeted is not None:
             single = budgeted.untargeted(int(single.actions[0]))
-        if not np.array_equal(*(row_chances(each, modelled.sample) for each in (policy, single))):
+        if (row_chances(policy, modelled.sample) != row_chances(single, modelled.sample)).any():
             tailoring = judge(modelled, policy, learned.policies, single, found).gain
         states = leaf_table(modelled, policy, learned.policies, request.baseline)
     summary, estimand = modelled.summary, modelled.estimand

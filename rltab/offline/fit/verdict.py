@@ -104,6 +104,8 @@ def appraise(
     least, most = possible = estimand.possible(may_end=own.uncovered > 0)
     usual = min(max(baseline.errors.value, least), most)
     usual_low, usual_high = baseline.errors.interval(estimand.delta, possible)
+    if analysis.baseline is not None:  # whose noise does not fade as the policy nears a bound
+        usual_low, usual_high = possible
     centre = scores.value.value
     if is_single and (plain := bounded.value.value) > usual:
         centre = min(max(centre, usual), plain)  # being chosen flatters it, but is no fault
@@ -124,15 +126,13 @@ def appraise_given(analysis: Analysis) -> Appraisal:
     folded, estimand = analysis.folded, replace(analysis.folded.estimand, range_note=())
     doubts = tuple(check.message for check in analysis.checks if check.withholds)
     if analysis.weighs:
-        scores, least = analysis.cross_fit([analysis.policy] * folded.n_splits), (0.0, 0.0, 0.0)
+        scores, least = analysis.cross_fit([analysis.policy] * folded.n_splits), [0.0] * 3
     else:
         scores = score_units(
             folded, direct_scorer(folded, analysis.direct), analysis.baseline_scorer
         )
         own, other = analysis.direct, analysis.logged
-        least = tuple(
-            each.error_terms(estimand.delta).variance for each in (own, other, own - other)
-        )
+        least = [each.error_terms(estimand.delta).variance for each in (own, other, own - other)]
     method, found = "dr" if analysis.weighs else "model", []
     for each, support, variance in zip(scores, analysis.supports(), least, strict=True):
         errors, widening = (

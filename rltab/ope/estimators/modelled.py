@@ -133,9 +133,10 @@ def judge(
     n, returns = modelled.summary.n_episodes, modelled.sample.returns[modelled.sample.firsts]
     reach = float(returns.mean() - returns.min()) / n, float(returns.max() - returns.mean()) / n
     usual = raw(scores.baseline, Support(reach, (0.0, 0.0), n, 0.0), "logged mean")
-    if other is not None:
-        usual = replace(raw(scores.baseline, other, "dr"), doubts=doubts)
     usual_low, usual_high = usual.errors.interval(delta, possible)
+    if other is not None:  # whose noise does not fade as the policy nears a bound
+        usual = replace(raw(scores.baseline, other, "dr"), doubts=doubts)
+        usual_low, usual_high = possible
     return Judgement(
         delivered(0, possible),
         usual.estimate(possible=possible),

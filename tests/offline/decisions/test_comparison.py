@@ -193,3 +193,13 @@ def test_the_study_finds_that_intervals_cover(cell):
     found = decisions.run(cell, 12, ["compare"])
     assert min(found[name] for name in ("pairs", "baseline", "subgroups")) >= 0.75
     assert found["tailoring wrongly"] == 0
+
+
+@pytest.mark.parametrize("how", [{"state": ""}, {"state": "x"}])
+def test_four_successes_against_none_prove_nothing(how):
+    """Fisher's exact test gives 0.12."""
+    table = pd.DataFrame({"action": np.arange(600) % 2, "reward": 0.0, "propensity": 0.5})
+    table.loc[[1, 101, 201, 301], "reward"], table["x"] = 1.0, np.linspace(0, 1, 600) ** 2
+    settings = {"baseline": 0, "one_step": True, **how}
+    assert rltab.compare_policies(table, {"one": 1}, **settings)["one"].verdict == "cannot tell"
+    assert rltab.fit(table, **settings).verdict == "cannot tell"

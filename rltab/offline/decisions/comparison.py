@@ -59,6 +59,7 @@ class PolicyComparison(Tabular):
     baseline_name: str
     checks: tuple[Check, ...]
     evidence: str  # "randomised" or "observational"
+    has_models: bool  # whether models of the columns were fitted, and not a table counted
     notes: tuple[str, ...]
 
     def __getitem__(self, name: str) -> Compared:
@@ -158,7 +159,7 @@ def compare_on(
     evidence = RANDOMISED if any(source.map(_has_propensity)) else OBSERVATIONAL
     return PolicyComparison(
         policies=found, baseline=usual, baseline_name=name, checks=checks,
-        evidence=evidence, notes=(*source.notes, *usual.notes),
+        evidence=evidence, has_models=by_models, notes=(*source.notes, *usual.notes),
     )  # fmt: skip
 
 

@@ -64,7 +64,9 @@ def comparison_text(found: PolicyComparison) -> str:
     scope = f"Values are totals for an episode ({usual.scope}). " * (not usual.is_single_step)
     notes = [
         f"{scope}The log is {found.evidence}. The intervals allow for looking at several.",
-        assumptions(found.evidence, "model" if is_markov else "weights"),
+        assumptions(
+            found.evidence, "model" if is_markov else "weights", has_models=found.has_models
+        ),
     ]
     head = [capitalised(headline(found)), *(f"Failed check: {message}" for message in failed)]
     cells = [[*map(as_cell, row)] for row in rows]

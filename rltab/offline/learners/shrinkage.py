@@ -21,8 +21,9 @@ from rltab.ope.estimators.policy_evaluation import BORROWED
 from rltab.ope.intervals.analytic import dot
 from rltab.ope.pair_model import PairModel
 
-# The first six were settled on the study's settling kinds, by mean regret.
+# The first seven were settled on the study's settling kinds, by mean regret.
 MOST_PRECISION = 35.0  # k: actions are taken to differ by at least a sixth of the noise
+PROVED = 0.5  # unless the log shows otherwise: then k may reach this part of its lower bound
 DOUBT = 2.0  # noise in later values looks like a difference between actions, so k is doubled
 CAUTION = 0.7  # posterior standard deviations that count against an action
 SLOPES, SLOPE_ERRORS = np.array([0.4, 0.0]), np.array([0.3, 1.0])  # β's prior: people lean right
@@ -82,7 +83,11 @@ class Shrinkage:
         m = self._prior_mean(x, v, pay)
         # By the method of moments: what is left of x's spread beyond the patterns and the noise.
         excess = dot(n, (x - m) ** 2) - dot(self.contrasts, v)
-        k = min(MOST_PRECISION, DOUBT * (self.contrast_rows + 1) / max(excess, 1e-9))
+        most = max(excess, 0) + 2 * np.sqrt(2 * dot(self.contrasts, v * v)) + 1e-9  # χ²'s spread
+        k = min(
+            DOUBT * (self.contrast_rows + 1) / max(excess, 1e-9),
+            max(MOST_PRECISION, PROVED * self.contrast_rows / most),
+        )
         mean, deviation, self.trust = posterior(x, n, m, k, v[state])
         # A tie keeps the action, so that with gamma = 1 no loop replaces a path that ends.
         preference = self.model.behaviour_policy.copy()

@@ -168,7 +168,11 @@ def collection_checks(folded: FoldedLog, policy: Policy) -> list[Check]:
 
 def _with_other_checks(found: Analysis) -> Analysis:
     checks = collection_checks(found.folded, found.policy)
-    if found.weighs and found.weights[1] > 0 and all(check.passed for check in checks):
+    # In thin states a learned policy copies the logged actions, which alone raises its weights.
+    is_heavy = (
+        found.weighs and found.weights[1] > 0 and _is_thick(found.folded, THIN_ROWS_AN_ACTION)
+    )
+    if is_heavy and all(check.passed for check in checks):
         checks.append(Check.of(
             "weights", "the importance weights average 1", 0.0,
             "The policy's importance weights average well above 1, so the propensities do not fit "

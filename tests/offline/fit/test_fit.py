@@ -217,3 +217,17 @@ def test_luck_in_who_seems_to_last_is_not_credited_to_the_policy():
         found = rltab.fit(rltab.simulate(mdp, None, episodes=10_000, max_steps=5000, seed=seed))
         errors.append(found.value.value - mdp.start @ rltab.evaluate_policy(mdp, found.policy))
     assert abs(np.mean(errors)) < 0.5  # each has a spread of 0.5
+
+
+def test_a_policy_that_copies_a_thin_log_does_not_refute_its_propensities():
+    columns = {"state": "days_inactive,plan,age,region", "action": "offer", "reward": "profit"}
+    found = rltab.fit(rltab.demo_table(150), **columns)
+    assert all(check.passed for check in found.checks)
+
+
+def test_a_large_log_that_shows_only_noise_in_later_values_is_not_chased():
+    """Rewards are sure, and endings are all luck."""
+    mdp = models.random_mdp(500, 4, ending=0.02)
+    found = rltab.fit(rltab.simulate(mdp, None, episodes=5000, max_steps=5000, seed=0))
+    least, most = worth(mdp, "uniform"), rltab.solve(mdp).start_value
+    assert worth(mdp, found.policy) > least + 0.82 * (most - least)

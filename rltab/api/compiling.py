@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from rltab.api.rehearsals import REHEARSALS
 from rltab.core import numba_internals
@@ -28,20 +29,27 @@ def compile_ahead(parts: Sequence[str]) -> int:
     with Progress("compiling", len(names), "parts") as progress:
 
         def rehearse(name: str) -> int:
-            count = _in_a_process([name])
+            count = _in_a_process([name], progress)
             progress.advance()
             return count
 
         counts = parallel_map(rehearse, names)
-    # Two processes that save one kernel at once can lose an entry, which one alone restores.
-    again = [name for name, count in zip(names, counts, strict=True) if count]
-    return sum(counts) + (_in_a_process(again) if len(again) > 1 else 0)
+        # Two processes that save one kernel at once can lose an entry, which one alone restores.
+        again = [name for name, count in zip(names, counts, strict=True) if count]
+        return sum(counts) + (_in_a_process(again, progress) if len(again) > 1 else 0)
 
 
-def _in_a_process(names: list[str]) -> int:
+def _in_a_process(names: list[str], progress: Progress) -> int:
     pipe = subprocess.PIPE
-    with python(__name__, stdout=pipe, stderr=pipe) as process:
-        printed, said = process.communicate("\n".join(names).encode())
+    with python(__name__, *names, stdout=pipe, stderr=pipe) as process:
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    printed, said = process.communicate(timeout=0.5)
+                    break
+                progress.advance(0)
+        finally:
+            process.kill()
     if process.returncode:
         last = said.decode(errors="replace").strip().rpartition("\n")[2]
         raise RltabError(f"compiling {names[0]!r} failed: {last or 'its process was stopped'}")
@@ -49,9 +57,9 @@ def _in_a_process(names: list[str]) -> int:
 
 
 def serve() -> None:
-    """Run the rehearsals named on standard input, and print how many kernels they compiled."""
+    """Run the rehearsals that the arguments name, and print how many kernels they compiled."""
     gc.set_threshold(100_000)
     warnings.simplefilter("ignore")
-    for name in sys.stdin.read().splitlines():
+    for name in sys.argv[1:]:
         REHEARSALS[name]()
     print(DISPLAY.count)

@@ -89,7 +89,7 @@ def _evaluate() -> None:
     log = simulate(lake := models.lake(), episodes=100, seed=0)
     for horizon, method in product((None, 3), ("is", "pdis", "dr", "wdr")):
         best = exact.solve(lake, horizon=horizon)
-        given = {"q": exact.solve(lake).Q} if method.endswith("dr") else {}
+        given: Any = {"q": exact.solve(lake).Q} if method.endswith("dr") else {}
         evaluate(log, best.policy, method=method, horizon=horizon, **given)
 
 
@@ -169,7 +169,7 @@ def _learn_tables() -> None:
 
 def _learn_on_stepped_tables() -> None:
     # The wrapper hides the lake's model, so that it is stepped in Python.
-    env: Any = gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), abs)
+    env: Any = gymnasium.wrappers.TransformReward(gymnasium.make("FrozenLake-v1"), float)
     for name in (*LEARNERS, *online.definitions()):
         online.learn(env, name, episodes=1, seed=0, unsafe=[5])
 

@@ -129,10 +129,11 @@ class _KernelCache(FunctionCache):
 
 def _class_modules(kinds: Iterable[Any]) -> Iterator[str]:
     for kind in kinds:
-        if isinstance(kind, numba.types.BaseNamedTuple):
-            yield kind.instance_class.__module__
         if isinstance(kind, numba.types.BaseTuple):
-            yield from _class_modules(kind.types)
+            items: Any = kind
+            if hasattr(items, "instance_class"):  # a named tuple
+                yield items.instance_class.__module__
+            yield from _class_modules(items.types)
 
 
 class _CheckedFiles(IndexDataCacheFile):

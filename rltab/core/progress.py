@@ -1,5 +1,6 @@
 """A progress bar that appears only once work has proved long."""
 
+import math
 import sys
 import time
 from typing import Any, Self
@@ -31,6 +32,7 @@ class Progress:
         if self._bar is not None:
             self._bar.update(steps)
         elif time.monotonic() >= self._due:
+            self._due = math.inf  # so that no other thread opens a second bar
             from tqdm import tqdm
 
             # A notebook cannot move its cursor up, so there nested bars take turns on one line.

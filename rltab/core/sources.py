@@ -55,9 +55,11 @@ class Package:
         return not self._has_changed
 
     def path_of(self, module: str) -> str | None:
-        base = os.path.join(self.folder, *module.split(".")[1:])
-        paths = f"{base}.py", os.path.join(base, "__init__.py")
-        return next((path for path in paths if path in self.stamps), None)
+        base = self.folder + module[len(self.prefix) - 1 :].replace(".", os.sep)
+        for path in f"{base}.py", f"{base}{os.sep}__init__.py":
+            if path in self.stamps:
+                return path
+        return None
 
     def modules(self) -> list[str]:
         names = (os.path.relpath(path, self.folder)[:-3] for path in self.stamps)

@@ -22,12 +22,14 @@ from rltab.core.threads import core_count
 # What compiling a kernel takes, with the kernels that it calls.
 SECONDS_A_KERNEL, SECONDS_A_BYTE = 0.04, 2.2e-4
 # Time spent uncompiled, as multiples of that, after which a kernel is:
-SENT = 0.05  # sent to a worker, if the job is large
+SENT = 0.05  # sent to a worker that is idle, the neediest first
 COMPILED = 0.7  # compiled here
 OVERDUE = 2.0  # compiled here, though a worker was asked to
 # And the time of earlier runs, after which it is at once:
 RECURRING = 0.25  # sent to a worker
 HABITUAL = 2.0  # compiled here
+RECENT_SECONDS = 0.2  # since its last call, within which a kernel is likely to be called again
+WORKERS_PAY = 3000  # rows, from which a fit lasts long enough for a worker to start and help
 PATIENCE_SECONDS = 1.0  # for a worker to start
 LOOK_EVERY = 0.01  # seconds spent uncompiled, between looks for what a worker has compiled
 
@@ -38,7 +40,8 @@ class _Account:
 
     cost: float  # of compiling it
     spent: float = 0.0
-    looked: float = 0.0
+    looked: float = 0.0  # what had been spent at the last look in the cache
+    called: float = 0.0  # when it last was
     is_sent: bool = False
     must_compile: bool = False
 
@@ -157,13 +160,26 @@ def _paced(
                 workers.start()
         else:
             account.spent += time.thread_time() - started
-            if not account.is_sent and account.spent > SENT * account.cost:
-                account.is_sent = workers.send(kernel, signature)
+            account.called = time.monotonic()
+            if workers.is_idle():
+                _send_neediest(account.called)
             return answer
     if getattr(_this_thread, "foresees", False):
         raise _Foreseen
     workers.wait_for(kernel, signature, PATIENCE_SECONDS + OVERDUE * account.cost)
     return _compiled(kernel, signature, compile, arguments)(*arguments)
+
+
+def _send_neediest(now: float) -> None:
+    from rltab.core.first_run import workers
+
+    needs = {
+        order: each.spent / each.cost
+        for order, each in _accounts.copy().items()
+        if not (each.is_sent or each.must_compile) and now < each.called + RECENT_SECONDS
+    }
+    if needs and needs[order := max(needs, key=needs.__getitem__)] > SENT:
+        _accounts[order].is_sent = workers.send(*order)
 
 
 def _compiled(kernel: Any, signature: Any, compile: Callable[..., Any], arguments: Any) -> Any:

@@ -68,7 +68,8 @@ def translated(function: Any) -> Callable[..., Any]:
     definition = _definition(plain)
     if plain.__closure__ or any(isinstance(node, UNLIKE) for node in _nodes(definition)):
         raise NeedsCompiling(f"the syntax of {plain.__qualname__}")
-    names = {name: _stand_in(value) for name, value in _globals(plain).items()} | HELPERS
+    names: dict[str, Any] = {name: _stand_in(value) for name, value in _globals(plain).items()}
+    names |= HELPERS
     names["__builtins__"] = {name: getattr(builtins, name) for name in BUILTINS}
     parameters = ", ".join(each.arg for each in definition.args.args)
     module: Any = ast.parse(f"def {plain.__name__}({parameters}): ...")
@@ -130,7 +131,7 @@ def _stand_in(value: Any) -> Any:
     if hasattr(value, "py_func"):
         return translated(value)
     if name := getattr(value, "method_name", None):
-        method = cache(lambda kind: translated(getattr(kind, name)))
+        method: Any = cache(lambda kind: translated(getattr(kind, name)))
         return lambda *arguments: method(type(arguments[0]))(*arguments)
     if isinstance(value, np.ndarray):
         return view(value)
@@ -167,6 +168,8 @@ class _Rewriter(ast.NodeTransformer):
                 loop.body.insert(0, ast.Expr(_call("allows_")))
             case ast.Call(ast.Name("unsigned"), [number]):  # the commonest call by far
                 return ast.BinOp(number, ast.BitAnd(), ast.Constant((1 << 64) - 1))
+            case ast.Call(ast.Name("max" | "min" as name), [first, second]):
+                return _chosen(ast.Lt() if name == "max" else ast.Gt(), first, second)
             case ast.Attribute(value, "size"):
                 return _call("size_", value)
             case ast.Call(ast.Attribute(value, "copy"), []):
@@ -181,6 +184,17 @@ class _Rewriter(ast.NodeTransformer):
             case ast.Constant(int(number)) if abs(number) >= LARGEST_CONSTANT:
                 raise NeedsCompiling("a constant for hashing")
         return node
+
+
+def _chosen(is_passed_over: ast.cmpop, first: ast.expr, second: ast.expr) -> ast.expr:
+    """Return `max` or `min` of two as a conditional, which Python runs several times as fast."""
+    names = [f"value_{id(each)}" for each in (first, second)]
+    kept = [
+        ast.NamedExpr(ast.Name(n, ast.Store()), e)
+        for n, e in zip(names, (first, second), strict=True)
+    ]
+    test = ast.Compare(kept[0], [is_passed_over], [kept[1]])
+    return ast.IfExp(test, ast.Name(names[1], ast.Load()), ast.Name(names[0], ast.Load()))
 
 
 def _sure_items(loop: ast.For) -> int:
@@ -207,11 +221,11 @@ def _cast(kind: Any) -> Callable[[Any], int]:
     least, mask = int(np.iinfo(kind).min), (1 << np.iinfo(kind).bits) - 1
 
     def signed(number: Any) -> int:
-        return ((number - least) & mask) + least  # type: ignore[no-any-return]
+        return ((number - least) & mask) + least
 
     found: Any = signed if least else lambda number: number & mask
     found.dtype = np.dtype(kind)  # so that np.zeros takes it
-    return found  # type: ignore[no-any-return]
+    return found
 
 
 def _zeros(shape: Any, kind: Any = np.float64) -> Any:
@@ -230,7 +244,7 @@ KNOWN: dict[Any, Any] = CASTS | {
 HELPERS = {
     "allows_": CLOCK.allows,
     "size_": lambda array: array.nbytes // array.itemsize,
-    "copy_": lambda array: memoryview(np.array(array)),
+    "copy_": lambda array: view(np.array(array)),
     "item_": _item,
     "square_": lambda number: number * number,
 }

@@ -18,20 +18,21 @@ from rltab.core.numba_internals import COMPILER_LOCK, is_cached, start_compiler
 from rltab.core.threads import core_count
 
 MOST_WORKERS = 3  # each takes some 200 MB, and more would only compile the same helpers again
-POLL_SECONDS = 0.01
+POLL_SECONDS = 0.02
 
 Order = tuple[Any, tuple[Any, ...]]  # a kernel and a signature
 
 _workers: dict["subprocess.Popen[bytes]", list[Order]] = {}  # each with its orders, in turn
+_polled = 0.0
 
 
-def python(module: str, **settings: Any) -> "subprocess.Popen[bytes]":
+def python(module: str, *arguments: str, **settings: Any) -> "subprocess.Popen[bytes]":
     """Start a process that imports what this one does, and calls a module's `serve`."""
     # Under the command's name, rltab does not import Gymnasium.
     program = f"import sys; sys.argv[0] = 'rltab'; from {module} import serve; serve()"
     path = os.pathsep.join(os.path.abspath(each) for each in sys.path)
     env = os.environ | {"PYTHONPATH": path, "RLTAB_INTERPRET": "0", "RLTAB_THREADS": "1"}
-    command = [sys.executable, "-P", "-c", program]
+    command = [sys.executable, "-P", "-c", program, *arguments]
     return subprocess.Popen(command, env=env, stdin=subprocess.PIPE, **settings)
 
 
@@ -60,6 +61,15 @@ def send(kernel: Any, signature: tuple[Any, ...]) -> bool:
     return True
 
 
+def is_idle() -> bool:
+    """Whether some worker has nothing left to compile. Between polls, the answer is no."""
+    global _polled
+    if not _workers or time.monotonic() < _polled + POLL_SECONDS:
+        return False
+    _polled = time.monotonic()
+    return not all(map(_backlog, list(_workers)))
+
+
 def wait_for(kernel: Any, signature: tuple[Any, ...], seconds: float) -> None:
     """Wait for a kernel if a worker is on it already, but not for longer than `seconds`."""
     stop = time.monotonic() + seconds
@@ -74,7 +84,7 @@ def wait_for(kernel: Any, signature: tuple[Any, ...], seconds: float) -> None:
 
 def _backlog(worker: "subprocess.Popen[bytes]") -> list[Order]:
     with COMPILER_LOCK:
-        orders = _workers[worker]
+        orders = _workers.get(worker, [])
         while orders and is_cached(*orders[0]):
             del orders[0]
         return orders

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rltab.core.first_run.pacing import WORKERS_PAY, foresee
 from rltab.core.policy import Policy
 from rltab.core.progress import Progress
 from rltab.core.propensities import check_propensities
@@ -34,6 +35,7 @@ from rltab.offline.learners.pessimistic import NEARLY_ONE
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.learners.tabular import Candidates, learn
 from rltab.ope.assumptions.analysis import Analysis, analyse
+from rltab.ope.assumptions.association import tiny_association
 from rltab.ope.crossfit.folded_log import THREADED_OUTCOMES, FoldedLog
 from rltab.ope.crossfit.scores import PairedScores, RowScorer, score_units
 from rltab.ope.estimand import Estimand, for_policy, over_logged_steps
@@ -68,6 +70,8 @@ class Estimates(NamedTuple):
 
 def fit_log(source: Source, method: str, seed: int, request: Request, **settings: Any) -> Fit:
     """Fit a log in memory or in pieces. `settings` are those of `Estimand.of`."""
+    if len(source) > max(source.n_episodes, WORKERS_PAY):  # the past of its episodes is tested
+        foresee(tiny_association)
     with Progress("fitting", 3, "stages") as progress, Workers() as workers:
         summary = summarise(source)
         if summary.has_propensity:

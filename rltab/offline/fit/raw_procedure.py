@@ -23,8 +23,8 @@ from rltab.offline.fit.verdict import OBSERVATIONAL, RANDOMISED, decide
 from rltab.offline.learners.score_curve import ScoreCurve
 from rltab.offline.trees.candidates import SHARP, SINGLE, TABLE, TREES
 from rltab.offline.trees.choosing import Learned, learn_policies
-from rltab.offline.trees.search import best_cut
-from rltab.ope.assumptions.association import association
+from rltab.offline.trees.search import tiny_search
+from rltab.ope.assumptions.association import tiny_association
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.estimand import NOTICEABLE
 from rltab.ope.estimate import figure
@@ -40,7 +40,7 @@ def fit_raw(
     source: Source, seed: int, max_leaves: int | None, model: Any, request: Request, **settings: Any
 ) -> Fit:
     """Fit a log in memory or in pieces. `settings` are those of `Estimand.of`."""
-    foresee(_tiny_search, _tiny_test)
+    foresee(tiny_association, tiny_search)
     with Progress("fitting", 3, "stages") as progress, one_thread():
         list(source.map(check_propensities))
         modelled = modelled_log(source, seed, model, **settings)
@@ -180,11 +180,3 @@ def _notes(modelled: ModelledLog, found: Judgement) -> tuple[str, ...]:
     if summary.cluster_name:
         notes.append(f"Splits and errors follow the clusters in {summary.cluster_name!r}.")
     return tuple(notes)
-
-
-def _tiny_search() -> None:
-    best_cut(np.zeros((2, 2), np.uint8), np.ones((2, 2)), 1, np.zeros(2), 0.0, 1, 2)
-
-
-def _tiny_test() -> None:
-    association(np.zeros((2, 2), np.float32), np.zeros((2, 2)), *np.zeros((2, 2), np.int32))

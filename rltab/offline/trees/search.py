@@ -10,7 +10,7 @@ leaves of every pair of cuts, as in MurTree (Demirović and others, JMLR 23, 202
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats
-from rltab.core.jit import lean_kernel
+from rltab.core.jit import kernel, lean_kernel
 from rltab.ope.nuisance.design import Bytes
 
 BINS = 16
@@ -56,9 +56,15 @@ def best_cut(
     plain = _worth(np.stack([below, total - below], axis=2), roots)
     sides = plain.copy()
     if depth > 1:
-        _cut_again(bins, scores, costs, roots, np.empty((BINS, BINS, scores.shape[1])), sides)
+        _cut_again(bins, scores, costs, roots, sides)
     rests = _worth(total, roots) + costs[:n_first] * np.sqrt(total[0])
     return _best(sides, plain, rests, 1e-12 * float(np.abs(scores[:, 1:]).sum()))
+
+
+def tiny_search() -> None:
+    """Call the kernels of a search, so that a first run can foresee them."""
+    codes = np.zeros((2, 2), np.uint8)
+    best_cut(recoded(codes, np.arange(2), codes), np.ones((2, 2)), 1, np.zeros(2), 0.0, 1, 2)
 
 
 def _worth(sums: Floats, roots: Floats) -> Floats:
@@ -66,10 +72,9 @@ def _worth(sums: Floats, roots: Floats) -> Floats:
     return sums[..., 1:].max(axis=-1, initial=0.0) - roots[sums[..., 0].astype(np.intp)]
 
 
-@lean_kernel
-def _cut_again(
-    bins: Bytes, scores: Floats, costs: Floats, roots: Floats, joint: Floats, sides: Floats
-) -> None:
+@kernel
+def _cut_again(bins: Bytes, scores: Floats, costs: Floats, roots: Floats, sides: Floats) -> None:
+    joint = np.empty((BINS, BINS, scores.shape[1]))
     for first in range(len(sides)):
         for second in range(first, len(bins)):
             _joint(bins[first], bins[second], scores, joint)
@@ -95,7 +100,7 @@ def _best(sides: Floats, plain: Floats, rests: Floats, slack: float) -> tuple[fl
 @lean_kernel
 def _joint(first: Bytes, second: Bytes, scores: Floats, joint: Floats) -> None:
     """Fill `joint[i, j]` with the sums of the rows whose bins are at most i and j."""
-    size, _, width = joint.shape  # a constant size would be unrolled, and slow to compile
+    size, _, width = joint.shape  # with BINS here, it takes longer to compile
     for i in range(size):
         for j in range(size):
             for c in range(width):

@@ -60,6 +60,12 @@ def association(
     return p.transpose(0, 2, 1)
 
 
+def tiny_association() -> None:
+    """Call the kernel of `association`, so that a first run can foresee it."""
+    codes = np.zeros(2, np.int32)
+    association(np.zeros((2, 2), np.float32), np.zeros((2, 2)), codes, codes)
+
+
 def bonferroni(p_values: Floats) -> float | None:
     """Return the least p-value times the number of tests, or None if there are none."""
     made = p_values[~np.isnan(p_values)]

@@ -69,13 +69,15 @@ KINDS = {
     "three steps, by a state": partial(frail, by_action=False, in_state=True),
     "three steps, by a column": partial(frail, by_action=False),
     "three steps, by a column and the action": partial(frail, by_action=True),
-    "the same, observational": partial(frail, by_action=True, randomised=False),
+    "three steps, by both, observational": partial(frail, by_action=True, randomised=False),
     "thirty steps, by a state": relapses,
     "thirty steps, at random": partial(relapses, lost=(0.1, 0.1)),
     "missing outcomes, by a state": partial(unanswered, discrete=True),
     "missing outcomes, by a measurement": unanswered,
     "missing outcomes, by a column and the action": partial(unanswered, by_action=True),
-    "the same, observational ": partial(unanswered, by_action=True, randomised=False),
+    "missing outcomes, by both, observational": partial(
+        unanswered, by_action=True, randomised=False
+    ),
 }
 
 
@@ -100,6 +102,6 @@ if __name__ == "__main__":
     for name in KINDS:
         withheld, covered, error, truth = run_kind(name, logs).mean(axis=0)
         print(
-            f"| {name.strip()} | {withheld:.0%} | {covered:.0%} | {error:+.3f} | {truth:.3f} |",
+            f"| {name} | {withheld:.0%} | {covered:.0%} | {error:+.3f} | {truth:.3f} |",
             flush=True,
         )

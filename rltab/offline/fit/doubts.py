@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Floats
+from rltab.core.errors import ConvergenceError
 from rltab.core.policy import Policy
 from rltab.offline.design.allocation import Allocation
 from rltab.offline.design.cells import Cells, leaf_cells, table_cells
@@ -97,9 +99,16 @@ def _sensitivity(
 
 
 def _next_step(fit: Fit, read_cells: Callable[[], Cells], is_sound: bool) -> NextStep:
-    gain, size, allocation = fit.gain, fit.policy.n_states * fit.policy.n_actions, None
+    size = fit.policy.n_states * fit.policy.n_actions
     if size <= max(CELLS_A_ROW * fit.n_transitions, FEW_CELLS) and fit.policy.n_actions > 1:
-        allocation = Allocation(read_cells(), fit.n_episodes, fit.evidence == RANDOMISED)
+        with suppress(ConvergenceError):  # other chances may make episodes too long to value
+            allocation = Allocation(read_cells(), fit.n_episodes, fit.evidence == RANDOMISED)
+            return _designed(fit, allocation, is_sound)
+    return _designed(fit, None, is_sound)
+
+
+def _designed(fit: Fit, allocation: Allocation | None, is_sound: bool) -> NextStep:
+    gain = fit.gain
     has_choice = allocation is None or np.count_nonzero(allocation.cells.counts, axis=1).max() > 1
     if not is_sound:
         found = NextStep(aim=MEND)

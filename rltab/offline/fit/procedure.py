@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rltab.core.errors import ConvergenceError, InfiniteValueError
 from rltab.core.first_run.pacing import WORKERS_PAY, foresee
 from rltab.core.policy import Policy
 from rltab.core.progress import Progress
@@ -173,10 +174,13 @@ def _planned(analysis: Analysis, plans: Plans) -> Choice:
     return Choice(plans.policy, plans.policies, scorer, scores, curve)
 
 
-def _tailoring(analysis: Analysis, choice: Choice, single: Policy, ahead: float) -> Estimate:
+def _tailoring(analysis: Analysis, choice: Choice, single: Policy, ahead: float) -> Estimate | None:
     """Return the gain over the single action. All the log chose that, which can only flatter it."""
     against = analysis.against(single, checked=False)
-    scores = score_units(analysis.folded, choice.scorer, against.baseline_scorer)
+    try:
+        scores = score_units(analysis.folded, choice.scorer, against.baseline_scorer)
+    except (InfiniteValueError, ConvergenceError):  # with gamma = 1, one action may never end
+        return None
     return appraise(against, choice.policies, scores, ahead=ahead).gain
 
 

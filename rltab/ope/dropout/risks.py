@@ -70,9 +70,10 @@ def running_product(log: Log, weights: Any) -> Floats:
 
 
 def needs_weights(source: Source) -> bool:
-    """Say if short episodes leave some states sooner than others, by Pearson's χ² within steps.
+    """Say if short episodes lose more decisions in some states, by Pearson's χ² within steps.
 
-    A projection past the log is left to the counted model, which such drop-out does not bias.
+    That skews even the states in which they seem to start. A cut-off after a whole row does not,
+    so it is left to the counted model, as is a projection past the log.
     """
     from scipy.special import chdtrc
 
@@ -97,14 +98,15 @@ def needs_weights(source: Source) -> bool:
 
 
 def sizes_of(log: Log) -> tuple[int, int, bool]:
-    """Return the longest episode, the independent units, and whether any episode is cut off."""
+    """Return the longest episode, the independent units, and whether any decision was lost."""
     units = log.n_episodes if log.clusters is None else len(log.clusters.labels)
-    return int(log.lengths.max()), units, log.unfinished is not None or len(log.cut_lengths) > 0
+    return int(log.lengths.max()), units, log.unfinished is not None
 
 
 def _counts(steps: int, log: Log) -> Floats:
     """Count the decisions at risk and those lost, as (2, ways × steps, states)."""
     risks, size = Risks.of(log := log.first_steps(steps), steps), steps * log.n_states
     place = risks.step * log.n_states + risks.column(log, "state")
-    counts = [np.bincount(place[each], minlength=size) for each in (*risks.at_risk, *risks.is_lost)]
+    ways = *risks.at_risk[:CUT_OFF], *risks.is_lost[:CUT_OFF]
+    counts = [np.bincount(place[each], minlength=size) for each in ways]
     return np.reshape(counts, (2, -1, log.n_states)) + 0.0

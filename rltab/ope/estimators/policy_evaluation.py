@@ -192,7 +192,8 @@ class PolicyEvaluation:
     def _leave_endless_loops(self) -> None:
         """With gamma = 1, a loop that pays nothing is as good as an ending, and others diverge."""
         model = self.model
-        unpaid = model.chain(self._chances * (self._reward() == 0)[model.pairs.state])
+        is_nil = np.abs(self._reward()) <= 1e-14 * np.abs(model.reward).max()  # but for rounding
+        unpaid = model.chain(self._chances * is_nil[model.pairs.state])
         self._change(unpaid.endless(), rest=0.0)
         loop = self.chain.closed_classes() + 1
         self.loops = loop > 0

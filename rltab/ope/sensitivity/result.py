@@ -41,7 +41,8 @@ class Sensitivity:
 
     An unlogged cause has strength Λ if it multiplies or divides the odds of an action by at most Λ.
     `strength` is the least that could bring the estimate to 0, and `strength_low` the interval's
-    lower end. Each is 1 if that is not above 0 anyway, and at most 10, which means "10 or more".
+    lower end. Each is 1 if that is not above 0 anyway, and at most the `curve`'s last strength,
+    which means "that or more". That is 10, unless a cause so strong could make episodes endless.
     `columns` are the logged ones on the same scale, strongest first.
 
     With `per_step`, the cause acts at each step, and is taken to be drawn afresh each time.
@@ -66,10 +67,14 @@ class Sensitivity:
         columns: dict[str, float],
         *,
         per_step: bool,
-    ) -> Sensitivity:
+    ) -> Sensitivity | None:
         """Widen a gain, the sum of some problems' values, by their worst and best cases."""
         strengths = np.array(STRENGTHS)
-        down, up = _loss(problems, strengths), _loss([p.mirrored() for p in problems], strengths)
+        losses = [worst_case(p, strengths) for each in problems for p in (each, each.mirrored())]
+        if len(strengths := strengths[: min(len(each.fall) for each in losses)]) < 2:
+            return None
+        parts = np.array([np.array(each)[:, : len(strengths)] for each in losses])
+        down, up = (Loss(p[:, 0].sum(0), p[:, 1].max(0)) for p in (parts[::2], parts[1::2]))
         least, most = gain.value - down.fall, gain.value + up.fall
         low = least - (gain.value - gain.low) * np.sqrt(np.maximum(down.variance_ratio, 1))
         high = most + (gain.high - gain.value) * np.sqrt(np.maximum(up.variance_ratio, 1))
@@ -84,12 +89,13 @@ class Sensitivity:
         return replace(found, strength=found._erasing("least"), strength_low=found._erasing("low"))
 
     def bounds(self, strength: float) -> Bounds:
-        """Return the gain's bounds under a cause of some strength, from 1 to 10."""
+        """Return the gain's bounds under a cause of some strength, within the `curve`."""
         most = self.curve[-1].strength
         if not (isinstance(strength, Real) and 1 <= strength <= most):
             raise InputError(f"strength must be an odds ratio from 1 to {most:g}, got {strength!r}")
         at = np.array([float(strength)])
-        return Bounds(at.item(), *(self._at(name, at).item() for name in Bounds._fields[1:]))
+        least, most, low, high = (self._at(name, at).item() for name in Bounds._fields[1:])
+        return Bounds(at.item(), least, most, min(low, least), max(high, most))
 
     def _at(self, name: str, strengths: Floats) -> Floats:
         """Interpolate a bound's shift over 1 − 1/Λ, which is a tail's mean, so changes slowly."""
@@ -132,8 +138,3 @@ class Sensitivity:
     def _factor(self, strength: float) -> str:
         most = self.curve[-1].strength
         return f"over {most:g}" if strength >= most else f"{strength:.3g}"
-
-
-def _loss(problems: Sequence[Problem], strengths: Floats) -> Loss:
-    found = np.array([worst_case(problem, strengths) for problem in problems])
-    return Loss(found[:, 0].sum(axis=0), found[:, 1].max(axis=0))

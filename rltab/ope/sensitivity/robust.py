@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rltab.core.arrays import Counts, Floats, frozen
+from rltab.core.errors import ConvergenceError
 from rltab.ope.intervals.analytic import dot
 from rltab.planning.chain import Chain
 
@@ -85,10 +86,13 @@ class Loss(NamedTuple):
 
 
 def worst_case(problem: Problem, strengths: Floats) -> Loss:
-    """Solve the robust Bellman equation at some rising `strengths`, the first of which is 1."""
+    """Solve the robust Bellman equation at some rising `strengths`, the first of which is 1.
+
+    The result stops short of any strength that could make episodes too long to value.
+    """
     solve = _backward_induction if len(problem.visits) > 1 else _policy_iteration
     values, variances = solve(problem, strengths)
-    ratio = variances / variances[0] if variances[0] > 0 else np.ones(len(strengths))
+    ratio = variances / variances[0] if variances[0] > 0 else np.ones(len(values))
     return Loss(np.maximum(values[0] - values, 0.0), ratio)
 
 
@@ -157,7 +161,10 @@ def _policy_iteration(problem: Problem, strengths: Floats) -> tuple[Floats, Floa
         tilt.at(strength)
         for _ in range(MOST_ROUNDS):
             chain = Chain.of_pairs(first, indptr, target, frozen(tilt.chance[0].copy()), each)
-            U = np.append(chain.values(tilt.mean(steps.residual)[0, :-1], gamma), 0.0)[None]
+            try:
+                U = np.append(chain.values(tilt.mean(steps.residual)[0, :-1], gamma), 0.0)[None]
+            except ConvergenceError:
+                return np.array(values or [0.0]), np.array(variances or [0.0])
             tilt = _Tilt(steps, U, gamma).at(strength)
             # What another round would take off, to first order.
             rest = dot(visits, (U - tilt.mean(tilt.y))[0, :-1])

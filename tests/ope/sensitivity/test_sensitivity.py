@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from scipy.stats import norm
@@ -56,6 +57,14 @@ def test_a_normal_cost_has_its_closed_form(method):
     assert fit.sensitivity.bounds(1)[1:] == (fit.gain.value,) * 2 + (fit.gain.low, fit.gain.high)
 
 
+@PATHS
+def test_a_baseline_gets_bounds_too_except_where_it_agrees(method):
+    """They differ in half the rows. Unseen cures may be 2/5 to 11/15, against 4/15 to 3/5."""
+    fit = rltab.fit(cures(), one_step=True, method=method, baseline={0: 1, 1: 0})
+    shifts = np.subtract(fit.sensitivity.bounds(1.5)[1:3], fit.gain.value)
+    np.testing.assert_allclose(shifts, [-0.5 * (0.15 + 0.05), 0.5 * (0.1 + 0.1 / 3)], atol=0.006)
+
+
 @pytest.mark.parametrize("name", ["three steps, table", "twenty steps, table", "three steps, raw"])
 def test_the_bounds_hold_a_truth_that_the_interval_misses(name):
     kind = KINDS[name]
@@ -93,3 +102,17 @@ def test_it_does_not_apply_to_a_randomised_log_or_after_a_failed_check():
     assert rltab.fit(table | {"propensity": chances}, one_step=True).sensitivity is None
     seen = table | {"x": table["action"] + table["reward"]}
     assert rltab.fit(seen, one_step=True).sensitivity is None
+
+
+@pytest.mark.parametrize("name", ["three steps, table", "three steps, raw"])
+def test_a_partitioned_log_gives_the_same_doubts(name):
+    dd = pytest.importorskip("dask.dataframe")
+    rng = np.random.default_rng(5)
+    table = pd.DataFrame(KINDS[name].run(rng, 600, 1.01)).sort_values(["episode", "step"])
+    table = table[table.step <= np.repeat(rng.integers(0, 9, 600), 3)]
+    table["reward"] += rng.normal(0, 3, len(table))
+    whole, pieces = (
+        rltab.fit(each, state="x", gamma=1) for each in (table, dd.from_pandas(table, 3))
+    )
+    np.testing.assert_allclose(whole.sensitivity.curve, pieces.sensitivity.curve, rtol=1e-6)
+    assert whole.next_step.episodes == pieces.next_step.episodes

@@ -16,7 +16,7 @@ import numpy as np
 from rltab.core.arrays import Counts, Floats
 from rltab.core.jit import kernel
 from rltab.ope.crossfit.modelled_log import ModelledLog
-from rltab.ope.nuisance.design import CODES, Bytes
+from rltab.ope.nuisance.design import CODES, Bytes, Design
 
 ALONE, JOINED = 16, 4  # bins of a number
 MOST_ROWS, WORK = 30_000, 5e7
@@ -44,7 +44,7 @@ def leftover_bias(modelled: ModelledLog, u: Floats, e: Floats) -> float:
     every = int(np.ceil(len(u) / min(MOST_ROWS, WORK / len(listed))))
     codes, step = sample.episodes.rows.codes[:, ::every], sample.step[::every]
     zeros = np.zeros((1, len(step)), np.uint8)
-    bins = np.vstack((design.binned(codes, ALONE), design.binned(codes, JOINED), zeros))
+    bins = np.vstack((_bins(design, codes, ALONE), _bins(design, codes, JOINED), zeros))
     sizes, groupings = bins.max(axis=1).astype(np.int64) + 1, np.array(listed)
     groupings = groupings[sizes[groupings].prod(axis=1) <= max(len(step), CODES + 1)]
     u, e, total = _centred(u[::every], step), _centred(e[::every], step), 0.0
@@ -56,6 +56,12 @@ def leftover_bias(modelled: ModelledLog, u: Floats, e: Floats) -> float:
         cell = np.ravel_multi_index(tuple(bins[groupings[best]]), sizes[groupings[best]])
         u, e, total = _centred(u, cell), _centred(e, cell), total + sums[best]
     return float(COARSENESS * total / len(step) * len(sample.step) / len(sample.firsts))
+
+
+def _bins(design: Design, codes: Bytes, bins: int) -> Bytes:
+    """Bin the numbers. Gaps and categories stay apart, since opposite errors would cancel."""
+    is_category = np.array([[each.edges is None] for each in design.codings])
+    return np.where(is_category | (codes == 0), codes, design.binned(codes, bins) + 1)
 
 
 def _centred(values: Floats, group: Counts) -> Floats:

@@ -208,7 +208,7 @@ class _Way:
         some = np.arange(0, len(self.lost), -(-len(self.lost) // MOST_TESTED))
         if not len(design.term_columns):
             return np.empty(0)
-        terms = np.vstack((design.matrix(codes[:, some]), design.binned(codes[:, some], 3) == 2))
+        terms = np.vstack((design.matrix(codes[:, some]), design.binned(codes[:, some], 3) == 1))
         return self._p(terms.T, self.lost[some], rows=some)
 
     def _p(self, x: Any, y: Floats, used: Mask | None = None, rows: Any = slice(None)) -> Floats:

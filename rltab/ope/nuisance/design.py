@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice, product
+from itertools import product
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,7 +16,6 @@ Bytes = NDArray[np.uint8]
 CODES = 255  # of a column, with 0 for a gap: as many as the boosting library tells apart
 EDGE_ROWS = 20_000  # from which quantiles are taken
 RARE = 5  # rows, below which a category joins the others that are rare
-MOST_PRODUCTS = 36  # of the terms of one pair of columns
 MOST_INDICATORS = 30  # of a column's categories in a linear model
 WAVES = 12
 SKEWED = 0.9  # a column's correlation with its ranks, below which both are offered
@@ -116,11 +115,9 @@ class Design:
             )
             terms += [(column, np.pad(_standard(w, shares), (0, CODES - len(w)))) for w in waves]
         own = [
-            np.flatnonzero(self.term_columns == j)[: None if each.edges is None else 3].tolist()
-            for j, each in enumerate(self.codings)
+            np.flatnonzero(self.term_columns == j)[:3].tolist() for j in range(len(self.codings))
         ]
-        every = (islice(product(own[one], own[other]), MOST_PRODUCTS) for one, other in pairs)
-        products = tuple(chain.from_iterable(every))
+        products = tuple(both for one, other in pairs for both in product(own[one], own[other]))
         columns, values = (np.array(each) for each in zip(*terms, strict=True))
         return Design(self.codings, columns, values, products)
 
@@ -129,16 +126,12 @@ class Design:
         return np.array([each.codes(columns[each.name]) for each in self.codings])
 
     def binned(self, codes: Bytes, bins: int) -> Bytes:
-        """Join a number's codes into at most so many bins of near-equal shares, counted from 1.
-
-        Gaps and categories stay apart, since opposite effects would cancel in one bin.
-        """
-        binned = codes.copy()
-        for row, coding in zip(binned, self.codings, strict=True):
-            if coding.edges is not None:
-                table = ((coding.shares.cumsum() - coding.shares / 2) * bins).clip(0, bins - 1) + 1
-                row[:] = np.append(0, table[1:]).astype(np.uint8).take(row, mode="clip")
-        return binned
+        """Join each column's codes into at most so many bins of near-equal shares."""
+        tables = (
+            ((c.shares.cumsum() - c.shares / 2) * bins).clip(0, bins - 1) for c in self.codings
+        )
+        both = zip(tables, codes, strict=True)
+        return np.array([table.astype(np.uint8).take(row, mode="clip") for table, row in both])
 
     def matrix(self, codes: Bytes) -> Floats:
         """Return the linear terms of some rows, as (terms, rows)."""

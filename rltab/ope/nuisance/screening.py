@@ -29,7 +29,7 @@ class Screened(NamedTuple):
 def screen(design: Design, codes: Bytes, residuals: Floats) -> Screened:
     """Test if the bins of each column and pair predict any of some residuals (rows, k), by χ².
 
-    Categories are always worth boosting, since one rare level may matter.
+    Categories are always worth boosting, since their order gives no bins.
     """
     from scipy.special import chdtrc
 
@@ -39,8 +39,7 @@ def screen(design: Design, codes: Bytes, residuals: Floats) -> Screened:
 
     def p_values(first: Counts, second: Counts, bins: int, every: int) -> Floats:
         binned = design.binned(codes[:, ::every], bins)
-        sizes = binned.max(axis=1).astype(np.int64) + 1
-        squares, cells = _between(binned, first, second, sizes, residuals[::every].copy())
+        squares, cells = _between(binned, first, second, bins, residuals[::every].copy())
         freedom = np.maximum(cells - 1, 1)[:, None]
         return chdtrc(freedom, squares.clip(0)).min(axis=1) * squares.shape[1]
 
@@ -61,7 +60,7 @@ def screen(design: Design, codes: Bytes, residuals: Floats) -> Screened:
 
 @kernel
 def _between(
-    binned: Bytes, first: Counts, second: Counts, sizes: Counts, residuals: Floats
+    binned: Bytes, first: Counts, second: Counts, bins: int, residuals: Floats
 ) -> tuple[Floats, Floats]:
     """Return each pair's sums of squares between its cells, and their number.
 
@@ -72,23 +71,22 @@ def _between(
     squares, cells = np.zeros((len(first), width)), np.zeros(len(first))
     for pair in range(len(first)):
         one, other = binned[first[pair]], binned[second[pair]]
-        rows, columns = sizes[first[pair]], sizes[second[pair]]
-        sums = np.zeros((rows + 1, columns + 1, width + 1))  # with the margins last
+        sums = np.zeros((bins + 1, bins + 1, width + 1))  # with the margins last
         for row in range(len(residuals)):
             i, j = one[row], other[row]
             sums[i, j, width] += 1
             for k in range(width):
                 sums[i, j, k] += residuals[row, k]
         is_alone = first[pair] == second[pair]
-        for i in range(rows):
-            for j in range(columns):
+        for i in range(bins):
+            for j in range(bins):
                 for k in range(0 if is_alone else width + 1):
-                    sums[i, columns, k] += sums[i, j, k]
-                    sums[rows, j, k] += sums[i, j, k]
-        for i in range(rows + 1):
-            for j in range(columns + 1):
+                    sums[i, bins, k] += sums[i, j, k]
+                    sums[bins, j, k] += sums[i, j, k]
+        for i in range(bins + 1):
+            for j in range(bins + 1):
                 if sums[i, j, width]:
-                    sign = 1 if i < rows and j < columns else -1
+                    sign = 1 if i < bins and j < bins else -1
                     cells[pair] += sign
                     for k in range(width):
                         squares[pair, k] += sign * sums[i, j, k] ** 2 / sums[i, j, width]

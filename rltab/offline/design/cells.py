@@ -52,7 +52,7 @@ def table_cells(folded: FoldedLog, policy: Policy, baseline: Policy | None) -> C
         return table(sum(each.visits[pairs.state] * each.wanted for each in found.stages()))  # type: ignore[arg-type]
 
     evaluation = PolicyEvaluation(model, policy, estimand)
-    rival = baseline and occupancy(PolicyEvaluation(model, baseline, estimand))
+    rival = None if baseline is None else occupancy(PolicyEvaluation(model, baseline, estimand))
     Q, variances = model.moments(evaluation.V[len(evaluation.V) // 2], estimand.gamma)
     Q = Q - pairs.by_state(model.behaviour_policy * Q)[pairs.state]
     counts = table(model.counts)
@@ -78,7 +78,7 @@ def leaf_cells(
     rows, shape = modelled.sample, (policy.n_states, policy.n_actions)
     found, state = next(follow([policy], window, rows)), states_of(policy, rows).astype(np.int64)
     by_pair = partial(np.bincount, state * shape[1] + rows.log.action, minlength=np.prod(shape))
-    counts, n = by_pair().reshape(shape) + 0.0, rows.log.n_episodes
+    counts, n = by_pair().reshape(shape).astype(np.float64), rows.log.n_episodes
 
     def total(values: Floats) -> Floats:
         return np.column_stack([np.bincount(state, each, shape[0]) for each in values.T])
@@ -90,7 +90,8 @@ def leaf_cells(
     practice = _ratio(total(usual), sizes)
     is_whole = np.abs(usual - practice[state]).sum(axis=1).mean() / 2 < SAME_CHANCES
     practice = _practice(counts, practice)
-    wanted, rival = occupancy(found), baseline and occupancy(next(follow([baseline], window, rows)))
+    wanted = occupancy(found)
+    rival = None if baseline is None else occupancy(next(follow([baseline], window, rows)))
     logged, own = np.bincount(state, rows.presence, shape[0]) / n, wanted.sum(axis=1)
     step = _ratio(wanted, own[:, None]) - practice
 
@@ -115,7 +116,7 @@ def _practice(counts: Floats, chances: Floats | None) -> Floats:
     return chances / chances.sum(axis=1, keepdims=True)
 
 
-def _pooled(squares: Floats, counts: Floats) -> Floats:
+def _pooled(squares: np.ndarray, counts: Floats) -> Floats:
     """Shrink each pair's variance toward its state's, and that toward the whole log's."""
     freedom = np.maximum(counts - 1, 0)
     overall = squares.sum() / max(freedom.sum(), 1) or 1.0

@@ -294,7 +294,7 @@ class _Reader:
         held = np.repeat(log.numbers * 0.6180339887 % 1 < 1 / HELD_BACK, log.lengths)
         examples = Examples(self.design.codes(self.all_columns(log)), log.action, held)
         stage = (step * (self.steps <= MOST_STAGES)).astype(np.int32)
-        presence = (gamma ** np.arange(self.steps))[step]
+        presence: Any = (gamma ** np.arange(self.steps))[step]
         if self.dropout is not None:
             presence *= staying.so_far(log)
         episodes = Episodes(examples, log.reward + 0.0, onward, stage)

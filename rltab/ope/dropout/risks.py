@@ -109,4 +109,4 @@ def _counts(steps: int, log: Log) -> Floats:
     place = risks.step * log.n_states + risks.column(log, "state")
     ways = *risks.at_risk[:CUT_OFF], *risks.is_lost[:CUT_OFF]
     counts = [np.bincount(place[each], minlength=size) for each in ways]
-    return np.reshape(counts, (2, -1, log.n_states)) + 0.0
+    return np.array(counts, np.float64).reshape(2, -1, log.n_states)

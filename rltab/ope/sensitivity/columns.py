@@ -68,7 +68,7 @@ def row_strengths(modelled: ModelledLog, policy: Policy) -> dict[str, float]:
     return found
 
 
-def _strength(change: Floats, rows: Floats) -> float:
+def _strength(change: Floats, rows: np.ndarray) -> float:
     order = np.abs(change).argsort(kind="stable")
     return math.exp(abs(change[order[rows[order].cumsum().searchsorted(WITHIN * rows.sum())]]))
 

@@ -33,7 +33,7 @@ def table_problem(folded: FoldedLog, policy: Policy, rival: Policy | None) -> Pr
         used |= stage.moves.chances(model) > 0
     outcomes = _outcomes(folded, used)
     variances = model.moments(evaluation.V[len(evaluation.V) // 2], gamma)[1]
-    freedom = max(model.n_transitions - np.count_nonzero(model.seen), 1)
+    freedom = max(model.n_transitions - int(np.count_nonzero(model.seen)), 1)
     spread, borrowed = math.sqrt(dot(model.counts, variances) / freedom), 1 - model.behaviour_policy
 
     @lru_cache(1)
@@ -50,10 +50,10 @@ def table_problem(folded: FoldedLog, policy: Policy, rival: Policy | None) -> Pr
         pair = np.repeat(np.flatnonzero(hidden), 2)
         part = hidden[pair] / (counts[pair] + 1) / 2
         unseen = Steps(
-            2 * pair + 1, pairs.state[pair], np.full(len(pair), pairs.n_states), 0 * part, part,
-            np.resize([-spread, spread], len(pair)), 2 * part**2,
+            2 * pair + 1, pairs.state[pair].astype(np.int64), np.full(len(pair), pairs.n_states),
+            0 * part, part, np.resize([-spread, spread], len(pair)), 2 * part**2,
         )  # fmt: skip
-        both = Steps(*map(np.append, logged, unseen))
+        both = Steps._make(map(np.append, logged, unseen))
         return both.take(both.group.argsort(kind="stable"))
 
     def steps_at(step: int) -> Steps:
@@ -74,7 +74,7 @@ def _outcomes(folded: FoldedLog, used: np.ndarray) -> Steps:
     """
     model, pairs = folded.whole, folded.pairs
     of_outcome, is_read = pairs.outcome_pairs(), used & (model.pair_noise > 0)
-    found = []
+    found: list[tuple[np.ndarray, ...]] = []
     if is_read.any():
         rows = folded.sample
         (read,) = np.nonzero(is_read[rows.pair] & (rows.weight > 0))
@@ -84,8 +84,8 @@ def _outcomes(folded: FoldedLog, used: np.ndarray) -> Steps:
     (kept,) = np.nonzero((used & ~is_read)[of_outcome] & (model.prob > 0))
     found.append((of_outcome[kept], pairs.target[kept], model.prob[kept], model.reward[kept]))
     pair, target, share, reward = map(np.concatenate, zip(*found, strict=True))
-    pair, target = pair.astype(np.int64), np.minimum(target, pairs.n_states).astype(np.int64)
-    steps = Steps(pair, pairs.state[pair].astype(np.int64), target, share, share, reward, share)
+    group, target = pair.astype(np.int64), np.minimum(target, pairs.n_states).astype(np.int64)
+    steps = Steps(group, pairs.state[pair].astype(np.int64), target, share, share, reward, share)
     return steps.merged() if is_read.any() else steps
 
 

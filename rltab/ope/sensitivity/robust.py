@@ -12,7 +12,7 @@ takes the cause to be drawn afresh at each step, given the state.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -58,7 +58,8 @@ class Steps(NamedTuple):
             np.bincount(which, each)
             for each in (self.chance, self.hidden, self.noise, weight, weight * self.residual)
         )
-        return Steps(*self.take(firsts)[:3], chance, hidden, paid / total, noise)
+        sums: Any = chance, hidden, paid / total, noise
+        return Steps(*self.take(firsts)[:3], *sums)
 
 
 class Problem(NamedTuple):
@@ -156,7 +157,8 @@ def _policy_iteration(problem: Problem, strengths: Floats) -> tuple[Floats, Floa
     first, each = frozen(np.arange(len(start) + 1)), np.ones(len(start))
     indptr = frozen(steps.state.searchsorted(first).astype(np.uint32))
     target = frozen(steps.target.astype(np.uint32))
-    tilt, values, variances = _Tilt(steps, np.zeros((1, len(start) + 1)), gamma), list[float](), []
+    tilt = _Tilt(steps, np.zeros((1, len(start) + 1)), gamma)
+    values, variances = list[float](), list[float]()
     for strength in strengths[:, None]:
         tilt.at(strength)
         for _ in range(MOST_ROUNDS):

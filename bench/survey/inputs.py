@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 import rltab
 from rltab.envs import models
@@ -107,6 +108,28 @@ def undiscounted(scale):
 
 def horizon(scale):
     return Case(scale, _random(scale, 100), gamma=1, horizon=50)
+
+
+LOAN_COLUMNS = {
+    "state": ["score", "income", "debt", "branch", "owner"],
+    "action": "limit",
+    "reward": "margin",
+    "one_step": True,
+}
+
+
+def loans(scale):
+    """Credit limits that officers set by judgement: raw columns, gaps and no propensities."""
+    n, rng = int(ROWS * scale), np.random.default_rng(0)
+    score, income, debt = rng.normal(620, 60, n), rng.lognormal(10, 0.6, n), rng.beta(2, 5, n)
+    limit = np.digitize((score - 620) / 100 + rng.logistic(size=n), [-1, 1])
+    margin = np.log(income) + (limit - 1) * ((score - 600) / 60 - 3 * (debt > 0.5))
+    return pd.DataFrame({
+        "score": score.round(), "income": np.where(rng.random(n) < 0.1, np.nan, income.round()),
+        "debt": debt.round(3), "branch": rng.choice(list("ABCDEFGHIJKL"), n),
+        "owner": rng.choice(["yes", "no"], n), "limit": np.array(["cut", "hold", "raise"])[limit],
+        "margin": (margin + 2 * rng.standard_t(5, n)).round(2),
+    })  # fmt: skip
 
 
 KINDS = {

@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 
 import rltab
+from bench.survey.inputs import LOAN_COLUMNS, loans
 from rltab import envs
 from rltab.ope.evaluate import METHODS
 
@@ -52,6 +53,27 @@ def read_policy(case, folder):
 def save_and_load(case, folder):
     solution = rltab.solve(case.log)
     return lambda: rltab.load(solution.save(folder / "solution", overwrite=True))
+
+
+def observational(case, _):
+    log = rltab.read_log(case.log.to_frame().drop(columns="propensity"))
+    return partial(rltab.fit, log, **case.settings)
+
+
+def on_a_budget(case, _):
+    """The first action may be taken about half as often as a uniform logger takes it."""
+    budget = 0.5 * min(case.steps, 100) / case.mdp.n_actions
+    costs = {case.log.action_labels[0]: 1}
+    return partial(rltab.fit, case.log, action_cost=costs, budget=budget, **case.settings)
+
+
+def comparing(case, _):
+    policies = {"near": case.policy, "first": np.zeros(case.mdp.n_states, int)}
+    return partial(rltab.compare_policies, case.log, policies, **case.settings)
+
+
+def applying(case, _):
+    return partial(rltab.solve(case.log).policy.apply, case.log.to_frame()[["state"]])
 
 
 def learning(name):
@@ -99,6 +121,15 @@ ON_CASES = {
     },
     "evaluate bootstrap": with_policy(rltab.evaluate, "log", interval="bootstrap", resamples=200),
     "fit": on_log(rltab.fit),
+    "fit observational": observational,
+    "fit baseline": lambda case, _: partial(
+        rltab.fit, case.log, baseline=case.policy, subgroups="state", **case.settings
+    ),
+    "fit budget": on_a_budget,
+    "compare_policies": comparing,
+    "apply": applying,
+    "solve_soft": on_model(rltab.solve_soft),
+    "solve_robust": on_model(rltab.solve_robust, radius=0.1),
     **{f"learn {name}": learning(name) for name in ("q-learning", "sarsa", "ac", "nactd", "ppo")},
 }
 
@@ -137,6 +168,27 @@ def saving_a_fit(scale, folder):
     return partial(found.save, folder / "fit", overwrite=True)
 
 
+def on_loans(function, **more):
+    def prepare(scale, _):
+        table = loans(scale)
+        given = {name: each(table) if callable(each) else each for name, each in more.items()}
+        return partial(function, table, **LOAN_COLUMNS, **given)
+
+    return prepare
+
+
+def by_score(table):
+    return (table.score > 600).map({True: "raise", False: "hold"})
+
+
+def applying_rules(scale, _):
+    return partial(rltab.fit(loans(0.1), **LOAN_COLUMNS).policy.apply, loans(scale))
+
+
+def queue(scale):
+    return envs.models.queue(max(9, count(10_000, scale)))
+
+
 # On inputs of their own, given the scale.
 ON_SCALES = {
     "GridWorld": lambda scale, _: lambda: field(scale).mdp,
@@ -151,6 +203,18 @@ ON_SCALES = {
     ),
     "sweep": lambda scale, _: partial(rltab.sweep, envs.FrozenLake(), runs=count(10, scale)),
     "Fit.save": saving_a_fit,
+    "raw fit": on_loans(rltab.fit),
+    "raw fit subgroups": on_loans(rltab.fit, baseline=by_score, subgroups=["branch", "income"]),
+    "raw fit budget": on_loans(rltab.fit, action_cost={"raise": 1}, budget=0.1),
+    "raw evaluate": on_loans(rltab.evaluate, policy=by_score),
+    "raw compare_policies": on_loans(
+        rltab.compare_policies, policies=lambda table: {"mine": by_score(table), "all": "raise"}
+    ),
+    "raw apply": applying_rules,
+    "solve_average": lambda scale, _: partial(rltab.solve_average, queue(scale)),
+    "solve_constrained": lambda scale, _: partial(
+        rltab.solve_constrained, mdp := queue(scale), np.indices(mdp.R.shape)[1], 20
+    ),
     "learn on features": lambda scale, _: partial(
         rltab.learn, "acrobot_d", "sarsa", steps=count(20_000, scale), seed=0
     ),
@@ -168,6 +232,7 @@ def write_inputs(case, folder):
     """Write what the commands read, and return the names that they may use."""
     rltab.write_log(case.log, folder / "log.csv")
     rltab.solve(case.log).policy.to_csv(folder / "policy.csv")
+    loans(case.scale).to_csv(folder / "loans_log.csv", index=False)
     table = [
         f"{name},{environment},{score}"
         for name, runs in scores(case.scale).items()
@@ -184,6 +249,7 @@ def write_results(folder):
     subprocess.run(command("bench quick --out-root study"), cwd=folder, capture_output=True)
 
 
+LOANS = "--state score income debt branch owner --action limit --reward margin --one-step"
 # Each runs in a new process. One that holds neither log.csv nor a {name} runs at one size only.
 COMMANDS = (
     "--help",
@@ -192,6 +258,11 @@ COMMANDS = (
     "fit log.csv",
     "fit log.csv --out result --overwrite",
     "evaluate log.csv policy.csv",
+    "evaluate log.csv policy.csv always:wait uniform",
+    "apply policy.csv log.csv --out scored.csv --overwrite",
+    f"fit loans_log.csv {LOANS} --out rules --overwrite",
+    "apply rules loans_log.csv --out scored.csv --overwrite",
+    f"fit loans_log.csv --action-cost raise=1 --budget 0.1 {LOANS}",
     "solve grid:{side}",
     "generate --episodes {episodes} --out lake.csv --overwrite",
     "trials -a q-learning -e gw5s --trials {episodes} --out runs --overwrite",

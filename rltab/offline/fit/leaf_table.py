@@ -27,7 +27,7 @@ def leaf_table(
 
     That is what a decision in the state gains over the `baseline`, or else over logged practice,
     when each row gets the action of the split that never saw it. For single decisions, the effects
-    average to the gain.
+    average to the gain, except that a row in which the policy is the baseline gains nothing.
     """
     from scipy.special import stdtrit
 
@@ -88,9 +88,11 @@ def _sums(
     gains = np.mean([each.gains for each in follow(policies, 0, rows)], axis=0)
     gains *= rows.staying.kept
     scores = action_scores(rows) * rows.staying.kept[:, None]
+    chances = row_chances(policy, rows)
     if baseline is not None:
         gains -= np.mean([each.gains for each in follow([baseline], 0, rows)], axis=0)
-    agrees = row_chances(policy, rows)[np.arange(len(action)), action]
+        gains *= (chances != row_chances(baseline, rows)).any(axis=1)
+    agrees = chances[np.arange(len(action)), action]
 
     def by_batch(values: Floats) -> Any:
         place = state * batches + rows.unit % batches

@@ -203,3 +203,14 @@ def test_four_successes_against_none_prove_nothing(how):
     settings = {"baseline": 0, "one_step": True, **how}
     assert rltab.compare_policies(table, {"one": 1}, **settings)["one"].verdict == "cannot tell"
     assert rltab.fit(table, **settings).verdict == "cannot tell"
+
+
+def test_a_rule_that_does_as_the_baseline_gains_nothing_over_it():
+    reading = {"state": ["days_inactive", "plan"], "action": "offer", "reward": "profit"}
+    found = rltab.fit(
+        rltab.demo_table(), baseline="no offer", action_cost={"discount": 1}, budget=0.1, **reading
+    )
+    is_idle = found.policy.probs[:, found.policy.action_labels.code("no offer")] == 1
+    assert is_idle.any()
+    assert not found.states.effect[is_idle].any()
+    assert (found.states.effect[~is_idle] > 0).all()

@@ -123,13 +123,13 @@ ON_CASES = {
     "fit": on_log(rltab.fit),
     "fit observational": observational,
     "fit baseline": lambda case, _: partial(
-        rltab.fit, case.log, baseline=case.policy, subgroups="state", **case.settings
+        rltab.fit, case.log, baseline=case.policy, **case.settings
     ),
     "fit budget": on_a_budget,
     "compare_policies": comparing,
     "apply": applying,
-    "solve_soft": on_model(rltab.solve_soft),
-    "solve_robust": on_model(rltab.solve_robust, radius=0.1),
+    "solve_soft": lambda case, _: partial(rltab.solve_soft, case.mdp),
+    "solve_robust": lambda case, _: partial(rltab.solve_robust, case.mdp, radius=0.1),
     **{f"learn {name}": learning(name) for name in ("q-learning", "sarsa", "ac", "nactd", "ppo")},
 }
 
@@ -172,7 +172,7 @@ def on_loans(function, **more):
     def prepare(scale, _):
         table = loans(scale)
         given = {name: each(table) if callable(each) else each for name, each in more.items()}
-        return partial(function, table, **LOAN_COLUMNS, **given)
+        return lambda: function(rltab.read_log(table, **LOAN_COLUMNS), **given)
 
     return prepare
 
@@ -204,7 +204,7 @@ ON_SCALES = {
     "sweep": lambda scale, _: partial(rltab.sweep, envs.FrozenLake(), runs=count(10, scale)),
     "Fit.save": saving_a_fit,
     "raw fit": on_loans(rltab.fit),
-    "raw fit subgroups": on_loans(rltab.fit, baseline=by_score, subgroups=["branch", "income"]),
+    "raw fit subgroups": on_loans(rltab.fit, baseline=by_score, subgroups=["owner", "income"]),
     "raw fit budget": on_loans(rltab.fit, action_cost={"raise": 1}, budget=0.1),
     "raw evaluate": on_loans(rltab.evaluate, policy=by_score),
     "raw compare_policies": on_loans(
@@ -213,7 +213,7 @@ ON_SCALES = {
     "raw apply": applying_rules,
     "solve_average": lambda scale, _: partial(rltab.solve_average, queue(scale)),
     "solve_constrained": lambda scale, _: partial(
-        rltab.solve_constrained, mdp := queue(scale), np.indices(mdp.R.shape)[1], 20
+        rltab.solve_constrained, mdp := queue(scale), cost=np.indices(mdp.R.shape)[1], budget=20
     ),
     "learn on features": lambda scale, _: partial(
         rltab.learn, "acrobot_d", "sarsa", steps=count(20_000, scale), seed=0

@@ -19,6 +19,7 @@ from rltab.offline.decisions.judges import Judge
 from rltab.offline.decisions.request import Request
 from rltab.offline.decisions.results import Budget, BudgetPoint
 from rltab.offline.learners.budget import Spending, bracket, stationary
+from rltab.offline.learners.pessimistic import NEARLY_ONE
 from rltab.offline.learners.tabular import learn
 from rltab.offline.trees.candidates import Scores
 from rltab.offline.trees.choosing import Learned, learn_policies
@@ -36,10 +37,12 @@ ROUNDS, CLOSE = 5, 0.01  # of adjusting the plan to the meter, and the part of a
 class Planner(Protocol):
     """Learns policies that it expects to spend at most some amount, by its own reckoning."""
 
-    n_splits: int
     spending: Callable[[int | None], Spending]
 
     def plan(self, amount: float, split: int | None = None) -> Policy: ...
+
+    def for_splits(self, amount: float, *, few: bool = False) -> list[Policy]:
+        """Return each split's plan. With `few`, those of one deal into folds will do."""
 
     def about(self, amount: float) -> Planner:
         """Return the planner whose states suit an amount."""
@@ -59,7 +62,6 @@ class TablePlanner:
 
     def __init__(self, analysis: Analysis, costs: Floats) -> None:
         self.folded, self.weighs, self.costs = analysis.folded, analysis.weighs, costs
-        self.n_splits = self.folded.n_splits
         self.spending: Callable[[int | None], Spending] = cache(self._spending)
         low, high = self.folded.estimand.returns(self.folded.summary.longest, may_end=True)
         self.unit = (high - low or 1.0) / (np.ptp(costs) or 1.0)
@@ -78,6 +80,10 @@ class TablePlanner:
             planned, steady.within(amount),
             key=lambda each: shrunken_evaluation(self.folded.training(split), each, estimand).value,
         )  # fmt: skip
+
+    def for_splits(self, amount: float, *, few: bool = False) -> list[Policy]:
+        count = self.folded.n_folds if few else self.folded.n_splits
+        return self.folded.each_split(partial(self.plan, amount), count)
 
     def _spending(self, split: int | None) -> Spending:
         pairs = self.folded.pairs
@@ -98,6 +104,8 @@ class TablePlanner:
 
     def _spend(self, split: int | None, policy: Policy) -> float:
         model, estimand = self.folded.training(split), spending_estimand(self.folded.estimand)
+        if estimand.horizon is None:  # some plan may never end
+            estimand = replace(estimand, gamma=min(estimand.gamma, NEARLY_ONE))
         pairs, total = model.pairs, 0.0
         for step, stage in enumerate(PolicyEvaluation(model, policy, estimand).stages()):
             if policy.schedule is None:
@@ -125,7 +133,6 @@ class TreePlanner:
         costs: Floats,
     ) -> None:
         self._settings, self.costs, rows = (modelled, names, max_leaves), costs, modelled.sample
-        self.n_splits = modelled.n_splits
         self.spending: Callable[[int | None], Spending] = cache(self._spending)
         gamma = modelled.estimand.gamma
         undone = (
@@ -148,6 +155,9 @@ class TreePlanner:
 
     def plan(self, amount: float, split: int | None = None) -> Policy:
         return self.spending(split).within(amount)
+
+    def for_splits(self, amount: float, *, few: bool = False) -> list[Policy]:
+        return [self.plan(amount, split) for split in range(len(self.learned.policies))]
 
     def _spending(self, split: int | None) -> Spending:
         place = 0 if split is None else split + 1
@@ -190,7 +200,7 @@ def hold_to(cap: float, planner: Planner, meter: Meter) -> Plans:
             f"no policy was found within a budget of {figure(cap)} an episode; the cheapest spends "
             f"about {figure(spend.value)}. Raise budget= (--budget)"
         )
-    return best._replace(policies=_for_splits(planner, best.amount))
+    return best._replace(policies=planner.for_splits(best.amount))
 
 
 class Budgeted(NamedTuple):
@@ -224,19 +234,15 @@ class Budgeted(NamedTuple):
             if abs(amount - min(planned, most)) > (most - least) / CURVE_POINTS / 4:
                 own = free if amount in (least, most) else self.planner.about(amount)
                 amount = math.inf if amount == most else amount
-                found = judge.appraise(other := own.plan(amount), _for_splits(own, amount)).gain
-                curve.append(
-                    BudgetPoint(self.meter(other).value, found.value, found.low, found.high)
-                )
+                other = own.plan(amount)
+                spent = self.meter(other).value
+                found = judge.appraise(other, own.for_splits(amount, few=True)).gain
+                curve.append(BudgetPoint(spent, found.value, found.low, found.high))
         costs = zip(policy.action_labels, self.meter.costs.tolist(), strict=True)
         return Budget(
             cap=self.cap, spend=spend.value, most=spend.most, logged=self.meter.logged,
             costs={str(label): cost for label, cost in costs if cost}, curve=tuple(sorted(curve)),
         )  # fmt: skip
-
-
-def _for_splits(planner: Planner, amount: float) -> list[Policy]:
-    return [planner.plan(amount, split) for split in range(planner.n_splits)]
 
 
 def _cheapest(costs: Floats, taken: Counts) -> int:

@@ -14,7 +14,7 @@ import numpy as np
 from rltab.core import checks
 from rltab.core.arrays import Floats
 from rltab.core.columns import Objective
-from rltab.core.errors import InputError
+from rltab.core.errors import InfiniteValueError, InputError
 from rltab.core.features import leaves_of, policy_features
 from rltab.core.log import Log
 from rltab.core.partitioned import MappedLog
@@ -24,6 +24,9 @@ from rltab.ope.crossfit.scores import UnitScores
 from rltab.ope.estimand import Estimand
 from rltab.ope.evaluate import evaluate
 from rltab.ope.log_summary import Source
+
+# A policy that the log never shows to end is charged for this many of the longest episode.
+ENDLESS = 10
 
 
 def action_costs(given: Any, source: Source) -> Floats:
@@ -96,7 +99,11 @@ class Meter(NamedTuple):
             value, error = _mean_at_start(log, policy, np.atleast_2d(by_state)[0])
         else:
             horizon = estimand.horizon or (math.inf if estimand.is_projection else None)
-            found = evaluate(log, policy, gamma=estimand.gamma, horizon=horizon, seed=self.seed)
+            measure = partial(evaluate, log, policy, horizon=horizon, seed=self.seed)
+            try:
+                found = measure(gamma=estimand.gamma)
+            except InfiniteValueError:
+                found = measure(gamma=1 - 1 / (ENDLESS * estimand.longest))
             value, error = found.value, found.standard_error
         return Spend(value, value + NormalDist().inv_cdf(1 - estimand.delta) * error)
 

@@ -101,3 +101,11 @@ def test_the_command_takes_costs(calls, tmp_path, capsys):
     assert [group["value"] for group in found["subgroups"]] == ["east", "west"]
     assert main([*words, "--action-cost", "call"]) != 0
     assert "ACTION=AMOUNT" in capsys.readouterr().err
+
+
+def test_a_budget_is_planned_though_some_policies_never_end_in_the_log():
+    mdp = rltab.envs.models.random_mdp(9, 4, ending=0.02, reward_std=0.5)
+    log = rltab.simulate(mdp, episodes=4, max_steps=5000, seed=0)
+    found = rltab.fit(log, action_cost={0: 1}, budget=6)
+    assert found.budget.most <= 6
+    assert np.isfinite([point.spend for point in found.budget.curve]).all()

@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from typing import NamedTuple, Protocol
+from statistics import fmean
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from rltab.offline.decisions.costs import Meter, Spend, spending_estimand
 from rltab.offline.decisions.judges import Judge
 from rltab.offline.decisions.request import Request
 from rltab.offline.decisions.results import Budget, BudgetPoint
-from rltab.offline.learners.budget import Spending, bracket, stationary
+from rltab.offline.learners.budget import Spending, blend, bracket, stationary
 from rltab.offline.learners.pessimistic import NEARLY_ONE
 from rltab.offline.learners.tabular import learn
 from rltab.offline.trees.candidates import Scores
@@ -37,15 +38,14 @@ ROUNDS, CLOSE = 5, 0.01  # of adjusting the plan to the meter, and the part of a
 class Planner(Protocol):
     """Learns policies that it expects to spend at most some amount, by its own reckoning."""
 
-    spending: Callable[[int | None], Spending]
+    cheapest: int  # action
+
+    def spend(self, policy: Policy) -> float: ...
 
     def plan(self, amount: float, split: int | None = None) -> Policy: ...
 
     def for_splits(self, amount: float, *, few: bool = False) -> list[Policy]:
         """Return each split's plan. With `few`, those of one deal into folds will do."""
-
-    def about(self, amount: float) -> Planner:
-        """Return the planner whose states suit an amount."""
 
 
 class Plans(NamedTuple):
@@ -65,9 +65,11 @@ class TablePlanner:
         self.spending: Callable[[int | None], Spending] = cache(self._spending)
         low, high = self.folded.estimand.returns(self.folded.summary.longest, may_end=True)
         self.unit = (high - low or 1.0) / (np.ptp(costs) or 1.0)
+        taken = np.bincount(self.folded.pairs.action, self.folded.whole.counts, len(costs))
+        self.cheapest = _cheapest(costs, taken)
 
-    def about(self, amount: float) -> TablePlanner:
-        return self
+    def spend(self, policy: Policy) -> float:
+        return self.spending(None).spend(policy)
 
     def plan(self, amount: float, split: int | None = None) -> Policy:
         """A plan by step cannot be random. So a random policy for all steps is tried too."""
@@ -86,21 +88,15 @@ class TablePlanner:
         return self.folded.each_split(partial(self.plan, amount), count)
 
     def _spending(self, split: int | None) -> Spending:
-        pairs = self.folded.pairs
-        action = _cheapest(
-            self.costs, np.bincount(pairs.action, self.folded.whole.counts, len(self.costs))
-        )
-
         @cache
         def at_price(price: float) -> Policy:
             found = learn(self.folded, self.weighs, split, price * self.costs).table
             steps = found.actions[None] if found.schedule is None else found.schedule
-            steps = np.where(found.informed, steps, action).astype(np.int32)
+            steps = np.where(found.informed, steps, self.cheapest).astype(np.int32)
             return replace(found, actions=steps[0], schedule=steps if len(steps) > 1 else None)
 
-        return Spending(
-            at_price, cache(partial(self._spend, split)), _always(at_price(0.0), action), self.unit
-        )
+        cheapest = _always(at_price(0.0), self.cheapest)
+        return Spending(at_price, cache(partial(self._spend, split)), cheapest, self.unit)
 
     def _spend(self, split: int | None, policy: Policy) -> float:
         model, estimand = self.folded.training(split), spending_estimand(self.folded.estimand)
@@ -119,7 +115,10 @@ class TablePlanner:
 
 
 class TreePlanner:
-    """Grows trees at the price that an amount implies, and then shares it among their leaves.
+    """Grows trees at a few prices, shares an amount among each one's leaves, and takes the best.
+
+    One price would not do: at the very price that an amount implies, those who are only just worth
+    treating gain nothing, so no tree would set them apart.
 
     It charges each action its own cost, and reckons spend by the logged visits.
     """
@@ -132,57 +131,70 @@ class TreePlanner:
         amount: float,
         costs: Floats,
     ) -> None:
-        self._settings, self.costs, rows = (modelled, names, max_leaves), costs, modelled.sample
-        self.spending: Callable[[int | None], Spending] = cache(self._spending)
-        gamma = modelled.estimand.gamma
-        undone = (
-            1.0
-            if spending_estimand(modelled.estimand).gamma < 1 or not gamma
-            else gamma**-rows.step
-        )
-        self._rows, self._visits = rows, rows.presence * undone / len(rows.firsts)
+        self.costs, self._rows = costs, modelled.sample
+        rows, gamma = self._rows, modelled.estimand.gamma
+        is_discounted = spending_estimand(modelled.estimand).gamma < 1 or not gamma
+        undone = 1.0 if is_discounted else gamma**-rows.step
+        self._visits = rows.presence * undone / len(rows.firsts)
+        self._seen: dict[tuple[Any, ...], Any] = {}
+        self.cheapest = _cheapest(costs, np.bincount(rows.log.action, minlength=len(costs)))
         self.unit = float(np.ptp(rows.returns) or 1.0) / (np.ptp(costs) or 1.0)
         scores = Scores.of(rows, rows.held_out[0], modelled.is_long)
         Q = scores.held_to_practice(scores.modelled)
-        prices = bracket(
-            lambda price: (self._visits * costs[(Q - price * costs).argmax(axis=1)]).sum(),
-            lambda spent: spent <= amount, self.unit,
-        )  # fmt: skip
-        self.learned: Learned = learn_policies(modelled, names, max_leaves, np.mean(prices) * costs)
 
-    def about(self, amount: float) -> TreePlanner:
-        return TreePlanner(*self._settings, amount, self.costs)
+        def spent(price: float) -> float:
+            return float((self._visits * costs[(Q - price * costs).argmax(axis=1)]).sum())
+
+        def implied(amount: float) -> float:
+            return fmean(bracket(spent, lambda total: total <= amount, self.unit))
+
+        least = costs.min() * self._visits.sum()
+        own = implied(amount)
+        top = max(own, implied(least + (spent(0.0) - least) / (CURVE_POINTS - 1)))
+        self.ladder: list[Learned] = [
+            learn_policies(modelled, names, max_leaves, price * costs)
+            for price in sorted({0.0, top / 2, own, top})
+        ]
+
+    def spend(self, policy: Policy) -> float:
+        return float(self._by_leaf(policy)[1] @ policy.probs @ self.costs)
 
     def plan(self, amount: float, split: int | None = None) -> Policy:
-        return self.spending(split).within(amount)
+        place = 0 if split is None else split + 1
+        plans = (self._within(amount, learned, place) for learned in self.ladder)
+        return max(plans, key=lambda each: each[0])[1]
 
     def for_splits(self, amount: float, *, few: bool = False) -> list[Policy]:
-        return [self.plan(amount, split) for split in range(len(self.learned.policies))]
+        return [self.plan(amount, split) for split in range(len(self.ladder[0].policies))]
 
-    def _spending(self, split: int | None) -> Spending:
-        place = 0 if split is None else split + 1
-        tree = replace((self.learned.policy, *self.learned.policies)[place], schedule=None)
-        visits = np.bincount(states_of(tree, self._rows), self._visits, tree.n_states)
-        worth, costs = self.learned.worth[place], self.costs
+    def _within(self, amount: float, learned: Learned, place: int) -> tuple[float, Policy]:
+        """Return a tree's in-sample gain over the cheapest action, and its plan."""
+        tree = replace((learned.policy, *learned.policies)[place], schedule=None)
+        worth = learned.worth[place] - learned.worth[place][:, [self.cheapest]]
 
         def at_price(price: float) -> Policy:
-            return replace(tree, actions=(worth - price * costs).argmax(axis=1).astype(np.int32))
+            actions = (worth - price * self.costs).argmax(axis=1)
+            return replace(tree, actions=actions.astype(np.int32))
 
-        cheapest = _always(
-            tree, _cheapest(costs, np.bincount(self._rows.log.action, minlength=len(costs)))
-        )
-        return Spending(
-            at_price, lambda policy: float(visits @ policy.probs @ costs), cheapest, self.unit
-        )
+        cheapest = _always(tree, self.cheapest)
+        policy = Spending(at_price, self.spend, cheapest, self.unit).within(amount)
+        return float(self._by_leaf(tree)[0] @ (policy.probs * worth).sum(axis=1)), policy
+
+    def _by_leaf(self, tree: Policy) -> tuple[Counts, Floats]:
+        """Return each leaf's rows, and its visits in an episode."""
+        if (key := tuple(tree.state_labels)) not in self._seen:
+            count = partial(np.bincount, states_of(tree, self._rows), minlength=tree.n_states)
+            self._seen[key] = count(), count(self._visits)
+        return self._seen[key]
 
 
 def hold_to(cap: float, planner: Planner, meter: Meter) -> Plans:
     """Plan for the amount at which the meter's upper bound on the spend just meets the cap."""
-    spending, amount, best = planner.spending(None), cap, None
+    amount, best = cap, None
     for done in range(2 * ROUNDS):
         policy = planner.plan(amount)
-        spend, planned = meter(policy), spending.spend(policy)
-        is_least = planned >= amount or policy is spending.cheapest
+        spend, planned = meter(policy), planner.spend(policy)
+        is_least = planned >= amount or planned <= planner.spend(_always(policy, planner.cheapest))
         if spend.most <= cap + 1e-9 * abs(cap) or (is_least and spend.value <= cap * (1 + 1e-9)):
             best = best if best and best.amount > amount else Plans(policy, [], spend, amount)
             if spend.most >= cap - CLOSE * abs(cap) or planned < amount - CLOSE * abs(amount):
@@ -221,22 +233,21 @@ class Budgeted(NamedTuple):
 
     def untargeted(self, action: int) -> Policy:
         """Return the policy that gives one action at random, and spends no more than the plan."""
-        spending, like = self.planner.spending(None), self.plans.policy
-        cheap = _always(like, int(spending.cheapest.actions[0]))
-        return spending.blend(cheap, _always(like, action), spending.spend(like))
+        spend, like = self.planner.spend, self.plans.policy
+        cheap = _always(like, self.planner.cheapest)
+        return blend(spend, cheap, _always(like, action), spend(like))
 
     def result(self, judge: Judge, gain: Estimate) -> Budget:
-        """Learn and judge afresh, at budgets from the least possible to the most that is of use."""
-        free, (policy, _, spend, planned) = self.planner.about(math.inf), self.plans
-        least, most = (free.spending(None).spend(free.plan(each)) for each in (-math.inf, math.inf))
+        """Plan and judge afresh, at budgets from the least possible to the most that is of use."""
+        planner, (policy, _, spend, planned) = self.planner, self.plans
+        least, most = (planner.spend(planner.plan(each)) for each in (-math.inf, math.inf))
         curve = [BudgetPoint(spend.value, gain.value, gain.low, gain.high)]
         for amount in np.unique(np.linspace(least, most, CURVE_POINTS)).tolist():
             if abs(amount - min(planned, most)) > (most - least) / CURVE_POINTS / 4:
-                own = free if amount in (least, most) else self.planner.about(amount)
                 amount = math.inf if amount == most else amount
-                other = own.plan(amount)
+                other = planner.plan(amount)
                 spent = self.meter(other).value
-                found = judge.appraise(other, own.for_splits(amount, few=True)).gain
+                found = judge.appraise(other, planner.for_splits(amount, few=True)).gain
                 curve.append(BudgetPoint(spent, found.value, found.low, found.high))
         costs = zip(policy.action_labels, self.meter.costs.tolist(), strict=True)
         return Budget(

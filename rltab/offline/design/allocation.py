@@ -27,11 +27,15 @@ LEAST_SPREAD = 0.02  # of the noise: actions are taken to differ by at least thi
 
 @dataclass(frozen=True)
 class Allocation:
-    """A design for `n_episodes` logged in `cells`. If `is_weighted`, rows count 1 / propensity."""
+    """A design for `n_episodes` logged in `cells`. If `is_weighted`, rows count 1 / propensity.
+
+    The estimator multiplies weights over so many `steps`.
+    """
 
     cells: Cells
     n_episodes: int
     is_weighted: bool
+    steps: int
 
     @cached_property
     def chances(self) -> Floats:
@@ -61,6 +65,15 @@ class Allocation:
             return dot(size, 1 / (old + added * new))
 
         return np.array([variance(episodes) for episodes in more])
+
+    @property
+    def compounding(self) -> float:
+        """The factor by which multiplying weights raises the variance: the mean of E[ρ²]ᵗ."""
+        if self.steps < 2:
+            return 1.0
+        squares = self._chance_of_being_best / np.where(self.chances > 0, self.chances, np.inf)
+        each = max(dot(self._visits, squares.sum(axis=1)) / self._visits.sum(), 1.0)
+        return float(np.exp(np.minimum(np.arange(self.steps) * np.log(each), 50)).mean())
 
     def _squares(self, kept: float) -> Floats:
         """Return the mean of (d − d₀)²·σ², over the policies that may prove best."""

@@ -21,6 +21,7 @@ from rltab.ope.intervals.raw_estimate import MUCH_UNCOVERED, SMALL_ESS
 PROVE, RULE_OUT, MEND, EXPLORE = "prove", "rule out", "mend", "explore"
 POWER = 0.8
 LIKELY = 0.9  # the chance of a gain, from which it is worth setting out to prove it
+SCEPTICISM = 0.8  # what a prior of mean 0, twice as wide as the error, leaves of an estimate
 GROWTH = np.geomspace(1 / 16, 4096, 25)  # more episodes, for each one logged
 
 
@@ -103,21 +104,26 @@ class NextStep:
 
 
 def sized(gain: Estimate, n_episodes: int, allocation: Allocation | None) -> NextStep:
-    """Size the next log by predictive power (Spiegelhalter, Freedman and Blackburn, 1986).
+    """Size the next log. Let g be the present estimate, and s and s′ the errors now and then.
 
-    The present estimate g is noisy, so it is not taken for the truth. Given it, the estimate from
-    the grown log is Normal(g, s² − s′²), where s and s′ are the standard errors now and then.
+    To prove a gain, the size has predictive power under a sceptical prior (Spiegelhalter, Freedman
+    and Blackburn, 1986), since an estimate just short of proof is usually a lucky one. The prior
+    shrinks g by k, so with r = s′² / s² the next estimate is normal, with
 
-    Where no gain is likely, the next fit may well choose another policy. So s is then at least that
-    of a policy drawn by its chance of being best.
+        mean = r·g + (1 − r)·k·g,    variance = (1 − r)·((1 − r)·k + r)·s²
+
+    Where no gain is likely, the next fit may well choose another policy, of which g says nothing.
+    So the size then has its power whatever the true gain, and s is at least the error of a policy
+    drawn by its chance of being best.
     """
-    more, error = n_episodes * GROWTH, gain.standard_error
+    more, error, growth = n_episodes * GROWTH, gain.standard_error, 1.0
     is_likely = gain.value > NormalDist().inv_cdf(LIKELY) * error
     ratios = as_logged = n_episodes / (n_episodes + more)
     if allocation is not None:
         now, *then = allocation.variances(np.append(0, more), KEPT * is_likely)
         ratios = np.array(then) / now if now > 0 else ratios
         error = error if is_likely else max(error, math.sqrt(now))
+        growth = max(allocation.compounding * now / error**2, 1.0)
     plain = NormalDist().inv_cdf(1 - gain.delta / 2) * error
     down, up = (max(each, plain) for each in (gain.value - gain.low, gain.high - gain.value))
     worth = 0.0 if is_likely else float(f"{(up + max(gain.value, 0)) / 2:.2g}")
@@ -126,18 +132,21 @@ def sized(gain: Estimate, n_episodes: int, allocation: Allocation | None) -> Nex
 
     def reach(ratios: Floats) -> Floats:
         """Standard errors shrink as the root of the variance, and allowances as the variance."""
-        return plain * np.sqrt(ratios) + (down - plain) * ratios
+        return plain * np.sqrt(growth * ratios) + (down - plain) * ratios
 
     def needed(ratios: Floats) -> int | None:
         from scipy.special import ndtr
 
-        spread = error * np.sqrt(np.maximum(1 - ratios, 1e-12))
-        chance = ndtr((gain.value - reach(ratios)) / spread)
-        if worth:
-            chance += ndtr((worth - gain.value - up * np.sqrt(ratios)) / spread)
+        if is_likely:
+            fresh = np.maximum(1 - ratios, 1e-12)
+            kept = ratios + fresh * SCEPTICISM
+            chance = ndtr((kept * gain.value - reach(ratios)) / (error * np.sqrt(fresh * kept)))
+        else:  # an estimate can settle nothing only within a gap, and at worst the truth is there
+            gap = reach(ratios) + up * np.sqrt(growth * ratios) - worth
+            chance = 2 * ndtr(-gap / (2 * error * np.sqrt(growth * ratios)))
         return _first(more, np.minimum(chance - POWER, np.log(ready / ratios)))
 
-    forecast = np.column_stack((more, reach(ratios), error * np.sqrt(ratios)))
+    forecast = np.column_stack((more, reach(ratios), error * np.sqrt(growth * ratios)))
     return NextStep(
         aim=PROVE if is_likely else RULE_OUT, episodes=needed(ratios),
         episodes_as_logged=needed(as_logged), gain=gain.value if is_likely else worth,

@@ -17,6 +17,7 @@ from rltab.offline.design.cells import Cells, leaf_cells, table_cells
 from rltab.offline.design.next_step import EXPLORE, MEND, NextStep, sized
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.verdict import CANNOT_TELL, OBSERVATIONAL, RANDOMISED
+from rltab.ope.assumptions.analysis import WEIGHTS
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.crossfit.modelled_log import ModelledLog
 from rltab.ope.estimand import Estimand, oriented
@@ -35,6 +36,7 @@ class _Path(NamedTuple):
 
     estimand: Estimand
     is_single_step: bool
+    weighted_steps: int
     problem: Callable[[Policy, Policy | None], Problem]
     cells: Callable[[Policy, Policy | None], Cells]
     strengths: Callable[[Policy], dict[str, float]]
@@ -47,8 +49,10 @@ def with_table_doubts(
 
     The gain is over `baseline`, or else over logged practice.
     """
+    summary = folded.summary
+    steps = round(summary.n_transitions / summary.n_episodes) if fit.estimator == WEIGHTS else 1
     path = _Path(
-        folded.estimand, folded.summary.is_single_step, partial(table_problem, folded),
+        folded.estimand, summary.is_single_step, steps, partial(table_problem, folded),
         partial(table_cells, folded), partial(table_strengths, folded),
     )  # fmt: skip
     return _with_doubts(fit, path, policy, baseline)
@@ -59,8 +63,9 @@ def with_row_doubts(
 ) -> Fit:
     """Do the same for raw columns, whose rows were weighted by a `window` of earlier steps."""
     path = _Path(
-        modelled.estimand, modelled.steps == 1, partial(row_problem, modelled, window),
-        partial(leaf_cells, modelled, window), partial(row_strengths, modelled),
+        modelled.estimand, modelled.steps == 1, min(window + 1, modelled.steps),
+        partial(row_problem, modelled, window), partial(leaf_cells, modelled, window),
+        partial(row_strengths, modelled),
     )  # fmt: skip
     return _with_doubts(fit, path, fit.policy, baseline)
 
@@ -71,7 +76,7 @@ def _with_doubts(fit: Fit, path: _Path, policy: Policy, baseline: Policy | None)
     if fit.evidence == OBSERVATIONAL and is_sound:
         sensitivity = _sensitivity(fit, path, policy, baseline)
     if fit.verdict == CANNOT_TELL:
-        next_step = _next_step(fit, partial(path.cells, policy, baseline), is_sound)
+        next_step = _next_step(fit, partial(path.cells, policy, baseline), path, is_sound)
     return replace(fit, sensitivity=sensitivity, next_step=next_step)
 
 
@@ -98,11 +103,13 @@ def _sensitivity(
     )
 
 
-def _next_step(fit: Fit, read_cells: Callable[[], Cells], is_sound: bool) -> NextStep:
+def _next_step(fit: Fit, read_cells: Callable[[], Cells], path: _Path, is_sound: bool) -> NextStep:
     size = fit.policy.n_states * fit.policy.n_actions
     if size <= max(CELLS_A_ROW * fit.n_transitions, FEW_CELLS) and fit.policy.n_actions > 1:
         with suppress(ConvergenceError):  # other chances may make episodes too long to value
-            allocation = Allocation(read_cells(), fit.n_episodes, fit.evidence == RANDOMISED)
+            allocation = Allocation(
+                read_cells(), fit.n_episodes, fit.evidence == RANDOMISED, path.weighted_steps
+            )
             return _designed(fit, allocation, is_sound)
     return _designed(fit, None, is_sound)
 

@@ -109,9 +109,12 @@ def _learned(
     assert request.costs is not None
     planner = TreePlanner(modelled, names, max_leaves, request.budget, request.costs)
     budgeted = Budgeted.of(request, modelled, planner)
-    single = learn_policies(modelled, (SINGLE,), 1).single  # at no price
     policy, policies, *_ = budgeted.plans
-    return planner.learned._replace(policy=policy, policies=policies, single=single), budgeted
+    source = next(
+        each for each in planner.ladder if each.policy.state_labels == policy.state_labels
+    )
+    single = planner.ladder[0].single  # at no price
+    return source._replace(policy=policy, policies=policies, single=single), budgeted
 
 
 def _name(single: Policy) -> str:

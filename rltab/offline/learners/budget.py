@@ -52,18 +52,19 @@ class Spending:
         cheap, dear = map(self.at_price, prices)
         if self.spend(cheap) > budget:
             cheap, dear = sorted((cheap, self.cheapest), key=self.spend)
-        return self.blend(cheap, dear, budget)
+        return blend(self.spend, cheap, dear, budget)
 
-    def blend(self, cheap: Policy, dear: Policy, budget: float) -> Policy:
-        """Move from one policy toward another, as far as the budget allows."""
-        from scipy.optimize import brentq
 
-        if self.spend(dear) <= budget:
-            return dear
-        if self.spend(cheap) >= budget:
-            return cheap
-        part = brentq(lambda x: self.spend(_between(cheap, dear, x)) - budget, 0, 1, xtol=1e-4)
-        return _between(cheap, dear, max(np.floor(1000 * (part - 1e-4)) / 1000, 0.0))
+def blend(spend: Callable[[Policy], float], cheap: Policy, dear: Policy, budget: float) -> Policy:
+    """Move from one policy toward another, as far as the budget allows."""
+    from scipy.optimize import brentq
+
+    if spend(dear) <= budget:
+        return dear
+    if spend(cheap) >= budget:
+        return cheap
+    part = brentq(lambda x: spend(_between(cheap, dear, x)) - budget, 0, 1, xtol=1e-4)
+    return _between(cheap, dear, max(np.floor(1000 * (part - 1e-4)) / 1000, 0.0))
 
 
 def stationary(policy: Policy) -> Policy:

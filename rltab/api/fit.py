@@ -149,6 +149,7 @@ def compare_policies(
     *,
     baseline: Any = None,
     subgroups: str | Sequence[str] | None = None,
+    action_cost: Mapping[Any, float] | None = None,
     gamma: float = 0.99,
     horizon: float | None = None,
     delta: float = 0.05,
@@ -168,6 +169,7 @@ def compare_policies(
         Series or DataFrame with a row for each row. None should have been learned from this log.
     baseline: one of those names, or another policy; by default logged practice.
     subgroups: columns, within each value of which the gains are given too.
+    action_cost: what some actions cost, which is taken off the reward.
 
     The other arguments are as for `fit`.
     """
@@ -180,7 +182,7 @@ def compare_policies(
     seed = checks.whole_number("seed", seed)
     settings = _settings(gamma, horizon, delta, reward_range, value_range)
     with job(), opened_log(log, reading, partitioned, scheduler) as source:
-        return compare_on(source, policies, baseline, subgroups, seed, **settings)
+        return compare_on(source, policies, baseline, subgroups, action_cost, seed, **settings)
 
 
 def _settings(

@@ -22,11 +22,13 @@ def add_question_arguments(parser: argparse.ArgumentParser) -> None:
         add(f"--{name}-range", type=float, nargs=2, metavar=("LOW", "HIGH"), help=meaning)
     add("--baseline", metavar="POLICY", help=f"what to beat, in place of logged practice: {FORMS}")
     add(
-        "--subgroups",
-        action="append",
-        metavar="COLUMN",
-        help="also give the gain within each of its values",
-    )
+        "--subgroups", action="extend", nargs="+", metavar="COLUMN",
+        help="also give the gain within each of their values",
+    )  # fmt: skip
+    add(
+        "--action-cost", action="extend", nargs="+", metavar="ACTION=AMOUNT",
+        help="what actions use; taken off the reward, unless there is a budget",
+    )  # fmt: skip
     add("--seed", type=int, default=0, help="fixes how episodes are split (default 0)")
     add_json_flag(parser)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from rltab.cli.estimating import add_question_arguments, question_settings
 from rltab.cli.output import print_json
-from rltab.cli.policies import FORMS, named, policy_from
+from rltab.cli.policies import FORMS, costs_from, named, policy_from
 from rltab.cli.reading import add_reading_arguments, printed_warnings, reading_options
 from rltab.core.errors import InputError
 
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> None:
     if len(by_name := dict(map(named, words))) < len(words):
         raise InputError("two policies have one name; tell them apart as NAME=POLICY")
     policies = {name: policy_from(word, args.file, reading) for name, word in by_name.items()}
-    if len(policies) > 1 or args.baseline or args.subgroups:
+    if len(policies) > 1 or args.baseline or args.subgroups or args.action_cost:
         _compare(args, policies, reading, settings)
         return
     (policy,) = policies.values()
@@ -79,7 +79,7 @@ def _compare(
     with printed_warnings():
         found = compare_policies(
             args.file, policies, baseline=baseline, subgroups=args.subgroups, seed=args.seed,
-            **settings, **reading,
+            action_cost=costs_from(args.action_cost), **settings, **reading,
         )  # fmt: skip
     if args.json:
         print_json(found.to_dict())

@@ -18,12 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--max-leaves", type=int, metavar="N", help="the most rules (default 32)")
     parser.add_argument(
-        "--action-cost",
-        action="append",
-        metavar="ACTION=AMOUNT",
-        help="what an action uses; taken off the reward, unless there is a budget",
-    )
-    parser.add_argument(
         "--budget", type=float, help="the most that an episode may spend, on average"
     )
     parser.add_argument("--all", action="store_true", help="print every state's row")

@@ -76,6 +76,7 @@ class Log(Storable):
     episode_numbers: Counts | None = None  # places in the source; 0, 1, ... if None
     table_rows: Codes | None = None  # where each decision lay, if rows were moved or set aside
     table_size: int | None = None
+    table_index: Any = None  # of a DataFrame that was read, unless it just counts the rows
     notes: tuple[str, ...] = ()  # what was inferred or set aside in reading
 
     def __post_init__(self) -> None:
@@ -180,11 +181,12 @@ class Log(Storable):
     def check_countable(self) -> None:
         """Refuse a raw state, for work that needs states which repeat."""
         if names := list(self.raw_state):
+            number = next((n for n in names if self.columns[n].levels is None), names[0])
             raise InputError(
                 f"the state ({', '.join(map(repr, names[:8]))}{', ...' * (len(names) > 8)}) is raw "
                 "columns, so nothing repeats enough to count. Use fit, which learns a state, and "
-                f"then read the log with bins=policy; or give bins={{{names[0]!r}: 10}} (--bins "
-                f"'{names[0]}=10'), or keep every value with bins=0 (--bins 0)"
+                f"then read the log with bins=policy; or give bins={{{number!r}: 10}} (--bins "
+                f"'{number}=10'), or keep every value with bins=0 (--bins 0)"
             )
 
     @property

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -183,6 +183,9 @@ class Policy(Storable):
 
         For a plan it is the first step. Where the policy is random, each action has its chance.
         """
+        if self.schedule is not None and (self.schedule != self.actions).any():
+            first = replace(self, schedule=None).rules()
+            return f"At the first step (see to_frame() for the later ones):\n{first}"
         labels, lines = self.state_labels, []
         states = np.arange(self.n_states)
         states = states if self.terminal is None else states[~self.terminal]

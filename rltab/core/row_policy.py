@@ -73,6 +73,8 @@ def for_log(given: Any, log: Any, by_models: bool) -> tuple[Any, Policy]:
     if is_by_row(given, log):
         return _by_row(given, _in_memory(log))
     given = getattr(given, "policy", given)
+    if isinstance(given, np.ndarray) and given.dtype.kind == "U":
+        raise InputError("for an action in each row, give a pandas Series: pd.Series(actions)")
     if _acts_on_rows(given, log):
         return _by_row(_called(given, _in_memory(log)), _numbered(log))
     if isinstance(given, Policy) and given.state_labels.rules and by_models:
@@ -164,6 +166,7 @@ def _called(rule: Any, log: Log) -> Any:
 
 
 def _by_row(given: Any, log: Log) -> tuple[Log, RowPolicy]:
+    _check_order(given, log)
     is_read, log = log.table_rows is not None, _numbered(log)
     assert log.table_rows is not None
     places, size = log.table_rows.astype(np.int64), log.table_size or 0
@@ -196,6 +199,24 @@ def _by_row(given: Any, log: Log) -> tuple[Log, RowPolicy]:
         name = str(getattr(given, "name", None) or "policy") if given.ndim == 1 else "policy"
         log = log if log.unfinished else replace(log, columns={name: advice, **log.columns})
     return log, policy
+
+
+def counts_rows(index: Any) -> bool:
+    """Say if a pandas index is just 0, 1, 2 and so on."""
+    return bool(index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))))
+
+
+def _check_order(given: Any, log: Log) -> None:
+    """Rows are matched by position, so refuse an index that is the table's in another order."""
+    index, own = given.index, log.table_index
+    if counts_rows(index) or (own is not None and index.equals(own)):
+        return
+    own = np.arange(len(index)) if own is None else own
+    if len(own) == len(index) and index.is_unique and index.isin(own).all():
+        raise InputError(
+            "the policy has the table's index in another order. Match them with "
+            "policy.loc[table.index], or go by position with policy.reset_index(drop=True)"
+        )
 
 
 def _numbered(log: Log) -> Log:

@@ -17,13 +17,16 @@ from rltab.core.arrays import Codes, Mask
 from rltab.core.columns import RawColumn, spelling
 
 RULE = "rule"  # the name of labels that are rules
-ALWAYS = "always"
+ALWAYS, OTHERWISE = "always", "otherwise"
+RESERVED = frozenset(("missing", "known", "not"))  # after "is"
+FORMS = "age >= 40, plan is basic, region in {east, west}, income is missing, or otherwise"
 _BARE = r"[\w.\[\]+\-]+"
 _WORD = rf'{_BARE}|"(?:[^"\\]|\\.)*"'
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _CONDITION = re.compile(
     rf"(?P<open>\()?(?:(?P<low>{_NUMBER}) <= )?(?P<column>{_WORD}) "
-    rf"(?:(?P<sign><|>=|=) (?P<number>{_NUMBER})|is (?P<gap>missing|known)"
+    rf"(?:(?P<sign>[<>=]=?) (?P<number>{_NUMBER})|is (?P<gap>missing|known)"
+    rf"|is (?P<other>not )?(?!missing\b|known\b)(?P<level>{_WORD})"
     rf"|(?P<not>not )?in \{{(?P<levels>(?:{_WORD})(?:, (?:{_WORD}))*)\}})"
     r"(?(open) or missing\))(?: and (?=.)|\Z)"
 )
@@ -93,10 +96,10 @@ class Condition(NamedTuple):
         return not (has_values or self.gaps)
 
     def __str__(self) -> str:
-        name, low, high = _quoted(self.column), spelling(self.low), spelling(self.high)
+        name, low, high = quoted(self.column), spelling(self.low), spelling(self.high)
         is_open = self.low == -math.inf and self.high == math.inf
         if self.levels:
-            listed = ", ".join(map(_quoted, sorted(self.levels)))
+            listed = ", ".join(map(quoted, sorted(self.levels)))
             text = f"{name} {'not ' * self.negated}in {{{listed}}}"
         elif self.negated or (self.levels is None and is_open):
             return f"{name} is known"
@@ -149,7 +152,7 @@ def rule_text(rule: Rule) -> str:
 def parse_rule(text: str) -> Rule | None:
     """Return the rule that some text spells, or None if it spells none."""
     conditions, place = list[Condition](), 0
-    while text != ALWAYS and (place < len(text) or not conditions):
+    while text not in (ALWAYS, OTHERWISE) and (place < len(text) or not conditions):
         if (found := _CONDITION.match(text, place)) is None:
             return None
         try:
@@ -203,15 +206,21 @@ def _condition(found: re.Match[str]) -> Condition:
     if found["levels"]:
         levels = frozenset(map(_unquoted, re.findall(_WORD, found["levels"])))
         return Condition(name, levels=levels, negated=bool(found["not"]), gaps=gaps)
-    number = float(found["number"])
-    if found["sign"] == "=":
+    if found["level"]:
+        levels = frozenset([_unquoted(found["level"])])
+        return Condition(name, levels=levels, negated=bool(found["other"]), gaps=gaps)
+    number, sign = float(found["number"]), found["sign"]
+    if sign[0] == "=":
         return Condition.equal(name, number)._replace(gaps=gaps)
-    if found["sign"] == ">=":
+    if sign in (">", "<="):
+        number = math.nextafter(number, math.inf)
+    if sign[0] == ">":
         return Condition(name, low=number, gaps=gaps)
     return Condition(name, float(found["low"] or "-inf"), number, gaps=gaps)
 
 
-def _quoted(word: str) -> str:
+def quoted(word: str) -> str:
+    """Spell a column or a level as a rule does."""
     if re.fullmatch(_BARE, word):
         return word
     return json.dumps(word, ensure_ascii=not word.isprintable())

@@ -10,6 +10,7 @@ import numpy as np
 from rltab.core import checks
 from rltab.core.arrays import Codes, Floats, Mask
 from rltab.core.columns import RawColumn
+from rltab.core.errors import InputError
 from rltab.core.features import PREVIOUS_ACTION, STEPS_TAKEN
 from rltab.core.labels import GAP, Labels
 from rltab.core.policy import NEAREST_NOTE, NO_RULE_NOTE, UNKNOWN_NOTE, Policy
@@ -65,7 +66,10 @@ def step_place(source: Source, policy: Policy, step: Step) -> int | None:
 
 def read_steps(column: Column, first: int | None, options: Options) -> Floats:
     """Return the steps taken before each row, or NaN. The column numbers the `first` step so."""
-    steps = numbers(column, options.decimal)
+    try:
+        steps = numbers(column, options.decimal)
+    except InputError as error:
+        raise InputError(f"{error}. A step is the count of earlier decisions, not a date") from None
     is_doubtful = (steps > 0).any() and not (steps == 0).any()
     if first is None and is_doubtful and key(column.name) != key(STEPS_TAKEN):
         raise column.source.error(

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.limits import check_table
 from rltab.core.policy import FALLBACK_NOTE, TERMINAL_NOTE, Policy
+from rltab.core.rules import FORMS, RULE, parse_rule
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import Column, Source, array_of, is_text, load_columns, matches, tidy
 from rltab.io.schema.labels import Coded, code_columns, combine, doubtful_labels
@@ -128,7 +130,17 @@ def read_policy(
         schedule=schedule if len(schedule) > 1 else None,
         fallback=_noted(columns[note[0]], FALLBACK_NOTE, order) if note else None,
         terminal=_noted(columns[note[0]], TERMINAL_NOTE, order) if note else None,
+        learned_from=_origin(source),
     )
+
+
+def _origin(source: Any) -> str:
+    """The table in a fit's folder comes from the fit's log, even once it is edited."""
+    if isinstance(source, str | Path) and (path := as_path(source)).name == POLICY_TABLE:
+        with suppress(InputError):
+            if (reader := reading(path.parent, ignore_edits=True)).has("policy.action"):
+                return str(POLICY._replace(part="policy")(reader).learned_from)
+    return ""
 
 
 def _saved_policy(folder: Path) -> Policy:
@@ -200,6 +212,8 @@ def _read_states(columns: Sequence[Column], options: Options) -> tuple[NDArray[A
     names = [own_name(column.name) for column in columns]
     (codes,), labels = combine(parts, ["state"] if list(map(key, names)) == ["state"] else names)
     order = np.argsort(codes, kind="stable")
+    if labels.names == (RULE,) and not labels.rules:
+        _refuse_bad_rule(columns[0], [str(labels[code]) for code in codes.tolist()])
     if len(labels) < len(codes):
         first, second = order[np.argmax(np.diff(codes[order]) == 0) :][:2]
         raise columns[0].error(
@@ -207,7 +221,20 @@ def _read_states(columns: Sequence[Column], options: Options) -> tuple[NDArray[A
             f"state {labels[codes[second]]!r} is in row {columns[0].source.row_number(first)} too; "
             f"keep one row for each state, or name all its columns with {option('state')}",
         )
+    if labels.rules:  # a row gets the first that it meets, so they keep their order
+        return np.arange(len(codes)), Labels.from_lists({RULE: [labels[c] for c in codes.tolist()]})
     return order, labels
+
+
+def _refuse_bad_rule(column: Column, texts: list[str]) -> None:
+    """A column that is only called "rule" may hold any labels, but not what looks like rules."""
+    if any(re.search(r"[<>=]| is | in ", text) for text in texts):
+        row = [parse_rule(text) for text in texts].index(None)
+        raise column.error(
+            row,
+            f"{texts[row]!r} is not a rule. Write conditions such as {FORMS}; join them with "
+            "'and', and put double quotes round a name that has spaces",
+        )
 
 
 def _read_mixture(

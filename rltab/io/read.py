@@ -17,6 +17,7 @@ from rltab.core.labels import GAP
 from rltab.core.limits import check_pairs, check_rows
 from rltab.core.log import Log
 from rltab.core.result import counted
+from rltab.core.row_policy import counts_rows
 from rltab.io.coding import (
     ByRole,
     code_fields,
@@ -41,7 +42,7 @@ from rltab.io.formats.minari import minari_folder, open_minari
 from rltab.io.formats.sources import open_source
 from rltab.io.formats.table import Source
 from rltab.io.schema.fields import action_labels, one_column, read_ids, start_distribution
-from rltab.io.schema.names import expected_keys, shown, sounds_new
+from rltab.io.schema.names import expected_keys, shown, sounds_new, words
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Columns, Options, option
 from rltab.io.schema.propensities import by_state
@@ -156,6 +157,8 @@ def read_with(source: Any, options: Options, *, keep_columns: bool = True) -> Lo
     if is_staged(options):
         table, options = by_stage(table, options)
     log = _read(table, options, keep_columns)
+    if hasattr(source, "iloc") and not counts_rows(source.index):
+        log = replace(log, table_index=source.index)
     del table
     pa.default_memory_pool().release_unused()  # so that the model can have the room
     return on_leaves(log, leaves) if leaves else log
@@ -229,12 +232,27 @@ def _read(source: Source, options: Options, keep_columns: bool, *, is_raw: bool 
     if options.start is not None or found.kind == "loose":
         start = start_distribution(options.start, log.state_labels, log.start, notes)
         log = replace(log, given_start=start)
+    notes.add(*_repeated_ids(log))
     summary = f"{counted(size, 'row')} gave {counted(len(log), 'transition')}" + (
         f"; skipped {counted(blank, 'empty row')}." if blank else "."
     )
     return replace(
         log, notes=(*source.notes, roles.describe(), summary, *roles.notes, *notes.sentences())
     )
+
+
+def _repeated_ids(log: Log) -> list[str]:
+    """Say so if rows that were taken as independent share an id."""
+    if log.clusters is not None or log.n_episodes < len(log) or log.given_start is not None:
+        return []
+    return [
+        f"Rows share their {name!r}, but were taken as independent. If they are one unit's "
+        f"decisions in turn, say {option('episode', name)}; if just alike, "
+        f"{option('cluster', name)}."
+        for name, column in log.columns.items()
+        if column.role == "unused" and "id" in words(name)
+        if 1 < len(np.unique(column.values)) < NEARLY_UNIQUE * len(log)
+    ]
 
 
 def _is_no_next_state(rows: Rows, ids: Codes, roles: Roles) -> bool:

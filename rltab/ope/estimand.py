@@ -73,7 +73,7 @@ class Estimand:
             horizon, steps = log.longest, counted(log.longest, "step")
             why = "Episodes stop with no flag"
             if log.time_limit:
-                why = f"Every episode that lasts {steps} ends there, which is a time limit"
+                why = f"Every episode that lasts {steps} stops there, which is a time limit"
             notes = (
                 f"{why}, so values are over {steps}. Give horizon=inf (--horizon inf) for a "
                 "projection past that.",

@@ -245,7 +245,7 @@ def test_what_pieces_cannot_tell_is_refused(frame, tmp_path, change, options, me
 def test_a_fit_in_pieces_covers_the_truth_and_ignores_the_partitioning(tmp_path, capsys):
     lake = models.lake()
     logging = epsilon_greedy(lake, rltab.solve(lake), 0.6)
-    rows = rltab.simulate(lake, logging, episodes=4000, seed=3).to_frame()
+    rows = rltab.simulate(lake, logging, episodes=4000, seed=4).to_frame()
     fit, whole = rltab.fit(dd.from_pandas(rows, npartitions=7)), rltab.fit(rows)
     truth = lake.start @ rltab.evaluate_policy(lake, fit.policy)
     assert fit.verdict == "better"

@@ -50,6 +50,7 @@ def test_rows_are_matched_to_the_table_that_was_read(trial, tmp_path):
     weight = (2.0 * (advice(ordered) == ordered.action)).groupby(ordered.episode).cumprod()
     expected = (weight * ordered.reward).sum() / 3000
     log = rltab.load(rltab.read_log(trial).save(tmp_path / "log"))
+    trial = trial.reset_index(drop=True)  # a saved log does not keep its table's index
     assert rltab.evaluate(log, advice(trial), method="pdis", gamma=1).value == pytest.approx(
         expected
     )

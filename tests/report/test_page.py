@@ -132,7 +132,7 @@ def test_doubtful_changes_are_marked_and_counted(saved, visit, tmp_path):
     page = visit(with_states(rltab.load(saved), [*"abcd"], tmp_path / "report.html", **evidence))
     worse, thin = "looks worse in the log", "thin evidence"
     assert [row[-1] for row in cells(page)] == [worse, f"{thin}; {worse}", thin, thin]
-    assert f'2 changes are marked "{worse}"' in page.inner_text("#policy")
+    assert f'2 states are marked "{worse}"' in page.inner_text("#policy")
     assert "In 3 of the 4 changes" in page.inner_text("#verdict")
 
 

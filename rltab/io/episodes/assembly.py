@@ -13,7 +13,7 @@ from rltab.io.episodes.ordering import Order
 from rltab.io.episodes.rows import Assembly, Transitions
 from rltab.io.formats.table import Source
 from rltab.io.schema.names import sounds_earlier
-from rltab.io.schema.options import FILL_OR_DROP, option
+from rltab.io.schema.options import FILL_OR_DROP, NO_ACTION, option
 
 
 def assemble(work: Assembly, order: Order, *, overlaps: bool = False) -> Transitions:
@@ -191,7 +191,7 @@ def _fold_final_states(work: Assembly, arrival: Codes, has_arrivals: bool) -> No
         raise work.error(
             "action",
             int(paid.argmax()),
-            f"the action is empty, but the row has a reward; {FILL_OR_DROP}. If rewards are "
+            f"the action is empty, but the row has a reward; {NO_ACTION}. If rewards are "
             f"logged on arrival, say {option('lagged_reward', True)}",
         )
     if work.bounded:

@@ -13,7 +13,7 @@ from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.core.log import Log
 from rltab.io.episodes.rows import Origin, Rows, Transitions
-from rltab.io.schema.options import FILL_OR_DROP, option
+from rltab.io.schema.options import FILL_OR_DROP, NO_ACTION, option
 from rltab.io.schema.propensities import strata
 from rltab.io.schema.raw_state import logged_labels
 from rltab.io.schema.roles import Roles
@@ -137,7 +137,7 @@ def _arrivals(columns: Mapping[str, RawColumn], places: Counts, none: Mask) -> d
 def _check_actions(action: Codes, rows: Rows, origin: Origin) -> None:
     if action.min(initial=0) < 0:
         place = int(action.argmin() if rows.decided is None else rows.decided[action.argmin()])
-        raise origin.error("action", place, f"the action is empty; {FILL_OR_DROP}")
+        raise origin.error("action", place, f"the action is empty; {NO_ACTION}")
 
 
 def _check_rewards(rows: Rows, origin: Origin) -> None:

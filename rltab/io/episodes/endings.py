@@ -104,8 +104,11 @@ def set_aside(work: Assembly, unfinished: Mask) -> Rows | None:
         before = np.cumsum(incomplete) - incomplete
         later = before > before[rows.first][rows.episode]
     closing = (unfinished | incomplete) & ~later
+    notes.count(
+        "Set aside {} after which an episode was cut off with no next state. At a horizon, their "
+        "rewards still count.", np.count_nonzero(closing & ~incomplete), "row",
+    )  # fmt: skip
     for reason, marked in (
-        ("after which an episode was cut off with no next state", closing & ~incomplete),
         ("with no action or no reward", closing & incomplete),
         ("of episodes that were cut off at such a row", later),
     ):

@@ -58,7 +58,10 @@ class Options:
                 shown = " or ".join(map(repr, choices))
                 raise InputError(f"{option(name)} must be {shown}, got {given!r}")
         if self.reward and self.cost:
-            raise InputError(f"give {option('reward')} or {option('cost')}, not both")
+            raise InputError(
+                f"give {option('reward')} or {option('cost')}, not both. For what each action "
+                f"costs, see {option('action_cost')}"
+            )
         for name in ("date_format", "encoding", "sheet"):
             if not isinstance(given := getattr(self, name), str | None):
                 raise InputError(f"{option(name)} must be some text, got {given!r}")
@@ -76,6 +79,10 @@ def option(name: str, value: Any = ...) -> str:
 
 
 FILL_OR_DROP = f"fill it in, or set such rows aside with {option('missing', 'drop')}"
+NO_ACTION = (
+    f"if that means doing nothing, name it, since pandas reads 'None' as empty; or else "
+    f"{FILL_OR_DROP}"
+)
 
 
 def split_commas(words: Iterable[str], whole: Container[str] = ()) -> list[str]:

@@ -14,7 +14,7 @@ from rltab.core.columns import NEXT, RawColumn, Role
 from rltab.core.errors import InputError
 from rltab.core.labels import Labels
 from rltab.io.formats.table import Column, array_of, is_number, is_text, matches
-from rltab.io.schema.labels import code_columns
+from rltab.io.schema.labels import code_columns, doubtful_labels
 from rltab.io.schema.names import words
 from rltab.io.schema.notes import Notes
 from rltab.io.schema.options import Options, option
@@ -69,6 +69,8 @@ def read_raw_states(
     for place, name in enumerate(roles.label_names("state")):
         pair = [by_role["state"][place], *arrivals[place : place + 1]]
         now[name], *following = _read(pair, "state", roles, options)
+        if (levels := now[name].levels) is not None:
+            notes.add(*doubtful_labels(levels, pair[0], options))
         if following:
             then[NEXT + name] = following[0]._replace(role="next")
     notes.add("The state is kept as raw columns.")

@@ -91,6 +91,7 @@ _ROWS = {
     "terminated": array("N"),
     "propensity": array("N", each(lambda p: (p > 0) & (p <= 1), "is not in (0, 1]")),
     "table_rows": array("N", not_negative),
+    "table_index": unstored(lambda _: None),
     "offsets": Codec(
         lambda part, _, offsets: part.folder.array(part.file("episode_length"), np.diff(offsets)),
         _read_offsets,

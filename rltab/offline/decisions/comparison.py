@@ -11,6 +11,7 @@ from rltab.core.policy import Policy
 from rltab.core.propensities import check_propensities
 from rltab.core.result import Tabular, table
 from rltab.core.row_policy import IN_SAMPLE, fingerprint, for_log, is_in_sample, is_modelled
+from rltab.offline.decisions.costs import action_costs, net_of
 from rltab.offline.decisions.judges import Judge, ModelJudge, TableJudge
 from rltab.offline.decisions.request import name_of_baseline
 from rltab.offline.decisions.results import LOGGED_PRACTICE, Subgroup
@@ -112,6 +113,7 @@ def compare_on(
     given: Mapping[str, Any],
     baseline: Any,
     subgroups: Any,
+    action_cost: Any,
     seed: int,
     **settings: Any,
 ) -> PolicyComparison:
@@ -134,6 +136,8 @@ def compare_on(
     other = None if baseline is None else policies[[*given].index(name) if is_named else -1]
     is_flattered = is_in_sample(given[name] if is_named else baseline, origin)
     list(source.map(check_propensities))
+    if action_cost is not None:
+        source = net_of(source, action_costs(action_cost, source))
 
     delta = settings["delta"]
     settings["delta"] = strict = delta / max(len(given) - is_named, 1)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from rltab.ope.estimate import Estimate, figure
 
 LOGGED_PRACTICE = "logged practice"
+OUTCOME = "depends on the action, so it is an outcome and not a subgroup."
 
 
 class Subgroup(NamedTuple):

@@ -14,7 +14,7 @@ from rltab.core.labels import GAP
 from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.offline.decisions.judges import Judge
-from rltab.offline.decisions.results import Subgroup
+from rltab.offline.decisions.results import OUTCOME, Subgroup
 from rltab.ope.assumptions.markov import COMMON
 from rltab.ope.crossfit.folds import needs_blocks, units_of
 from rltab.ope.estimate import figure
@@ -74,7 +74,7 @@ def subgroup_gains(
         )
         doubts = gain.warnings
         if values[name].role == "unused" and _follows_the_action(log, episodes):
-            doubts += (f"{name!r} depends on the action, so it is an outcome and not a subgroup.",)
+            doubts += (f"{name!r} {OUTCOME}",)
         gain = replace(gain, delta=delta, notes=(), warnings=doubts)
         found.append(Subgroup(name, value, len(episodes), gain))
     return tuple(found)

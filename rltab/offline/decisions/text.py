@@ -3,6 +3,7 @@
 from rltab.offline.decisions.comparison import PolicyComparison
 from rltab.offline.fit.summary import aligned, as_cell, paragraphs
 from rltab.offline.fit.wording import assumptions, capitalised
+from rltab.ope.assumptions.gaps import OPENING
 from rltab.ope.estimate import Estimate, figure
 
 
@@ -58,6 +59,12 @@ def comparison_text(found: PolicyComparison) -> str:
         f"Unreliable for the baseline: {why}"
         for why in usual.warnings
         if why not in failed and found.baseline_name not in found.policies
+    ]
+    doubts += [
+        f"For {name!r}: {note}"
+        for name, each in found.policies.items()
+        for note in each.gain.notes
+        if note.startswith(OPENING)
     ]
     first = next(iter(found.policies.values())).value
     is_markov = first.method == "model" and not usual.is_single_step

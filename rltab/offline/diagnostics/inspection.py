@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from html import escape
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,8 @@ class Inspection(Tabular):
     spurious_traps, trap_states: loops of at most four transitions with no way out.
     previous_state: whether the previous state helps predict the next, judged on up to 40,000 rows.
         Its `helps` is true at p ≤ 0.01. If it helps, the state leaves something out.
+    raw_columns: if the state hardly repeats, each column's values and gaps. The log then counts as
+        having one state.
     notes: how the file was read.
     """
 
@@ -69,6 +71,7 @@ class Inspection(Tabular):
     spurious_traps: int
     trap_states: list[Any]
     previous_state: MemoryCheck
+    raw_columns: list[dict[str, Any]]
     notes: tuple[str, ...]
     _pairs: tuple[Labels, Labels, Counts, Any] = field(compare=False)
 
@@ -115,6 +118,11 @@ def inspect(source: Any, *, gamma: float = 1.0, **reading: Any) -> Inspection:
     """
     gamma = checks.check_gamma(gamma)
     log = read_log(source, **reading)
+    raw = [
+        {"column": name, "values": len(np.unique(c.values[~c.gaps])), "gaps": int(c.gaps.sum())}
+        for name, c in log.raw_state.items()
+    ]
+    log = replace(log, columns={}) if raw else log
     model, shown = estimate_model(log), log.objective.shown
     counts, states, actions = model.counts, log.state_labels, log.action_labels
     choices, taken = np.count_nonzero(counts, axis=1), counts.sum(axis=0)
@@ -155,6 +163,7 @@ def inspect(source: Any, *, gamma: float = 1.0, **reading: Any) -> Inspection:
         spurious_traps=len(traps),
         trap_states=[states[state] for state in traps[:LISTED].tolist()],
         previous_state=check_memory(log),
+        raw_columns=raw,
         notes=log.notes,
         _pairs=(states, actions, counts, shown(model.R)),
     )
@@ -186,7 +195,8 @@ def _sections(found: Inspection) -> dict[str, list[str]]:
         "{state!r}, {action!r} ({count})".format(**p) for p in found.rarest_pairs[:4]
     )
     traps = ", ".join(map(repr, found.trap_states))
-    return {
+    taken = f"{counted(found.actions, 'action')}: {actions}{', ...' * (found.actions > LISTED)}"
+    sections = {
         "Size": [
             f"{counted(found.transitions, 'transition')} in {counted(found.episodes, 'episode')}: "
             f"{found.terminated:,} ended, {found.truncated:,} cut off",
@@ -196,7 +206,7 @@ def _sections(found: Inspection) -> dict[str, list[str]]:
             f"{counted(found.states, 'state')}: {found.states_acted_in:,} acted in, "
             f"{found.terminal_states:,} terminal, "
             f"{found.states - found.states_acted_in - found.terminal_states:,} with no data",
-            f"{counted(found.actions, 'action')}: {actions}{', ...' * (found.actions > LISTED)}",
+            taken,
             f"{found.pairs_seen:,} of {found.pairs_possible:,} state-action pairs seen; "
             f"{counted(found.states_with_one_action, 'state')} with one action only",
             f"{counted(found.rare_pairs, 'rare pair')}, seen under {RARE_BELOW} times"
@@ -211,6 +221,11 @@ def _sections(found: Inspection) -> dict[str, list[str]]:
             f"Previous state: {found.previous_state}",
         ],
     }
+    raw = [
+        f"Column {c['column']!r}: {counted(c['values'], 'value')}, {counted(c['gaps'], 'gap')}"
+        for c in found.raw_columns
+    ]
+    return sections | {"Coverage": [taken, *raw], "Checks": []} if raw else sections
 
 
 def _reward_lines(found: Inspection) -> list[str]:

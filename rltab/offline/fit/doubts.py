@@ -128,7 +128,10 @@ def _designed(fit: Fit, allocation: Allocation | None, is_sound: bool) -> NextSt
     cells = allocation.cells
     is_known = cells.is_whole and cells.rival is None
     baseline = _random_policy(fit.policy, cells.practice) if is_known else None
-    return replace(found, policy=_random_policy(fit.policy, allocation.chances), baseline=baseline)
+    policy = _random_policy(fit.policy, allocation.chances)
+    if baseline is not None and (found.episodes_as_logged or math.inf) < (found.episodes or 0):
+        found, policy = replace(found, episodes=found.episodes_as_logged), baseline
+    return replace(found, policy=policy, baseline=baseline)
 
 
 def _random_policy(like: Policy, chances: Floats) -> Policy:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rltab.core.result import counted
-from rltab.offline.decisions.results import LOGGED_PRACTICE, BudgetPoint
+from rltab.offline.decisions.results import LOGGED_PRACTICE, OUTCOME, BudgetPoint
 from rltab.ope.estimate import Estimate, figure
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def main_groups(fit: Fit) -> list[Group]:
     values = [row(against, "usual", "baseline"), row(NEW, "new", "value")]
     gain = f"{'projected ' * fit.value.is_projection}{gain_word(fit)}"
     gains = [row(f"over {against}", "gain", "gain")]
-    if fit.tailoring is not None:
+    if fit.tailoring is not None and (fit.tailoring.reliable or fit.tailoring.low > 0):
         gains.append(row("over the best single action", "check", "tailoring"))
     groups = [
         Group(measure(fit, fit.value), values),
@@ -99,14 +99,17 @@ def side_groups(fit: Fit) -> list[Group]:
 
 def _by_subgroup(fit: Fit) -> list[Group]:
     rows: dict[str, list[Row]] = {}
+    notes: dict[str, dict[str, None]] = {}
     for column, value, episodes, gain in fit.subgroups:
-        name = f"{value} ({counted(episodes, unit(fit))})"
-        rows.setdefault(column, []).append(Row.of(name, "gain", gain))
-    note = (
-        f"The {len(fit.subgroups)} subgroups' intervals hold together, so you may pick among them."
-    )
+        name = f"{value} ({counted(episodes, unit(fit))}{', unreliable' * (not gain.reliable)})"
+        rows.setdefault(column, []).append(Row.of(name, "gain" if gain.reliable else "check", gain))
+        # Other warnings give each group's own figures, and would fill the page.
+        notes.setdefault(column, {}).update(dict.fromkeys(w for w in gain.warnings if OUTCOME in w))
+    if any(each.gain.reliable for each in fit.subgroups):
+        last = f"The {fit.gain.level} applies to all the subgroups' intervals at once."
+        notes[column][last] = None
     return [
-        Group(f"{gain_word(fit)} by {column!r}", own, True, note * (column == [*rows][-1]))
+        Group(f"{gain_word(fit)} by {column!r}", own, True, " ".join(notes[column]))
         for column, own in rows.items()
     ]
 
@@ -135,4 +138,5 @@ def _by_budget(fit: Fit) -> list[Group]:
         for spend, gain, low, high in budget_curve(fit)
         for is_own in [spend == fit.budget.spend]
     ]
-    return [Group(f"{gain_word(fit)} by spend per {unit(fit)}", rows, signed=True)]
+    note = f"Each {gain_word(fit)} is over {baseline_name(fit)}."
+    return [Group(f"{gain_word(fit)} by spend per {unit(fit)}", rows, True, note)]

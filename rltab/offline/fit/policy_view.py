@@ -9,7 +9,7 @@ import numpy as np
 
 from rltab.core.arrays import Counts
 from rltab.core.labels import GAP
-from rltab.core.rules import ALWAYS, Condition, Rule
+from rltab.core.rules import ALWAYS, RESERVED, Condition, Rule, quoted
 
 if TYPE_CHECKING:
     from rltab.offline.fit.result import Fit
@@ -41,9 +41,9 @@ def rule_words(rule: Rule) -> str:
     """Spell a rule as `rule_text` does, but with "plan is basic" for "plan in {basic}"."""
 
     def words(each: Condition) -> str:
-        if not each.levels or len(each.levels) > 1 or each.gaps:
+        if not each.levels or len(each.levels) > 1 or each.gaps or each.levels & RESERVED:
             return str(each)
-        return f"{each.column} is {'not ' * each.negated}{min(each.levels)}"
+        return f"{quoted(each.column)} is {'not ' * each.negated}{quoted(min(each.levels))}"
 
     return " and ".join(map(words, rule)) or ALWAYS
 
@@ -72,6 +72,8 @@ class PolicyView:
         self.looks_worse = self.differs & (evidence.advantage < 0)
         if evidence.effect is not None:
             self.looks_worse |= self.differs & (evidence.effect < 0)
+        if evidence.high is not None:
+            self.looks_worse |= evidence.high < 0
         doubts = self.is_thin + 2 * self.looks_worse
         self.flags = np.where(self.silent, 1 + self.is_tree, np.where(doubts, 2 + doubts, 0))
         self.action_column = _action_column(fit)

@@ -20,7 +20,7 @@ from rltab.offline.decisions.judges import TableJudge
 from rltab.offline.decisions.request import Request
 from rltab.offline.fit.doubts import with_table_doubts
 from rltab.offline.fit.in_sample import Planner
-from rltab.offline.fit.requested import as_requested
+from rltab.offline.fit.requested import as_requested, as_the_baseline
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.state_table import state_table
 from rltab.offline.fit.verdict import (
@@ -124,7 +124,10 @@ def fit_log(source: Source, method: str, seed: int, request: Request, **settings
         found = as_requested(
             found, request, TableJudge(analysis), choice.policy, choice.policies, budgeted
         )
-        return with_table_doubts(found, analysis.folded, choice.policy, request.baseline)
+        found = with_table_doubts(found, analysis.folded, choice.policy, other := request.baseline)
+        if other is not None and _are_alike(choice.policy, other, analysis.folded):
+            return as_the_baseline(found)
+        return found
 
 
 def _shrunken_or_single(analysis: Analysis, whole: Candidates) -> Choice:
@@ -185,9 +188,9 @@ def _tailoring(analysis: Analysis, choice: Choice, single: Policy, ahead: float)
 
 
 def _are_alike(first: Policy, second: Policy, folded: FoldedLog) -> bool:
-    steps = range(1 if first.schedule is None or folded.by_step else len(first.schedule))
-    chances = folded.pairs.chances(second)
-    return all(np.array_equal(folded.pairs.chances(first, step), chances) for step in steps)
+    plans = [len(each.schedule) for each in (first, second) if each.schedule is not None]
+    steps, chances = range(1 if folded.by_step else min(plans, default=1)), folded.pairs.chances
+    return all(np.array_equal(chances(first, step), chances(second, step)) for step in steps)
 
 
 def _for_solvers(judged: FoldedLog) -> Estimand:

@@ -17,7 +17,7 @@ from rltab.offline.decisions.judges import ModelJudge
 from rltab.offline.decisions.request import Request
 from rltab.offline.fit.doubts import with_row_doubts
 from rltab.offline.fit.leaf_table import action_effects, leaf_table
-from rltab.offline.fit.requested import as_requested
+from rltab.offline.fit.requested import as_requested, as_the_baseline
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.verdict import OBSERVATIONAL, RANDOMISED, decide
 from rltab.offline.learners.score_curve import ScoreCurve
@@ -56,7 +56,7 @@ def fit_raw(
         single, best_action, tailoring = learned.single, _name(learned.single), None
         if budgeted is not None:
             single = budgeted.untargeted(int(single.actions[0]))
-        if (row_chances(policy, modelled.sample) != row_chances(single, modelled.sample)).any():
+        if not _are_alike(policy, single, modelled):
             tailoring = judge(modelled, policy, learned.policies, single, found).gain
         states = leaf_table(modelled, policy, learned.policies, request.baseline)
     summary, estimand = modelled.summary, modelled.estimand
@@ -98,7 +98,14 @@ def fit_raw(
     with one_thread():
         judged = ModelJudge(modelled, request.baseline, found)
         fit = as_requested(fit, request, judged, policy, learned.policies, budgeted)
-        return with_row_doubts(fit, modelled, found.window, request.baseline)
+        fit = with_row_doubts(fit, modelled, found.window, request.baseline)
+    if request.baseline is not None and _are_alike(policy, request.baseline, modelled):
+        return as_the_baseline(fit)
+    return fit
+
+
+def _are_alike(first: Policy, second: Policy, modelled: ModelledLog) -> bool:
+    return np.array_equal(row_chances(first, modelled.sample), row_chances(second, modelled.sample))
 
 
 def _learned(

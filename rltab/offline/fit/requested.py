@@ -8,6 +8,8 @@ from rltab.offline.decisions.judges import Judge
 from rltab.offline.decisions.request import Request
 from rltab.offline.decisions.subgroups import subgroup_gains
 from rltab.offline.fit.result import Fit
+from rltab.offline.fit.verdict import CANNOT_TELL
+from rltab.ope.estimate import Estimate
 
 
 def as_requested(
@@ -26,9 +28,17 @@ def as_requested(
     budget, notes = budgeted.result(judge, fit.gain), []
     if budgeted.meter.estimand.gamma < 1:
         notes.append("Episodes have no end and no horizon, so spend is discounted as rewards are.")
-    if request.baseline is None and budget.logged > budget.cap:
-        notes.append(
-            "Logged practice spent more than the budget allows. For the gain over a cheaper "
-            "policy, such as one action for all, name it with baseline= (--baseline)."
-        )
     return replace(fit, budget=budget, notes=(*fit.notes, *notes))
+
+
+def as_the_baseline(fit: Fit) -> Fit:
+    """Return the fit of a policy that is its own baseline, though the splits' policies differed."""
+
+    def nil(gain: Estimate) -> Estimate:
+        return replace(gain, value=0.0, low=0.0, high=0.0, standard_error=0.0, notes=())
+
+    return replace(
+        fit, value=fit.baseline, gain=nil(fit.gain), verdict=CANNOT_TELL, sensitivity=None,
+        reason="The best policy that was found is the baseline itself.",
+        subgroups=tuple(each._replace(gain=nil(each.gain)) for each in fit.subgroups),
+    )  # fmt: skip

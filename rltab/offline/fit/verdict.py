@@ -12,6 +12,7 @@ from rltab.core.errors import InputError
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.analysis import CHOOSING, Analysis
 from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.gaps import Gaps, table_gaps
 from rltab.ope.crossfit.scores import (
     ONE_OBSERVATION,
     PairedScores,
@@ -79,12 +80,13 @@ def appraise(
         lower, upper = (raw(bounded[place], support, tail, "cross-fitted") for tail in tails)
         low = lower.errors.interval(2 * tails[0], possible)[0]
         high = upper.errors.interval(2 * tails[1], possible)[1] + ahead
+        gaps = table_gaps(folded, scores.gain) if place else Gaps()
         if place:
-            low, high = _with_gaps(analysis, support, low, high)
+            low, high = gaps.widened(*_with_uncovered(analysis, support, low, high))
         ends = max(min(low, centre), possible[0]), min(max(high, centre), possible[1])
         return replace(
             lower, errors=lower.errors._replace(value=centre), estimand=estimand,
-            doubts=doubts, is_gain=bool(place), ends=ends,
+            doubts=doubts, is_gain=bool(place), ends=ends, notes=gaps.notes,
         ).estimate(possible=possible)  # fmt: skip
 
     method = "logged mean" if analysis.observes_returns else "model"
@@ -149,8 +151,13 @@ def appraise_given(analysis: Analysis) -> Appraisal:
     if analysis.observes_returns:
         found[1] = replace(found[1], method="logged mean", doubts=())
     span = float(np.ptp(estimand.possible(may_end=True))) if not estimand.unbounded else math.inf
-    gain = replace(found[2], is_gain=True).estimate(possible=(-span, span))
-    return Appraisal(found[0].estimate(), found[1].estimate(), gain)
+    gain, gaps = replace(found[2], is_gain=True), table_gaps(folded, scores.gain)
+    if gaps.bias:
+        ends = gaps.widened(*gain.errors.interval(estimand.delta, (-span, span)))
+        gain = replace(gain, ends=ends, notes=gaps.notes)
+    return Appraisal(
+        found[0].estimate(), found[1].estimate(), gain.estimate(possible=(-span, span))
+    )
 
 
 def second_opinion(analysis: Analysis, policies: Sequence[Policy]) -> Estimate | None:
@@ -236,7 +243,7 @@ def learning_curve(analysis: Analysis, policies: Sequence[Policy]) -> float:
     return max(delivered - fmean(others), 0.0)
 
 
-def _with_gaps(analysis: Analysis, support: Support, low: float, high: float) -> Range:
+def _with_uncovered(analysis: Analysis, support: Support, low: float, high: float) -> Range:
     """Widen a gain's interval for the part of the policy's path that the log lacks.
 
     That part was valued as logged practice. In single decisions it is states that lack the chosen

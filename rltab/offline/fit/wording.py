@@ -17,6 +17,7 @@ from rltab.offline.fit.estimate_rows import (
     unit,
 )
 from rltab.offline.fit.policy_view import LOOKS_WORSE, THIN, PolicyView, share
+from rltab.ope.assumptions.gaps import OPENING
 from rltab.ope.estimate import figure
 from rltab.ope.intervals.raw_estimate import NO_BOUNDS
 
@@ -87,6 +88,8 @@ class Wording:
         self.failed = [check for check in fit.checks if check.withholds]
         self.is_single_step, self.is_randomised = is_single_step(fit), fit.evidence == "randomised"
         self.unit, self.gain, self.against = unit(fit), gain_word(fit), baseline_name(fit)
+        budget, is_logged = fit.budget, self.against == LOGGED_PRACTICE
+        self.is_over_budget = bool(is_logged and budget and budget.logged > budget.cap)
         self.lists_cases = self.advised and self.view.only_action is None
 
     @property
@@ -95,6 +98,8 @@ class Wording:
         fit, view = self.fit, self.view
         is_logged = self.against == LOGGED_PRACTICE
         keep = "Keep current practice." if is_logged else f"Keep to {self.against}."
+        if self.is_over_budget:
+            keep = "Current practice is over the budget."
         if fit.verdict == "worse":
             return f"{keep} The new policy is worse."
         if not self.advised:
@@ -142,6 +147,7 @@ class Wording:
             f"With {gain.level} confidence the {self.gain} is from {figure(gain.low)} to "
             f"{figure(gain.high)}{', so there may be none' * is_open}. Under {self.against}, the "
             f"{measure(fit, fit.value)} is {figure(fit.baseline.value)}.",
+            *(note for note in gain.notes if note.startswith(OPENING)),
             "Little of the log bears on the new policy, so even that interval is less sure than "
             "usual." * (not fit.value.reliable),
             f"The verdict is on the policy as a whole. {self.thin_changes}"
@@ -150,7 +156,7 @@ class Wording:
 
     def _evidence(self) -> str:
         if self.is_randomised:
-            return f"A randomised log of {self.size}, each with a logged chance of its action."
+            return f"A randomised log of {self.size}, each with a known chance of its action."
         kind = f"An observational log of {self.size}, with no record of how actions were chosen."
         if not self.fit.evidence:
             kind = f"A log of {self.size}, fitted by a release that tested no assumption."
@@ -172,6 +178,11 @@ class Wording:
             return f"Start on a small scale, and keep a group under {self.against}. {apply}"
         if self.advised:
             return f"Confirm it in a randomised trial against {self.against}. {apply}"
+        if self.is_over_budget:
+            return (
+                "To see what the budget buys, fit again against a policy that keeps within it, "
+                "such as the cheapest action for all: give it as baseline= (--baseline)."
+            )
         if step is None:
             return f"Log more {self.unit}s, with actions varied at random, and fit again."
         return sentences(
@@ -192,6 +203,11 @@ class Wording:
         single += " within the budget" * (fit.budget is not None)
         if found is None:
             return f"{CASE_BY_CASE} is not shown to be worth it: nothing clearly beat {single}."
+        if not (found.reliable or found.low > 0):
+            return (
+                "The log cannot tell if one action for all would do as well, since too little of "
+                "it follows any one action throughout."
+            )
         over = f"its {self.gain} is from {figure(found.low)} to {figure(found.high)} over {single}"
         if found.low > 0:
             doubt = f" That does not show a {self.gain} over {self.against}." * (not self.advised)
@@ -215,13 +231,15 @@ class Wording:
     @property
     def size(self) -> str:
         """How much was logged."""
-        decisions, episodes = self.fit.n_transitions, self.fit.n_episodes
+        decisions, episodes = self.view.decisions, self.fit.n_episodes
         within = f" in {counted(episodes, 'episode')}" * (episodes != decisions)
         return f"{counted(decisions, 'decision')}{within}"
 
     @property
     def policy_title(self) -> str:
         """A title for the policy that does not recommend it unless the verdict does."""
+        if self.is_over_budget and not self.advised:
+            return "The best policy that was found within the budget"
         return "The new policy" if self.advised else "The new policy, which is not advised"
 
     def beyond(self, listed: Counts) -> str:
@@ -290,12 +308,12 @@ class Wording:
     @property
     def worse_changes(self) -> str:
         """Why the policy makes changes that the log's own figures speak against."""
-        if not (worse := int(self.view.looks_worse[self.view.changed].sum())):
+        if not (worse := int(self.view.looks_worse[self.view.states].sum())):
             return ""
         return (
-            f'{counted(worse, "change")} {"is" if worse == 1 else "are"} marked "{LOOKS_WORSE}". '
-            "The policy draws on the whole log, and takes such a figure for noise. Nothing there "
-            "shows that the change gains, so review it before use."
+            f"{counted(worse, self.view.noun)} {'is' if worse == 1 else 'are'} marked "
+            f'"{LOOKS_WORSE}". The policy draws on the whole log, and puts such a figure down to '
+            "chance. Nothing there shows that its action gains, so review it before use."
         )
 
     @property

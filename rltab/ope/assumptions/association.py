@@ -19,12 +19,15 @@ def association(
     *,
     least_rows: int = 2,
     stratum: Codes | None = None,
+    one_sided: bool = False,
 ) -> Floats:
     """Return the two-sided p-values of z = Σ x·y / √variance, with x and y centred in each group.
 
     `features` and `outcomes` have a column for each x and y. The result is (strata,
     features, outcomes), and with a `stratum` for each row it has one more, for all together. NaN
     marks a test that the log cannot make. Groups of under `least_rows` `used` rows are left out.
+
+    With `one_sided`, only a z above 0 counts.
 
     The variance is the greater of the cluster-robust one and Σ x²·Var(y | group). The first fails
     when a rare feature never meets a rare outcome, and the second when rows are not independent.
@@ -57,6 +60,8 @@ def association(
         made = variances > 0
         z = [-np.abs(total[made]) / np.sqrt(each[made] + 1e-300) for each in (robust, variances)]
         p[made] = 2 * np.maximum(stdtr(units - 1, z[0]), stdtr(rows.sum(), z[1]))
+    if one_sided:
+        p = np.where(total > 0, p / 2, 1 - p / 2)
     return p.transpose(0, 2, 1)
 
 

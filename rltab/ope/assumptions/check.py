@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 # Each test's chance of a false alarm. Those that apply to one log total about 5% at most.
 LEVEL = 0.01
+# Where tests share a level, the part for those that are aimed at the likeliest fault.
+AIMED = 0.75
 
 
 @dataclass(frozen=True, kw_only=True)

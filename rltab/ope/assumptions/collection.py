@@ -9,7 +9,7 @@ from rltab.core.arrays import Codes, Counts, Floats
 from rltab.core.labels import Labels
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.association import association, bonferroni
-from rltab.ope.assumptions.check import Check
+from rltab.ope.assumptions.check import AIMED, Check
 from rltab.ope.assumptions.markov import COMMON, action_classes
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.dropout.risks import Risks
@@ -102,6 +102,10 @@ def mean_weight_check(
     p = stdtr(
         max(units - 1, 1), ((1 if is_design else ROUNDED) - means) / np.maximum(errors, 1e-300)
     )
+    # The commonest actions were picked from all, and lost rows show most plainly in their totals.
+    n_more = len(more[0]) if more else 0
+    tests = len(labels) / (AIMED if n_more else 1), n_more / (1 - AIMED)
+    p *= np.repeat(tests, (len(p) - n_more, n_more)) / len(p)
     worst = int(p.argmin())
     return Check.of(
         "propensities",

@@ -12,7 +12,7 @@ from rltab.core.arrays import Codes, Counts, Floats, Singles
 from rltab.core.jit import lean_kernel
 from rltab.core.policy import Policy
 from rltab.ope.assumptions.association import association, bonferroni
-from rltab.ope.assumptions.check import LEVEL, Check
+from rltab.ope.assumptions.check import AIMED, LEVEL, Check
 from rltab.ope.crossfit.folded_log import FoldedLog
 from rltab.ope.estimators.policy_evaluation import PolicyEvaluation
 
@@ -20,10 +20,12 @@ COMMON = 3  # actions that are told apart; the rest count as one, so that the te
 # In a thinner pair, an episode's later rows move the mean enough to mimic memory (Nickell, 1981).
 THICK = 10
 REPEATING_LEVEL = LEVEL / 4  # a logger that belies its propensities seldom does so by a little
+AGREEMENT_LEVEL = 2 * LEVEL  # it is aimed at the very error that would flatter the policy
 MOST_WEIGHT = 20.0  # weights are capped for the test, so that no one episode decides it
 # What a step keeps of the earlier actions' counts: for a short memory, and for one that builds up.
-RECENT, LASTING = 0.75, 0.995
-# What each column of the features is about. The importance weight follows them.
+RECENT, MEDIUM, LASTING = 0.75, 0.9, 0.995
+# What each column of the features is about. The importance weight follows them, and then how far
+# the earlier actions were the policy's.
 PAST = (
     *["the previous action"] * (COMMON + 1),
     *["the run of earlier actions"] * (2 * COMMON),
@@ -33,7 +35,7 @@ PAST = (
     "the first state",
     "the previous action",  # whether it is repeated
 )
-REPEAT, WEIGHT = len(PAST) - 1, len(PAST)
+REPEAT, WEIGHT, FOLLOWED = range(len(PAST) - 1, len(PAST) + 2)
 REMEDY = "Add to the state what it leaves out, or log shorter episodes with their propensities."
 
 
@@ -41,7 +43,9 @@ def markov_checks(folded: FoldedLog, policy: Policy, level: float = LEVEL) -> li
     """Test that the past adds nothing, that the model agrees with the weights, and the step.
 
     The second asks if residuals go with the policy's importance weight: the sum of their products
-    is the gap between the doubly robust estimate and the model's.
+    is the gap between the doubly robust estimate and the model's. Long episodes leave those weights
+    too noisy, so most of its level goes to their first-order term: a one-sided test that outcomes
+    are worse after a run of the policy's actions.
     """
     model, rows, classes = folded.whole, folded.sample, action_classes(folded)
     V, features = _features(folded, policy)
@@ -53,6 +57,12 @@ def markov_checks(folded: FoldedLog, policy: Policy, level: float = LEVEL) -> li
         unit=rows.unit, least_rows=THICK, stratum=classes[rows.log.action],
     )  # fmt: skip
     p = test(features, used=rows.step > 0)
+    returns = (rows.log.reward + folded.estimand.gamma * onward)[:, None]
+    (harm,) = association(
+        features[:, FOLLOWED:].copy(), -returns, rows.pair, rows.unit, rows.step > 0,
+        least_rows=THICK, one_sided=True,
+    )[0]  # fmt: skip
+    disagreement = np.append(2 * p[-1, WEIGHT] / (1 - AIMED), harm / AIMED)
     culprit = PAST[int(np.nan_to_num(p[:, :WEIGHT], nan=1).min(axis=(0, 2)).argmin())]
     checks = [
         Check.of(
@@ -67,9 +77,10 @@ def markov_checks(folded: FoldedLog, policy: Policy, level: float = LEVEL) -> li
         Check.of(
             "agreement",
             "importance weights do not contradict the model",
-            bonferroni(p[-1, WEIGHT]),
+            None if np.isnan(disagreement).all() else min(float(np.nanmin(disagreement)), 1.0),
             "The model's value of the policy is not borne out by the episodes that follow it.",
             REMEDY,
+            AGREEMENT_LEVEL,
         ),
     ]
     if folded.by_step:
@@ -131,11 +142,12 @@ def _features(folded: FoldedLog, policy: Policy | None) -> tuple[Floats, Singles
     shares = [pairs.by_state(model.behaviour_policy * (classes == each)) for each in range(COMMON)]
     log, wanted = rows.log, model.behaviour_policy if policy is None else pairs.chances(policy)
     chance = model.behaviour_policy[rows.pair] if log.propensity is None else log.propensity + 0
-    features = np.zeros((len(log), WEIGHT + 1), np.float32)
+    agreeing = pairs.by_state(wanted * model.behaviour_policy)
+    features = np.zeros((len(log), FOLLOWED + 1), np.float32)
     _fill_features(
         log.offsets, rows.state, rows.pair, rows.following, log.action, log.reward, chance,
         np.append(V, 0.0), np.column_stack((model.backup(V, gamma), model.pair_reward, wanted)),
-        np.column_stack((*shares, V - V.mean())), classes, gamma, features,
+        np.column_stack((*shares, V - V.mean(), agreeing)), classes, gamma, features,
     )  # fmt: skip
     return V, features
 
@@ -159,7 +171,7 @@ def _fill_features(
     """Fill in the features from each episode's second row on.
 
     `by_pair` has Q, the mean reward and the policy's chance. `by_state` has each common action's
-    share, and the value less the mean value.
+    share, the value less the mean value, and the policy's mean chance of the logged action.
     """
     rewards = 3 * COMMON + 1
     for episode in range(offsets.size - 1):
@@ -180,3 +192,5 @@ def _fill_features(
             features[row, REPEAT] = action[last] == action[row]
             weight = min(weight * by_pair[p, 2] / max(chance[last], 1e-300), MOST_WEIGHT)
             features[row, WEIGHT] = weight
+            excess = by_pair[p, 2] - by_state[s, COMMON + 1]
+            features[row, FOLLOWED] = MEDIUM * features[last, FOLLOWED] + excess

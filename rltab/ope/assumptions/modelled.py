@@ -94,7 +94,8 @@ def _balance_check(modelled: ModelledLog, classes: Codes, overall: Check) -> Che
         f"Action {sample.log.action_labels[int(actions[action])]!r} goes with "
         f"{design.codings[design.term_columns[term]].name.strip()!r} in a way that the "
         "propensities do not allow for.",
-        "Give the chance with which each logged action was taken, or have it modelled with "
+        "If that column was measured after the decision, leave it out of the state. Otherwise give "
+        "the chance with which each logged action was taken, or have it modelled with "
         "propensity='' (--propensity '').",
     )  # fmt: skip
 

@@ -11,6 +11,7 @@ from rltab.core.log import Log
 from rltab.core.policy import Policy
 from rltab.core.result import counted
 from rltab.ope.assumptions.check import Check, worst_of
+from rltab.ope.assumptions.gaps import Gaps, row_gaps
 from rltab.ope.assumptions.leftover import leftover_bias
 from rltab.ope.assumptions.modelled import modelled_checks
 from rltab.ope.assumptions.window import Window, choose_window
@@ -120,6 +121,8 @@ def judge(
         if policies and (strict := delta / _rivals(modelled, policy)) < delta:
             low = min(low, own[place].error_terms(support, strict).interval(strict, possible)[0])
         low, high = low - window.bias - max(bias, 0), high + window.bias - min(bias, 0)
+        gaps = row_gaps(modelled, found) if is_gain else Gaps()
+        low, high = gaps.widened(low, high)
         if is_gain and support.uncovered > MUCH_UNCOVERED:
             # Its sign must outlast the worst and the best that could follow off the log.
             down, up = (support.uncovered * abs(end) for end in possible)
@@ -127,7 +130,9 @@ def judge(
         if is_gain and support.ess < SMALL_ESS and modelled.steps > 1:
             low, high = min(low, 0.0), max(high, 0.0)  # so few weights show little of their spread
         ends = max(low, possible[0]), min(high, possible[1])
-        each = replace(each, errors=errors, ends=ends, doubts=doubts, is_gain=is_gain)
+        each = replace(
+            each, errors=errors, ends=ends, doubts=doubts, is_gain=is_gain, notes=gaps.notes
+        )
         return each.estimate(possible=possible)
 
     n, returns = modelled.summary.n_episodes, modelled.sample.returns[modelled.sample.firsts]

@@ -130,7 +130,10 @@ def _optimise(
     terminal_values: ArrayLike | None = None,
     initial_values: ArrayLike | None = None,
     initial_policy: Any = None,
+    **unknown: Any,
 ) -> Solution:
+    if unknown:
+        raise TypeError(f"unexpected keyword {min(unknown)!r}; see tol= and max_iterations=")
     gamma, horizon = checks.check_gamma(gamma), checks.check_horizon(horizon)
     if max_iterations is not None:
         checks.whole_number("max_iterations", max_iterations, least=1)

@@ -109,3 +109,20 @@ def test_a_budget_is_planned_though_some_policies_never_end_in_the_log():
     found = rltab.fit(log, action_cost={0: 1}, budget=6)
     assert found.budget.most <= 6
     assert np.isfinite([point.spend for point in found.budget.curve]).all()
+
+
+def test_a_tight_budget_keeps_to_those_who_gain():
+    rng = np.random.default_rng(0)
+    x, action = rng.random(6000), rng.integers(0, 2, 6000)
+    table = {"x": x, "action": action, "reward": rng.normal(action * np.where(x > 0.6, 0.8, -0.3))}
+    found = rltab.fit(table, state="x", propensity=0.5, action_cost={1: 1}, budget=0.05, baseline=0)
+    scored = found.policy.apply({"x": np.linspace(0, 1, 20_000)}, seed=0)
+    treated = scored.x[scored.action == 1]
+    assert (treated > 0.6).mean() > 0.95
+    assert 0.04 < len(treated) / len(scored) < 0.055
+
+
+def test_practice_that_breaks_the_budget_is_not_advised(calls):
+    said = " ".join(str(rltab.fit(calls, action_cost=CALL, budget=0.05)).split())
+    assert "Current practice is over the budget." in said
+    assert "give it as baseline=" in said

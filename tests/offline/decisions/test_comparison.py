@@ -214,3 +214,51 @@ def test_a_rule_that_does_as_the_baseline_gains_nothing_over_it():
     assert is_idle.any()
     assert not found.states.effect[is_idle].any()
     assert (found.states.effect[~is_idle] > 0).all()
+
+
+def test_costs_come_off_each_policy(calls, tmp_path, capsys):
+    plain, net = (
+        rltab.compare_policies(calls, {"all": "call"}, baseline="wait", action_cost=costs)["all"]
+        for costs in (None, {"call": 2})
+    )
+    assert net.gain.value == pytest.approx(plain.gain.value - 2, abs=0.01)
+    calls.to_csv(path := tmp_path / "calls.csv", index=False)
+    assert not main(["evaluate", str(path), "always:call", "--action-cost", "call=2", "wait=0"])
+    assert "worse" in capsys.readouterr().out
+
+
+def test_a_policy_in_another_order_than_its_table_is_refused(calls):
+    def gain(table, policy):
+        return rltab.compare_policies(table, {"mine": policy})["mine"].gain.value
+
+    shuffled = calls.sample(frac=1, random_state=0)
+    mine, other = (
+        each.state.eq("cold").map({True: "wait", False: "call"}) for each in (calls, shuffled)
+    )
+    for table, policy in (calls, other), (shuffled, other.sample(frac=1, random_state=1)):
+        with pytest.raises(rltab.InputError, match="another order"):
+            gain(table, policy)
+    assert gain(shuffled, other) == pytest.approx(gain(calls, mine), abs=0.01)
+    with pytest.raises(rltab.InputError, match="Series"):
+        gain(calls, mine.to_numpy(str))
+
+
+def test_the_table_in_a_fits_folder_is_known_to_come_from_its_log(calls, tmp_path):
+    rltab.fit(calls).save(tmp_path / "fit")
+    policy = rltab.read_policy(tmp_path / "fit" / "policy.csv")
+    assert rltab.compare_policies(calls, {"own": policy})["own"].verdict == "cannot tell"
+    assert rltab.compare_policies(calls[100:], {"own": policy})["own"].verdict == "better"
+
+
+def test_a_fit_says_that_a_subgroup_is_an_outcome(calls):
+    answered = (calls.action == "call") & (calls.age > 40)
+    said = " ".join(str(rltab.fit(calls.assign(answered=answered), subgroups="answered")).split())
+    assert "unreliable)" in said
+    assert "'answered' depends on the action" in said
+
+
+@pytest.mark.parametrize("method", ["table", "tree"])
+def test_a_policy_that_is_the_baseline_gains_nothing(calls, method):
+    found = rltab.fit(calls[calls.state != "cold"], baseline="call", method=method)
+    assert (found.gain.low, found.gain.high, found.verdict) == (0, 0, "cannot tell")
+    assert "is the baseline itself" in str(found)

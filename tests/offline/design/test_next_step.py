@@ -41,11 +41,24 @@ def plain_gain(value):
 
 def test_the_size_has_the_predictive_power_that_it_promises():
     step, rng = sized(plain_gain(1.6), 1000, None), np.random.default_rng(0)
-    truth, n = rng.normal(1.6, 1, 200_000), 1000 + step.episodes
+    truth, n = (
+        rng.normal(0.8 * 1.6, 0.8**0.5, 200_000),
+        1000 + step.episodes,
+    )  # from a prior sd of 2
     new = rng.normal(truth, np.sqrt(1000 / step.episodes))
     proved = (1000 * 1.6 + step.episodes * new) / n > 1.96 * np.sqrt(1000 / n)
     assert step.aim == "prove"
     assert proved.mean() == pytest.approx(0.8, abs=0.01)
+
+
+def test_a_gain_is_proved_or_ruled_out_whatever_the_truth():
+    step = sized(plain_gain(0.2), 1000, None)
+    error, truths = np.sqrt(1000 / (1000 + step.episodes)), np.linspace(-1, 3, 401)
+    proved, ruled_out = (
+        norm.sf(1.96 * error, truths, error),
+        norm.cdf(step.gain - 1.96 * error, truths, error),
+    )
+    assert (proved + ruled_out).min() == pytest.approx(0.8, abs=0.02)
 
 
 def test_the_size_for_a_given_gain_is_the_textbooks():

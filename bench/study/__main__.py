@@ -54,7 +54,8 @@ def models():
         ours = {report.name_of(row): (row["gain_score"], row["regret"]) for row in rows}
         saved |= ours
         if other:
-            mine, theirs = (np.array([each[name] for name in ours]).T for each in (ours, other))
+            shared = [name for name in ours if name in other]
+            mine, theirs = (np.array([each[name] for name in shared]).T for each in (ours, other))
             print(
                 f"| interval score over the other's | {geometric_mean(mine[0] / theirs[0]):.3f} |"
             )

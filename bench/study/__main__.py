@@ -9,6 +9,7 @@ from statistics import geometric_mean
 import numpy as np
 
 from bench.study import report, verdicts
+from bench.study.adaptive import ADAPTIVE
 from bench.study.flaws import FLAWED, SOUND
 from bench.study.fresh import FRESH_FLAWED, FRESH_SOUND
 from bench.study.kinds import HELD_OUT, SETTLING
@@ -68,6 +69,7 @@ def flaws():
     for title, kinds in (
         ("Flawed logs", FLAWED),
         ("Sound logs", SOUND),
+        ("Loggers that learn", ADAPTIVE),
         ("Fresh flawed logs", FRESH_FLAWED),
         ("Fresh sound logs", FRESH_SOUND),
     ):

@@ -13,6 +13,7 @@ from rltab.core.policy import Policy
 from rltab.ope.assumptions.analysis import CHOOSING, Analysis
 from rltab.ope.assumptions.check import Check
 from rltab.ope.assumptions.gaps import Gaps, table_gaps
+from rltab.ope.crossfit.adaptation import leak
 from rltab.ope.crossfit.scores import (
     ONE_OBSERVATION,
     PairedScores,
@@ -79,6 +80,8 @@ def appraise(
     def delivered(place: int, support: Support, centre: float, possible: Range) -> Estimate:
         lower, upper = (raw(bounded[place], support, tail, "cross-fitted") for tail in tails)
         low = lower.errors.interval(2 * tails[0], possible)[0]
+        if not is_single and folded.summary.has_propensity and folded.drifts:
+            low -= leak(folded.whole) * math.sqrt(lower.errors.variance)
         high = upper.errors.interval(2 * tails[1], possible)[1] + ahead
         gaps = table_gaps(folded, scores.gain) if place else Gaps()
         if place:

@@ -30,6 +30,7 @@ def best_single_action(
     taken = np.bincount(pairs.action, model.counts)
     trust = taken / (taken + MOST_PRECISION)
     prior = SLOPES[0] * np.sqrt(noise) * (taken - dot(taken, taken) / max(taken.sum(), 1))
+    prior *= not folded.may_adapt
     gain = prior + trust * (np.bincount(pairs.action, rows * advantage) - prior)
     score = gain - CAUTION * np.sqrt(trust * noise * np.bincount(pairs.action, squares))
     action = int(np.where(taken > 0, score, -np.inf).argmax())

@@ -42,7 +42,7 @@ def learn(
     model, estimand = folded.training(split), folded.estimand
     if charge is not None:
         model = model.less(charge := charge[folded.pairs.action])
-    shrinkage = Shrinkage(model, charge)
+    shrinkage = Shrinkage(model, charge, may_adapt=folded.may_adapt)
     if weighs and not folded.summary.is_single_step:
         choices = _from_returns(folded, shrinkage, ~folded.held_out(split))
     elif estimand.horizon is not None and not folded.by_step:

@@ -29,6 +29,7 @@ from rltab.core.log import Log
 from rltab.core.partitioned import sample_of
 from rltab.core.policy import Policy
 from rltab.core.threads import parallel_map
+from rltab.ope.crossfit.adaptation import early_rows, shares_drift
 from rltab.ope.crossfit.folds import BLOCKS, deal_units, needs_blocks
 from rltab.ope.crossfit.rows import Coder, Rows, distinct, pairs_of
 from rltab.ope.dropout.outcomes import with_lost_outcomes
@@ -197,6 +198,19 @@ class FoldedLog:
             mass, squares = self.sum(partial(_weight_sums, len(counts)))
             effective = mass**2 / np.maximum(squares, 1e-300)
         return bool((effective < (1 - 1e-6) * counts).any())
+
+    @cached_property
+    def drifts(self) -> bool:
+        """Say if the logger's choices are seen to change in the course of the log."""
+        if self.summary.has_propensity and not self.propensities_vary:
+            return False
+        (early,) = self.sum(partial(early_rows, len(self.pairs.state), self.summary.n_episodes))
+        return shares_drift(self.whole, early)
+
+    @property
+    def may_adapt(self) -> bool:
+        """Say if the logger may have learned from its rewards. A shuffled log hides any drift."""
+        return self.propensities_vary or self.drifts
 
     @cached_property
     def terminal(self) -> Mask:

@@ -74,6 +74,7 @@ class PolicyView:
             self.looks_worse |= self.differs & (evidence.effect < 0)
         if evidence.high is not None:
             self.looks_worse |= evidence.high < 0
+        self.looks_worse &= fit.budget is None  # it gives up some gain on purpose, to save
         doubts = self.is_thin + 2 * self.looks_worse
         self.flags = np.where(self.silent, 1 + self.is_tree, np.where(doubts, 2 + doubts, 0))
         self.action_column = _action_column(fit)

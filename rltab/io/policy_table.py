@@ -178,7 +178,7 @@ def _state_places(table: Source, given: Columns, stop: int) -> list[int]:
         places = named(table, "state", given)
     else:
         before = [place for place in range(stop) if not is_nameless(table.header[place])]
-        places = find(table, "state") or before
+        places = find(table, "state") or before or find(table, RULE)
         if any(key(table.header[place]) in POLICY_DETAILS for place in places):
             places = []  # the columns were reordered, so their places say nothing
     if not places:
@@ -210,7 +210,8 @@ def _read_states(columns: Sequence[Column], options: Options) -> tuple[NDArray[A
     for column, part in zip(columns, parts, strict=True):
         _refuse_empty(column, part.codes[0], "state")
     names = [own_name(column.name) for column in columns]
-    (codes,), labels = combine(parts, ["state"] if list(map(key, names)) == ["state"] else names)
+    keys = list(map(key, names))
+    (codes,), labels = combine(parts, keys if keys in (["state"], [RULE]) else names)
     order = np.argsort(codes, kind="stable")
     if labels.names == (RULE,) and not labels.rules:
         _refuse_bad_rule(columns[0], [str(labels[code]) for code in codes.tolist()])

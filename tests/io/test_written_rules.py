@@ -27,3 +27,8 @@ def test_each_row_gets_the_first_rule_that_it_meets(rules, actions):
 def test_a_rule_that_cannot_be_read_is_named():
     with pytest.raises(rltab.InputError, match="'Age now > 40' is not a rule"):
         read("plan is basic", "Age now > 40")
+
+
+def test_the_column_of_rules_may_stand_last_and_in_capitals():
+    policy = rltab.read_policy({"Action": ["a", "b"], "RULE": ["plan is pro", "otherwise"]})
+    assert "".join(policy.apply(ROWS)["action"]) == "bbba"

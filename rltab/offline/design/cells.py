@@ -63,7 +63,7 @@ def table_cells(folded: FoldedLog, policy: Policy, baseline: Policy | None) -> C
         counts, _ratio(table(model.counts * Q), counts),
         _pooled(table(model.counts * variances), counts),
         _practice(counts, chances if is_fixed else None),
-        occupancy(evaluation), visits, True, rival,
+        occupancy(evaluation), visits, not folded.may_adapt, rival,
     )  # fmt: skip
 
 

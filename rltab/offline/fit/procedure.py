@@ -89,7 +89,7 @@ def fit_log(source: Source, method: str, seed: int, request: Request, **settings
 
         if pooled.estimand.horizon is None:  # so the checks are unlikely to change the estimand
             planning(_for_solvers(pooled))
-        learned = cache(learn)
+        learned = cache(learner := partial(learn, baseline=request.baseline))
         analysis = analyse(pooled, lambda *how: learned(*how).table, prefer_weights=True)
         whole = learned(analysis.folded, analysis.weighs)
         planned = cache(planning(_for_solvers(analysis.folded)))
@@ -103,7 +103,7 @@ def fit_log(source: Source, method: str, seed: int, request: Request, **settings
         elif method == LCB:
             choice = _pessimistic(analysis, planned())
         else:
-            choice = _shrunken_or_single(analysis, whole)
+            choice = _shrunken_or_single(analysis, whole, learner)
         if choice.policy is not analysis.policy:
             analysis = analysis.about(choice.policy)
         if request.baseline is not None:
@@ -130,10 +130,12 @@ def fit_log(source: Source, method: str, seed: int, request: Request, **settings
         return found
 
 
-def _shrunken_or_single(analysis: Analysis, whole: Candidates) -> Choice:
+def _shrunken_or_single(
+    analysis: Analysis, whole: Candidates, learner: Callable[..., Candidates]
+) -> Choice:
     """Cross-fit both candidates, and take the one with the better held-out score."""
     folded, estimand = analysis.folded, analysis.folded.estimand
-    splits = folded.each_split(partial(learn, folded, analysis.weighs), folded.n_splits)
+    splits = folded.each_split(partial(learner, folded, analysis.weighs), folded.n_splits)
     tables, singles = [each.table for each in splits], [each.single for each in splits]
     scorers, is_single_step = [analysis.scorer(tables)], folded.summary.is_single_step
     table = analysis.cross_fit(tables, scorers[0])

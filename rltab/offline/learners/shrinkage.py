@@ -38,17 +38,21 @@ class Shrinkage:
 
     `chances` are the part of each choice that is trusted. To follow those, and to go on as logged
     for the rest, is worth the shrunken values. A `charge` that each pair pays in the model is known
-    exactly, so it is not shrunk. If the logger `may_adapt`, its favour is only luck that it saw.
+    exactly, so it is not shrunk. A `habit` gives chances to favour, in place of the logged shares.
     """
 
     def __init__(
-        self, model: PairModel, charge: Floats | None = None, *, may_adapt: bool = False
+        self, model: PairModel, charge: Floats | None = None, habit: Floats | None = None
     ) -> None:
         self.charge = np.zeros(len(model.counts)) if charge is None else charge
         self.model, self.pairs, self.n = model, model.pairs, model.effective
         self.choice = self.pairs.argmax(np.where(model.seen, model.counts, -np.inf))
         self.trust, self.is_noisy = np.zeros(len(self.n)), False
-        self.favour = np.zeros(len(self.n)) if may_adapt else _favour(model)
+        self.favour = (
+            _favour(model)
+            if habit is None
+            else habit - self.pairs.by_state(habit**2)[self.pairs.state]
+        )
         self.pay = self._centred(_local_reward(model))
         self.reward_noise = dot(self.n, model.moments(np.zeros(self.pairs.n_states), 0)[1])
         # Degrees of freedom in each state: between its actions, and within them.

@@ -15,7 +15,7 @@ CHANCE_GAPS = 3.0  # standard deviations by which more states may lack an action
 
 
 def best_single_action(
-    folded: FoldedLog, model: PairModel, Q: Floats, variances: Floats
+    folded: FoldedLog, model: PairModel, Q: Floats, variances: Floats, habit: Floats | None = None
 ) -> tuple[Policy, int]:
     """Return the policy that takes one action where it is on offer, else the usual one, and which.
 
@@ -29,8 +29,8 @@ def best_single_action(
     squares = rows**2 * (1 - model.behaviour_policy) / np.where(model.seen, model.effective, 1)
     taken = np.bincount(pairs.action, model.counts)
     trust = taken / (taken + MOST_PRECISION)
-    prior = SLOPES[0] * np.sqrt(noise) * (taken - dot(taken, taken) / max(taken.sum(), 1))
-    prior *= not folded.may_adapt
+    usual = taken if habit is None else np.bincount(pairs.action, rows * habit)
+    prior = SLOPES[0] * np.sqrt(noise) * (usual - dot(usual, usual) / max(usual.sum(), 1))
     gain = prior + trust * (np.bincount(pairs.action, rows * advantage) - prior)
     score = gain - CAUTION * np.sqrt(trust * noise * np.bincount(pairs.action, squares))
     action = int(np.where(taken > 0, score, -np.inf).argmax())

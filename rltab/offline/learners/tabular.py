@@ -32,24 +32,35 @@ class Candidates(NamedTuple):
 
 
 def learn(
-    folded: FoldedLog, weighs: bool, split: int | None = None, charge: Floats | None = None
+    folded: FoldedLog,
+    weighs: bool,
+    split: int | None = None,
+    charge: Floats | None = None,
+    *,
+    baseline: Policy | None = None,
 ) -> Candidates:
     """Learn from a split's training part, or from the whole log.
 
     If it `weighs` episodes the learner needs no Markov state; otherwise it plans in the model.
     A `charge` for each action is taken off the rewards.
+
+    Commoner actions are favoured. An adaptive logger's are only those whose luck it saw, so then
+    the `baseline`'s are favoured, or none.
     """
     model, estimand = folded.training(split), folded.estimand
     if charge is not None:
         model = model.less(charge := charge[folded.pairs.action])
-    shrinkage = Shrinkage(model, charge, may_adapt=folded.may_adapt)
+    habit = None
+    if folded.may_adapt:
+        habit = 0 * model.counts if baseline is None else folded.pairs.chances(baseline)
+    shrinkage = Shrinkage(model, charge, habit)
     if weighs and not folded.summary.is_single_step:
         choices = _from_returns(folded, shrinkage, ~folded.held_out(split))
     elif estimand.horizon is not None and not folded.by_step:
         choices = _backward_induction(folded, shrinkage, estimand.horizon)
     else:
         choices = _policy_iteration(folded, shrinkage, ROUNDS if split is None else SPLIT_ROUNDS)
-    single, action = best_single_action(folded, model, shrinkage.Q, shrinkage.variances)
+    single, action = best_single_action(folded, model, shrinkage.Q, shrinkage.variances, habit)
     return Candidates(table_policy(folded, model, choices), single, shrinkage.Q, action)
 
 

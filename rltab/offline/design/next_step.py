@@ -45,7 +45,7 @@ class NextStep:
 
     `episodes` are to be logged under `policy`. Going on as logged takes `episodes_as_logged`. Fit
     them together with the old log, against `baseline`, which is the old practice as a policy; it is
-    None if the policy's states do not describe that practice.
+    None if the policy's states do not describe that practice, or if the advice is to go on with it.
     """
 
     aim: str

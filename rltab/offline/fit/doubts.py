@@ -14,7 +14,7 @@ from rltab.core.errors import ConvergenceError
 from rltab.core.policy import Policy
 from rltab.offline.design.allocation import Allocation
 from rltab.offline.design.cells import Cells, leaf_cells, table_cells
-from rltab.offline.design.next_step import EXPLORE, MEND, NextStep, sized
+from rltab.offline.design.next_step import EXPLORE, MEND, PROVE, NextStep, sized
 from rltab.offline.fit.result import Fit
 from rltab.offline.fit.verdict import CANNOT_TELL, OBSERVATIONAL, RANDOMISED
 from rltab.ope.assumptions.analysis import WEIGHTS
@@ -29,6 +29,7 @@ from rltab.ope.sensitivity.robust import Problem
 # A logging policy is a table of states by actions. It may have this many cells for each row of the
 # log, or this many in all.
 CELLS_A_ROW, FEW_CELLS = 4, 250_000
+USUAL = 0.8  # of the logged decisions: a policy that agrees with so many is the logger's own habit
 
 
 class _Path(NamedTuple):
@@ -129,9 +130,19 @@ def _designed(fit: Fit, allocation: Allocation | None, is_sound: bool) -> NextSt
     is_known = cells.is_whole and cells.rival is None
     baseline = _random_policy(fit.policy, cells.practice) if is_known else None
     policy = _random_policy(fit.policy, allocation.chances)
-    if baseline is not None and (found.episodes_as_logged or math.inf) < (found.episodes or 0):
-        found, policy = replace(found, episodes=found.episodes_as_logged), baseline
+    if baseline is not None and _is_better_as_logged(fit, found):
+        # Nothing changes, so the next fit needs no baseline, which would only add its own noise.
+        return replace(found, episodes=found.episodes_as_logged, policy=baseline)
     return replace(found, policy=policy, baseline=baseline)
+
+
+def _is_better_as_logged(fit: Fit, found: NextStep) -> bool:
+    """A gain may lie only in dropping the logger's lapses, and exploring would derail episodes."""
+    if found.episodes_as_logged is None:
+        return False
+    is_usual = fit.states.counts.sum() > USUAL * fit.states.visits.sum()
+    is_lapses = found.aim == PROVE and is_usual and fit.n_transitions > fit.n_episodes
+    return bool(is_lapses or found.episodes_as_logged < (found.episodes or 0))
 
 
 def _random_policy(like: Policy, chances: Floats) -> Policy:

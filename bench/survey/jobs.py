@@ -253,7 +253,7 @@ LOANS = "--state score income debt branch owner --action limit --reward margin -
 # Each runs in a new process. One that holds neither log.csv nor a {name} runs at one size only.
 COMMANDS = (
     "--help",
-    "demo --episodes {episodes}",
+    "demo lake --episodes {episodes}",
     "inspect log.csv",
     "fit log.csv",
     "fit log.csv --out result --overwrite",

@@ -101,8 +101,8 @@ def reading_options(args: argparse.Namespace) -> dict[str, Any]:
 def printed_warnings() -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
         yield
-    for warning in caught:
-        print(f"rltab: warning: {warning.message}", file=sys.stderr)
+    for message in dict.fromkeys(str(each.message) for each in caught):  # a file may be read twice
+        print(f"rltab: warning: {message}", file=sys.stderr)
 
 
 def _file_among_columns(args: argparse.Namespace) -> str:

@@ -157,8 +157,9 @@ def read_with(source: Any, options: Options, *, keep_columns: bool = True) -> Lo
     if is_staged(options):
         table, options = by_stage(table, options)
     log = _read(table, options, keep_columns)
-    if hasattr(source, "iloc") and not counts_rows(source.index):
-        log = replace(log, table_index=source.index)
+    index = getattr(source, "index", None)  # Dask's is lazy, and has no `equals`
+    if hasattr(index, "equals") and not counts_rows(index):
+        log = replace(log, table_index=index)
     del table
     pa.default_memory_pool().release_unused()  # so that the model can have the room
     return on_leaves(log, leaves) if leaves else log

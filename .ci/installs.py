@@ -36,6 +36,7 @@ USES = {
     "rltab inspect visits.csv": None,
     "rltab fit visits.csv --out fit": None,
     "rltab evaluate visits.csv fit/policy.csv": None,
+    "rltab apply fit visits.csv --out scored.xlsx": None,
     "rltab solve 4x4 --plot lake.png --animate lake.gif": None,
     "rltab generate 4x4 --out walks.parquet --episodes 50": None,
     "rltab bench study.toml": None,

@@ -25,6 +25,7 @@ from rltab.offline.fit.verdict import (
     ROUNDING,
     WORSE,
     Appraisal,
+    nil,
 )
 from rltab.ope.assumptions.analysis import MODEL, analyse
 from rltab.ope.assumptions.check import Check, worst_of
@@ -152,7 +153,7 @@ def compare_on(
                 for each, applies in zip(appraisal, (flattery, is_flattered, flattery), strict=True)
             )
             if policy is other:
-                gain = replace(gain, value=0.0, low=0.0, high=0.0, standard_error=0.0)
+                gain = nil(gain)
             groups = subgroup_gains(judged, columns * (policy is not other), strict, policy, None)
             groups = tuple(each._replace(gain=replace(each.gain, delta=delta)) for each in groups)
             verdict = _verdict(gain, value, tests, flattery, is_flattered)

@@ -77,7 +77,7 @@ def _with_doubts(fit: Fit, path: _Path, policy: Policy, baseline: Policy | None)
     if fit.evidence == OBSERVATIONAL and is_sound:
         sensitivity = _sensitivity(fit, path, policy, baseline)
     if fit.verdict == CANNOT_TELL:
-        next_step = _next_step(fit, partial(path.cells, policy, baseline), path, is_sound)
+        next_step = _next_step(fit, path, policy, baseline, is_sound)
     return replace(fit, sensitivity=sensitivity, next_step=next_step)
 
 
@@ -104,12 +104,17 @@ def _sensitivity(
     )
 
 
-def _next_step(fit: Fit, read_cells: Callable[[], Cells], path: _Path, is_sound: bool) -> NextStep:
+def _next_step(
+    fit: Fit, path: _Path, policy: Policy, baseline: Policy | None, is_sound: bool
+) -> NextStep:
     size = fit.policy.n_states * fit.policy.n_actions
     if size <= max(CELLS_A_ROW * fit.n_transitions, FEW_CELLS) and fit.policy.n_actions > 1:
         with suppress(ConvergenceError):  # other chances may make episodes too long to value
             allocation = Allocation(
-                read_cells(), fit.n_episodes, fit.evidence == RANDOMISED, path.weighted_steps
+                path.cells(policy, baseline),
+                fit.n_episodes,
+                fit.evidence == RANDOMISED,
+                path.weighted_steps,
             )
             return _designed(fit, allocation, is_sound)
     return _designed(fit, None, is_sound)

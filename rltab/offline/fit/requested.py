@@ -8,8 +8,7 @@ from rltab.offline.decisions.judges import Judge
 from rltab.offline.decisions.request import Request
 from rltab.offline.decisions.subgroups import subgroup_gains
 from rltab.offline.fit.result import Fit
-from rltab.offline.fit.verdict import CANNOT_TELL
-from rltab.ope.estimate import Estimate
+from rltab.offline.fit.verdict import CANNOT_TELL, nil
 
 
 def as_requested(
@@ -33,12 +32,9 @@ def as_requested(
 
 def as_the_baseline(fit: Fit) -> Fit:
     """Return the fit of a policy that is its own baseline, though the splits' policies differed."""
-
-    def nil(gain: Estimate) -> Estimate:
-        return replace(gain, value=0.0, low=0.0, high=0.0, standard_error=0.0, notes=())
-
+    gain = replace(nil(fit.gain), notes=())  # which may speak of a widened interval
     return replace(
-        fit, value=fit.baseline, gain=nil(fit.gain), verdict=CANNOT_TELL, sensitivity=None,
+        fit, value=fit.baseline, gain=gain, verdict=CANNOT_TELL, sensitivity=None,
         reason="The best policy that was found is the baseline itself.",
         subgroups=tuple(each._replace(gain=nil(each.gain)) for each in fit.subgroups),
     )  # fmt: skip

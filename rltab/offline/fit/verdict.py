@@ -183,6 +183,11 @@ def second_opinion(analysis: Analysis, policies: Sequence[Policy]) -> Estimate |
     ).estimate()
 
 
+def nil(gain: Estimate) -> Estimate:
+    """Return the gain of a policy over itself, which is exactly 0."""
+    return replace(gain, value=0.0, low=0.0, high=0.0, standard_error=0.0)
+
+
 def verdict_of(gain: Estimate, analysis: Analysis) -> tuple[str, str]:
     """Return the verdict, and its reason in a sentence or two."""
     folded = analysis.folded
